@@ -1,0 +1,107 @@
+//! What subscribers are told.
+
+use std::fmt;
+
+use super::Member;
+use crate::Error;
+
+/// A change in the cluster, or in how well it is known.
+///
+/// A member's events are `Joined`, any number of `Changed`, then `Left`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A member is present. A new subscriber first gets one for each member, this one included.
+    Joined(Member),
+    /// A member's status, kinds, metadata or address has changed.
+    Changed(Member),
+    /// A member is gone. It is given as it was last seen.
+    Left(Member, LeftReason),
+    /// The view is complete and is following the API server.
+    Synced,
+    /// The API server cannot be followed. The view is kept as it is until the next `Synced`.
+    Stale(Error),
+    /// This member's own pod is gone or taken over, and it has stopped acting. The process should end.
+    Evicted,
+    /// The link to a member is down. It is still a member. Sent only with a mesh.
+    Unreachable(Member),
+    /// The link to an unreachable member is back.
+    Reachable(Member),
+}
+
+/// Why a member left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LeftReason {
+    /// It said that it was leaving, then removed its record.
+    Graceful,
+    /// The kubelet saw its container exit.
+    Crashed,
+    /// A new process has joined from its pod.
+    Replaced,
+    /// Its pod, its label or its record was removed. The process may still be running.
+    Removed,
+    /// Its pod was terminating, and the grace period ran out. The process may still be running.
+    Expired,
+    /// Its pod is no longer reported as running, but nobody saw the process exit.
+    Lost,
+}
+
+impl LeftReason {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Graceful => "graceful",
+            Self::Crashed => "crashed",
+            Self::Replaced => "replaced",
+            Self::Removed => "removed",
+            Self::Expired => "expired",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+/// Shows the variant's name in lower case.
+impl fmt::Display for LeftReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Event {
+    /// The member that the event is about, if it is about one.
+    pub fn member(&self) -> Option<&Member> {
+        match self {
+            Self::Joined(member)
+            | Self::Changed(member)
+            | Self::Left(member, _)
+            | Self::Unreachable(member)
+            | Self::Reachable(member) => Some(member),
+            Self::Synced | Self::Stale(_) | Self::Evicted => None,
+        }
+    }
+}
+
+/// Shows one line for people to read, with the peer's text escaped.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |f: &mut fmt::Formatter<'_>, what: &str, member: &Member| {
+            write!(
+                f,
+                "{what} {member}: {} at {} with {:?}",
+                member.status(),
+                member.address(),
+                member.kinds()
+            )
+        };
+        match self {
+            Self::Joined(member) => describe(f, "joined", member),
+            Self::Changed(member) => describe(f, "changed", member),
+            Self::Left(member, reason) => write!(f, "left {member}: {reason}"),
+            Self::Synced => f.write_str("synced"),
+            Self::Stale(cause) => write!(f, "stale: {cause}"),
+            Self::Evicted => f.write_str("evicted"),
+            Self::Unreachable(member) => write!(f, "unreachable {member}"),
+            Self::Reachable(member) => write!(f, "reachable {member}"),
+        }
+    }
+}

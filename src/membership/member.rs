@@ -1,0 +1,185 @@
+//! One process of the cluster.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use super::{Pod, Record};
+use crate::text::Escaped;
+
+/// One process of the cluster, as it was at one moment. Cheap to clone.
+///
+/// Its id, kinds and metadata are the peer's own text. `Display` and `Debug` escape them.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Member(Arc<Facts>);
+
+#[derive(PartialEq, Eq)]
+struct Facts {
+    id: String,
+    pod: String,
+    namespace: Arc<str>,
+    status: Status,
+    /// Never empty, and the best comes first.
+    addresses: Vec<Address>,
+    kinds: Vec<String>,
+    meta: BTreeMap<String, String>,
+    started: SystemTime,
+}
+
+/// How far a member takes part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// Its pod is Ready. Only such members own anything.
+    Up,
+    /// It runs, but its pod is not Ready.
+    NotReady,
+    /// It has begun to leave, or its pod is terminating.
+    Leaving,
+}
+
+/// Where a member can be dialled.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Address {
+    /// An IP address and port.
+    Ip(SocketAddr),
+    /// A DNS name that the member advertised, and its port.
+    Dns(String, u16),
+}
+
+/// Which address of a dual-stack pod to prefer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum AddressFamily {
+    /// IPv4.
+    V4,
+    /// IPv6.
+    V6,
+}
+
+impl AddressFamily {
+    pub(crate) fn of(ip: &IpAddr) -> Self {
+        if ip.is_ipv4() { Self::V4 } else { Self::V6 }
+    }
+}
+
+impl Member {
+    /// `pod` must have passed [`Pod::judge`], and so have an address.
+    pub(super) fn new(
+        namespace: Arc<str>,
+        pod: &Pod,
+        record: Record,
+        status: Status,
+        family: Option<AddressFamily>,
+    ) -> Self {
+        let Record { id, port, kinds, meta, started, host, .. } = record;
+        let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
+        let addresses = match host {
+            Some(host) => vec![host.parse().map_or(Address::Dns(host, port), at)],
+            None => {
+                let mut ips = pod.ips.clone();
+                ips.sort_by_key(|ip| family.is_some_and(|family| family != AddressFamily::of(ip)));
+                ips.into_iter().map(at).collect()
+            }
+        };
+        let (pod, started) = (pod.name.clone(), started.into());
+        Self(Arc::new(Facts { id, pod, namespace, status, addresses, kinds, meta, started }))
+    }
+
+    /// An opaque string that is new for each process.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    /// The name of its pod. Names get reused, so tell members apart by [`id`](Self::id).
+    pub fn pod(&self) -> &str {
+        &self.0.pod
+    }
+
+    /// The namespace of its pod.
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    /// How far it takes part.
+    pub fn status(&self) -> Status {
+        self.0.status
+    }
+
+    /// Where to dial it: its advertised host, else its pod's address in the preferred family.
+    pub fn address(&self) -> &Address {
+        &self.0.addresses[0]
+    }
+
+    /// Every address that it has, the preferred one first.
+    pub fn addresses(&self) -> impl Iterator<Item = &Address> {
+        self.0.addresses.iter()
+    }
+
+    /// The kinds of actor that it hosts, in the order in which it gave them.
+    pub fn kinds(&self) -> &[String] {
+        &self.0.kinds
+    }
+
+    /// The application's own pairs, such as version and zone.
+    pub fn meta(&self) -> &BTreeMap<String, String> {
+        &self.0.meta
+    }
+
+    /// When it began to join, by its node's clock.
+    pub fn started(&self) -> SystemTime {
+        self.0.started
+    }
+}
+
+impl fmt::Debug for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Member")
+            .field("id", &self.id())
+            .field("pod", &self.pod())
+            .field("namespace", &self.namespace())
+            .field("status", &self.status())
+            .field("address", self.address())
+            .field("kinds", &self.kinds())
+            .field("meta", self.meta())
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", Escaped(self.pod()), Escaped(self.id()))
+    }
+}
+
+impl Status {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::NotReady => "not_ready",
+            Self::Leaving => "leaving",
+        }
+    }
+}
+
+/// Shows `up`, `not_ready` or `leaving`.
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Shows `host:port`, with brackets round an IPv6 address.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ip(address) => address.fmt(f),
+            Self::Dns(name, port) => write!(f, "{name}:{port}"),
+        }
+    }
+}

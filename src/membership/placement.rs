@@ -1,0 +1,20 @@
+//! The rendezvous hash. It is part of the format: see `docs/record.md` before touching it.
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// A member's number in the draw.
+pub(crate) fn seed(id: &str) -> u64 {
+    xxh3_64(id.as_bytes())
+}
+
+/// An identity's number in the draw.
+pub(crate) fn key(kind: &str, identity: &str) -> u64 {
+    xxh3_64_with_seed(identity.as_bytes(), xxh3_64(kind.as_bytes()))
+}
+
+/// The member with the highest score owns the key. Both inputs are hashes already, so one
+/// multiplication mixes them well enough.
+pub(crate) fn score(key: u64, seed: u64) -> u64 {
+    let product = u128::from(key ^ seed) * 0x9e37_79b9_7f4a_7c15;
+    (product >> 64) as u64 ^ product as u64
+}

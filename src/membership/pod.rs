@@ -1,0 +1,129 @@
+//! The few facts about a pod that membership depends on, and rules 1 to 3 over them.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+
+use super::{Record, Status, record::RecordError};
+use crate::text::Escaped;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Pod {
+    pub name: String,
+    pub uid: String,
+    pub version: String,
+    pub created: Option<Timestamp>,
+    /// The value of our label.
+    pub cluster: Option<String>,
+    /// The text of our annotation.
+    pub record: Option<String>,
+    pub deletion_cost: Option<String>,
+    /// When the grace period of a terminating pod ends.
+    pub grace_ends: Option<Timestamp>,
+    /// Deleted with no grace period: the object is about to vanish.
+    pub deleted: bool,
+    pub phase: String,
+    pub ready: bool,
+    pub ips: Vec<IpAddr>,
+    /// The default container comes first.
+    pub containers: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Container {
+    pub name: String,
+    pub running: bool,
+    /// When the present run began.
+    pub started: Option<Timestamp>,
+    pub restarted: bool,
+    /// The latest exit, of the present run or else the one before.
+    pub exit: Option<Exit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Exit {
+    pub at: Option<Timestamp>,
+    /// False where the kubelet only lost track of the container.
+    pub observed: bool,
+}
+
+/// Why a pod is no member.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Absence {
+    #[error("it has the label but no record: its process has not joined yet, failed to, or has left")]
+    NoRecord,
+    #[error("its record cannot be used: {0}")]
+    Unusable(RecordError),
+    #[error("it is being deleted")]
+    Deleted,
+    #[error("its container has exited since it wrote its record, and no new process has joined")]
+    Died,
+    #[error("its container \"{}\" is not running", Escaped(.0))]
+    NotRunning(String),
+    #[error("its phase is \"{}\", not Running", Escaped(.0))]
+    Phase(String),
+    #[error("it has no IP address")]
+    NoAddress,
+    #[error("it is terminating and its grace period is over; its node may be down")]
+    Expired,
+}
+
+impl Pod {
+    pub fn decode_record(&self) -> Result<Record, Absence> {
+        Record::decode(self.record.as_deref().ok_or(Absence::NoRecord)?).map_err(Absence::Unusable)
+    }
+
+    /// The container of that name, or the default one.
+    pub fn container(&self, name: Option<&str>) -> Option<&Container> {
+        self.containers.iter().find(|container| name.is_none_or(|name| container.name == name))
+    }
+
+    /// The status of the member that wrote `record`, or why there is none.
+    pub fn judge(&self, record: &Record, now: Timestamp) -> Result<Status, Absence> {
+        let Some(container) = self.container(record.container.as_deref()) else {
+            return Err(Absence::NotRunning(record.container.clone().unwrap_or_default()));
+        };
+        let died = container.died_since(record.started);
+        if died && container.exit.is_none_or(|exit| exit.observed) {
+            Err(Absence::Died)
+        } else if self.deleted {
+            Err(Absence::Deleted)
+        } else if self.phase != "Running" {
+            Err(Absence::Phase(self.phase.clone()))
+        } else if died || !container.running {
+            Err(Absence::NotRunning(container.name.clone()))
+        } else if self.ips.is_empty() {
+            Err(Absence::NoAddress)
+        } else if self.grace_ends.is_some_and(|end| end <= now) {
+            Err(Absence::Expired)
+        } else if record.leaving || self.grace_ends.is_some() {
+            Ok(Status::Leaving)
+        } else if self.ready {
+            Ok(Status::Up)
+        } else {
+            Ok(Status::NotReady)
+        }
+    }
+}
+
+impl Container {
+    /// Whether the process that began at `started` is gone. The kubelet's times are whole seconds.
+    pub fn died_since(&self, started: Timestamp) -> bool {
+        // Only a tie-break: the runtime notes a start a moment after the process is already running.
+        let began_later = self.started.is_some_and(|began| began > started);
+        match self.exit.and_then(|exit| exit.at) {
+            Some(at) if at > started => true,
+            Some(at) if at.as_second() == started.as_second() => began_later || !self.running,
+            Some(_) => false,
+            None => began_later && (self.restarted || self.exit.is_some()),
+        }
+    }
+
+    /// When the kubelet last saw this container exit.
+    pub fn observed_exit(&self) -> Option<Timestamp> {
+        self.exit.filter(|exit| exit.observed)?.at
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,132 @@
+//! What a member writes on its pod. `docs/record.md` describes the format.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{Escaped, is_dns_name};
+
+/// The label whose value is the cluster's name.
+pub(crate) const LABEL: &str = "ractor-kube/cluster";
+/// The annotation that holds the record.
+pub(crate) const ANNOTATION: &str = "ractor-kube/member";
+/// The annotation by which a ReplicaSet picks the pods to remove first.
+pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+const VERSION: u64 = 1;
+/// A quarter of what a pod's annotations may total, which leaves room for other tools.
+const WRITE_LIMIT: usize = 64 * 1024;
+/// All that a pod's annotations may total.
+const READ_LIMIT: usize = 256 * 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    v: u64,
+    pub id: String,
+    pub port: u16,
+    pub kinds: Vec<String>,
+    pub started: Timestamp,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub leaving: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
+    /// The label was on the pod before any member. After a crash nothing else could tell.
+    #[serde(default, rename = "keepLabel", skip_serializing_if = "is_false")]
+    pub keep_label: bool,
+}
+
+fn is_false(value: &bool) -> bool {
+    !value
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum RecordError {
+    #[error("it has {size} bytes, and the limit is {limit}; use fewer or shorter kinds and metadata")]
+    TooLarge { size: usize, limit: usize },
+    #[error("it has format version {0}, and this build reads only version {VERSION}")]
+    Version(u64),
+    #[error("it is malformed: {}", Escaped(.0))]
+    Malformed(String),
+    #[error("its id is empty")]
+    EmptyId,
+    #[error("its port is 0; give the port that the member listens on")]
+    NoPort,
+    #[error("one of its kinds is empty")]
+    EmptyKind,
+    #[error("its host \"{}\" is neither an IP address nor a DNS name; give it without a port", Escaped(.0))]
+    Host(String),
+}
+
+impl Record {
+    pub fn new(id: String, port: u16, kinds: Vec<String>, started: Timestamp) -> Self {
+        let (host, container, meta) = Default::default();
+        Self {
+            v: VERSION,
+            id,
+            port,
+            kinds,
+            started,
+            leaving: false,
+            host,
+            container,
+            meta,
+            keep_label: false,
+        }
+    }
+
+    pub fn decode(text: &str) -> Result<Self, RecordError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            v: u64,
+        }
+
+        if text.len() > READ_LIMIT {
+            return Err(RecordError::TooLarge { size: text.len(), limit: READ_LIMIT });
+        }
+        // serde would also take the fields as an array.
+        if !text.trim_start().starts_with('{') {
+            return Err(RecordError::Malformed("not a JSON object".into()));
+        }
+        let record: Self = serde_json::from_str(text).map_err(|error| match serde_json::from_str(text) {
+            Ok(Versioned { v }) if v != VERSION => RecordError::Version(v),
+            _ => RecordError::Malformed(error.to_string()),
+        })?;
+        record.check_fields()?;
+        Ok(record)
+    }
+
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("a record holds only strings and numbers")
+    }
+
+    /// Whether this record may be written, now and when it grows to say `leaving`.
+    pub fn check(&self) -> Result<(), RecordError> {
+        self.check_fields()?;
+        match (Self { leaving: true, ..self.clone() }).encode().len() {
+            size if size > WRITE_LIMIT => Err(RecordError::TooLarge { size, limit: WRITE_LIMIT }),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_fields(&self) -> Result<(), RecordError> {
+        let dialable = |host: &str| {
+            host.parse::<IpAddr>().is_ok() || is_dns_name(host.strip_suffix('.').unwrap_or(host))
+        };
+        match &self.host {
+            _ if self.v != VERSION => Err(RecordError::Version(self.v)),
+            _ if self.id.is_empty() => Err(RecordError::EmptyId),
+            _ if self.port == 0 => Err(RecordError::NoPort),
+            _ if self.kinds.iter().any(String::is_empty) => Err(RecordError::EmptyKind),
+            Some(host) if !dialable(host) => Err(RecordError::Host(host.clone())),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,76 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::membership::tests::{record, seeded};
+
+const SMALLEST: &str =
+    r#"{"v":1,"id":"3f9c2a","port":4697,"kinds":["shop.v1/Cart"],"started":"2026-01-05T09:30:00.123Z"}"#;
+const FULLEST: &str = r#"{"v":1,"id":"a","port":1,"kinds":[],"started":"2026-01-05T09:30:00Z","leaving":true,"host":"a.shop.svc","container":"app","meta":{"zone":"b"},"keepLabel":true}"#;
+
+#[test]
+fn version_1_vectors_are_read_and_written_unchanged() {
+    let started = "2026-01-05T09:30:00.123Z".parse().unwrap();
+    assert_eq!(
+        Record::decode(SMALLEST),
+        Ok(Record::new("3f9c2a".into(), 4697, vec!["shop.v1/Cart".into()], started))
+    );
+    for vector in [SMALLEST, FULLEST] {
+        assert_eq!(Record::decode(vector).unwrap().encode(), vector);
+    }
+}
+
+#[test]
+fn unknown_fields_and_other_time_zones_are_read() {
+    let newer = SMALLEST.replace("09:30:00.123Z\"", "10:30:00.123+01:00\",\"weight\":{\"a\":[1]}");
+    assert_eq!(Record::decode(&newer), Record::decode(SMALLEST));
+}
+
+#[test]
+fn an_unusable_record_names_its_fault() {
+    for (text, fault) in [
+        (r#"{"v":2,"members":[]}"#.to_owned(), "version 2"),
+        (SMALLEST.replace("\"v\":1", "\"v\":0"), "version 0"),
+        (SMALLEST.replace("\"port\":4697,", ""), "missing field `port`"),
+        (SMALLEST.replace("4697", "70000"), "70000"),
+        (SMALLEST.replace("4697", "0"), "port is 0"),
+        (SMALLEST.replace("3f9c2a", ""), "id is empty"),
+        (SMALLEST.replace("shop.v1/Cart", ""), "kinds is empty"),
+        (FULLEST.replace("a.shop.svc", "a\\u001b:80"), "a\\u{1b}:80"),
+        (r#"[1,"a",1,[],"2026-01-05T09:30:00Z"]"#.to_owned(), "not a JSON object"),
+        (SMALLEST.replace("Cart", &"x".repeat(READ_LIMIT)), "the limit is 262144"),
+    ] {
+        let error = Record::decode(&text).unwrap_err().to_string();
+        assert!(error.contains(fault), "{error}");
+    }
+}
+
+#[test]
+fn a_writer_keeps_room_to_say_leaving() {
+    let mut record = record("a");
+    let room = WRITE_LIMIT - record.encode().len() - r#","leaving":true"#.len();
+    record.kinds[0].push_str(&"x".repeat(room));
+    assert_eq!(record.check(), Ok(()));
+    record.kinds[0].push('x');
+    assert!(matches!(record.check(), Err(RecordError::TooLarge { .. })));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn any_text_round_trips(
+        kinds in prop::collection::vec("(?s).{1,300}", 0..8),
+        meta in prop::collection::btree_map("(?s).*", "(?s).*", 0..4),
+    ) {
+        let record = Record { kinds, meta, ..record("a") };
+        prop_assert_eq!(Record::decode(&record.encode()), Ok(record));
+    }
+
+    #[test]
+    fn a_damaged_record_is_refused_in_clean_words_or_round_trips(cut in 0..FULLEST.len(), junk in "(?s).{0,4}") {
+        match Record::decode(&format!("{}{junk}{}", &FULLEST[..cut], &FULLEST[cut + 1..])) {
+            Ok(record) => prop_assert_eq!(Record::decode(&record.encode()), Ok(record)),
+            Err(error) => prop_assert!(!error.to_string().contains(char::is_control)),
+        }
+    }
+}
