@@ -1,0 +1,182 @@
+//! Single requests, each with a deadline and a bound on what it reads.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Request, header};
+use http_body_util::{BodyExt, Limited};
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
+use kube::client::Body;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use super::{
+    Connection, Object,
+    call::{Call, chain},
+    decode::OBJECT_LIMIT,
+};
+use crate::Error;
+
+const ERROR_BODY_LIMIT: usize = 64 * 1024;
+
+pub(crate) struct Api {
+    connection: Connection,
+    cluster: Arc<str>,
+    pub timeout: Duration,
+    /// The server's time as its last answer gave it, and when that came.
+    clock: Mutex<(Timestamp, Instant)>,
+}
+
+impl Api {
+    pub fn new(connection: Connection, cluster: Arc<str>, timeout: Duration) -> Self {
+        Self { connection, cluster, timeout, clock: Mutex::new((Timestamp::now(), Instant::now())) }
+    }
+
+    /// The API server's time, at most a second behind. Grace periods end by that clock, not by ours.
+    pub fn now(&self) -> Timestamp {
+        let (then, at) = *self.clock.lock();
+        then.checked_add(at.elapsed()).unwrap_or(then)
+    }
+
+    pub async fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<T, Error> {
+        self.object(Call::new::<T>("get", namespace, Some(name)), &[], None).await
+    }
+
+    pub async fn patch<T: Object>(&self, namespace: &str, name: &str, patch: &Value) -> Result<T, Error> {
+        self.object(Call::new::<T>("patch", namespace, Some(name)), &[], Some(patch)).await
+    }
+
+    pub async fn create<T: Object>(&self, namespace: &str, name: &str, object: &Value) -> Result<T, Error> {
+        self.object(Call::new::<T>("create", namespace, Some(name)), &[], Some(object)).await
+    }
+
+    /// Finds out whether `verb` is allowed on the object, and changes nothing.
+    pub async fn rehearse<T: Object>(
+        &self,
+        verb: &'static str,
+        namespace: &str,
+        name: &str,
+        body: Option<&Value>,
+    ) -> Result<(), Error> {
+        let dry_run: &[(&str, &str)] = if body.is_some() { &[("dryRun", "All")] } else { &[] };
+        match self.object::<T>(Call::new::<T>(verb, namespace, Some(name)), dry_run, body).await {
+            Err(error) if !error.is_absent() && error.status() != Some(409) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn object<T: Object>(
+        &self,
+        call: Call<'_>,
+        query: &[(&str, &str)],
+        body: Option<&Value>,
+    ) -> Result<T, Error> {
+        self.bounded(call, async {
+            let body = Limited::new(self.send(call, query, body).await?, OBJECT_LIMIT);
+            let bytes = body.collect().await.map_err(|error| call.failed(chain(&*error)))?.to_bytes();
+            serde_json::from_slice(&bytes)
+                .map_err(|error| call.failed(format_args!("unreadable answer: {error}")))
+        })
+        .await
+    }
+
+    /// Makes a request whose body the caller reads piece by piece.
+    pub(super) async fn open(&self, call: Call<'_>, query: &[(&str, &str)]) -> Result<Body, Error> {
+        self.bounded(call, self.send(call, query, None)).await
+    }
+
+    /// The error for a body that has stopped coming.
+    pub(super) fn gone_silent(&self, call: Call<'_>, waited: Duration) -> Error {
+        self.connection.distrust();
+        call.silent(waited)
+    }
+
+    async fn bounded<T>(
+        &self,
+        call: Call<'_>,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let result = timeout(self.timeout, work).await.unwrap_or_else(|_| Err(call.silent(self.timeout)));
+        let outcome = match result.as_ref().map_err(Error::status) {
+            Ok(_) => "ok",
+            Err(Some(404)) => "not_found",
+            Err(Some(409)) => "conflict",
+            Err(Some(429)) => "throttled",
+            Err(Some(400..500)) => "refused",
+            Err(Some(_)) => "server_error",
+            Err(None) => "no_answer",
+        };
+        if matches!(result.as_ref().map_err(Error::status), Err(None | Some(401))) {
+            self.connection.distrust();
+        }
+        metrics::counter!(
+            "ractor_kube_api_requests_total",
+            "cluster" => self.cluster.clone(), "verb" => call.verb, "resource" => call.resource, "outcome" => outcome
+        )
+        .increment(1);
+        result
+    }
+
+    pub fn count_retry(&self) {
+        metrics::counter!("ractor_kube_api_retries_total", "cluster" => self.cluster.clone()).increment(1);
+    }
+
+    async fn send(
+        &self,
+        call: Call<'_>,
+        query: &[(&str, &str)],
+        body: Option<&Value>,
+    ) -> Result<Body, Error> {
+        let request = request(call, query, body).map_err(|error| call.failed(error))?;
+        let client = self.connection.client().await;
+        let (head, body) =
+            client.send(request).await.map_err(|error| call.failed(chain(&error)))?.into_parts();
+        let date = text(&head.headers, header::DATE);
+        if let Some(now) = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok()) {
+            *self.clock.lock() = (now, Instant::now());
+        }
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let said = Limited::new(body, ERROR_BODY_LIMIT).collect().await.map(|said| said.to_bytes());
+        let retry_after = text(&head.headers, header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
+        Err(call.rejected(
+            head.status.as_u16(),
+            &said.unwrap_or_default(),
+            retry_after.map(Duration::from_secs),
+        ))
+    }
+}
+
+fn text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn request(call: Call<'_>, query: &[(&str, &str)], body: Option<&Value>) -> http::Result<Request<Body>> {
+    let mut pairs = form_urlencoded::Serializer::new(String::new());
+    pairs.extend_pairs(query).extend_pairs(body.map(|_| ("fieldManager", "ractor-kube")));
+    let uri = match pairs.finish() {
+        query if query.is_empty() => call.path(),
+        query => format!("{}?{query}", call.path()),
+    };
+    let request = Request::builder()
+        .uri(uri)
+        .header(header::ACCEPT, "application/json")
+        .header(header::USER_AGENT, concat!("ractor-kube/", env!("CARGO_PKG_VERSION")));
+    let Some(body) = body else { return request.body(Body::empty()) };
+    let (method, content_type) = match call.verb {
+        "patch" => (Method::PATCH, "application/merge-patch+json"),
+        _ => (Method::POST, "application/json"),
+    };
+    request
+        .method(method)
+        .header(header::CONTENT_TYPE, content_type)
+        .body(body.to_string().into_bytes().into())
+}
+
+/// The next piece of a body, or `None` at its end.
+pub(super) async fn chunk(call: Call<'_>, body: &mut Body) -> Result<Option<Bytes>, Error> {
+    let frame = body.frame().await.transpose().map_err(|error| call.failed(chain(&error)))?;
+    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+}

@@ -1,0 +1,85 @@
+//! A Lease's JSON. `docs/record.md` describes what singletons keep in it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Object;
+
+/// The annotation that holds a [`Tenure`].
+pub(crate) const ANNOTATION: &str = "ractor-kube/term";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Lease {
+    pub name: String,
+    pub version: String,
+    /// The id of the member that holds it.
+    pub holder: Option<String>,
+    pub seconds: Option<i64>,
+    pub transitions: i64,
+    /// The present term, or the last one if there is no holder.
+    pub tenure: Option<Tenure>,
+}
+
+/// One term of a singleton, and what it takes to prove that its holder has died.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Tenure {
+    pub singleton: String,
+    pub token: u64,
+    pub namespace: String,
+    pub pod: String,
+    pub pod_uid: String,
+    pub started: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct Wire {
+    metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    resource_version: String,
+    #[serde(default)]
+    annotations: Annotations,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "ractor-kube/term")]
+    tenure: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    holder_identity: Option<String>,
+    lease_duration_seconds: Option<i64>,
+    lease_transitions: Option<i64>,
+}
+
+impl Object for Lease {
+    const GROUP: &str = "coordination.k8s.io";
+    const RESOURCE: &str = "leases";
+
+    fn version(&self) -> &str {
+        &self.version
+    }
+}
+
+impl<'de> Deserialize<'de> for Lease {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Wire { metadata, spec } = Wire::deserialize(deserializer)?;
+        Ok(Self {
+            name: metadata.name,
+            version: metadata.resource_version,
+            holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
+            seconds: spec.lease_duration_seconds,
+            transitions: spec.lease_transitions.unwrap_or(0),
+            tenure: metadata.annotations.tenure.and_then(|text| serde_json::from_str(&text).ok()),
+        })
+    }
+}

@@ -1,0 +1,260 @@
+//! Keeps our own pod saying what we intend, and takes it back on leaving.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+};
+
+use super::{
+    Provider,
+    registration::{Intent, Plan},
+};
+use crate::{
+    Error, ErrorKind, Retry,
+    kubernetes::{Api, Patience, after},
+    membership::{Pod, Record},
+};
+
+/// Writes in a row that may lose to another writer before that counts as a failure.
+const CONFLICTS: u64 = 20;
+/// After this long without a repair, the next one is made at once.
+const CALM: Duration = Duration::from_secs(60);
+/// How long to wait for our own write to come back through the watch. Nothing depends on it.
+const ECHO: Duration = Duration::from_secs(2);
+
+pub(crate) struct Registrar {
+    pub id: String,
+    pub namespace: String,
+    pub pod: String,
+    pub uid: String,
+    api: Arc<Api>,
+    intent: watch::Sender<Intent>,
+    /// The last intent that the pod was found to match.
+    achieved: watch::Sender<Option<Intent>>,
+    /// Our pod as the watch last showed it; `None` if the watch does not select it.
+    sighted: watch::Sender<Option<Pod>>,
+    /// The pod's version at the last write that was not refused. `None` if nothing was ever written.
+    in_doubt: Mutex<Option<String>>,
+    /// One reconciliation at a time.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Registrar {
+    pub(super) fn new(api: Arc<Api>, namespace: String, pod: String, intent: Intent) -> Self {
+        let (id, uid) = (intent.record.id.clone(), intent.uid.clone());
+        let (achieved, sighted, in_doubt, turn) = Default::default();
+        Self {
+            id,
+            namespace,
+            pod,
+            uid,
+            api,
+            intent: watch::Sender::new(intent),
+            achieved,
+            sighted,
+            in_doubt,
+            turn,
+        }
+    }
+
+    pub fn record(&self) -> Record {
+        self.intent.borrow().record.clone()
+    }
+
+    /// Notes that a singleton's term begins or ends here, for the deletion cost.
+    pub fn count_term(&self, change: isize) {
+        self.intent.send_if_modified(|intent| {
+            intent.terms = intent.terms.saturating_add_signed(change);
+            intent.cost.is_some()
+        });
+    }
+
+    /// Changes the record, and waits until the pod has it.
+    pub async fn amend(&self, edit: impl FnOnce(&mut Record)) -> Result<(), Error> {
+        let mut checked = Ok(());
+        self.intent.send_if_modified(|intent| {
+            let mut record = intent.record.clone();
+            edit(&mut record);
+            checked = record.check();
+            checked.is_ok() && std::mem::replace(&mut intent.record, record) != intent.record
+        });
+        checked.map_err(|fault| Error::config(format!("this member's record cannot be written: {fault}")))?;
+        let mut achieved = self.achieved.subscribe();
+        let current = |achieved: &Option<Intent>| {
+            achieved.as_ref().is_some_and(|achieved| achieved.record == self.intent.borrow().record)
+        };
+        timeout(self.api.timeout, achieved.wait_for(current)).await.map(drop).map_err(|_| {
+            let Self { namespace, pod, .. } = self;
+            let message =
+                format!("the change is not on pod {namespace}/{pod} yet; it is retried until it is");
+            Error::new(ErrorKind::Timeout, message)
+        })
+    }
+
+    pub(super) fn sight(&self, pod: Option<&Pod>) {
+        if let Some(pod) = pod {
+            self.intent.send_if_modified(|intent| intent.restamp(pod));
+        }
+        self.sighted.send_replace(pod.cloned());
+    }
+
+    /// Waits a moment for the view to show our last write.
+    pub async fn echo(&self, deadline: Instant) {
+        let shown = |pod: &Option<Pod>| {
+            let (intent, found) =
+                (self.intent.borrow(), pod.as_ref().and_then(|pod| pod.decode_record().ok()));
+            found.filter(|found| found.id == self.id).as_ref() == intent.present.then_some(&intent.record)
+        };
+        let _ = timeout_at(deadline.min(after(ECHO)), self.sighted.subscribe().wait_for(shown)).await;
+    }
+
+    /// Reads the pod and writes what differs, until nothing does.
+    pub(super) async fn reconcile(&self) -> Result<(), Error> {
+        let _turn = self.turn.lock().await;
+        let (mut known, mut writes): (Option<Pod>, u64) = (None, 0);
+        loop {
+            let pod = match known.take() {
+                Some(pod) => pod,
+                None => self.api.get(&self.namespace, &self.pod).await.map_err(gone)?,
+            };
+            let (intent, earlier_doubt) = (self.intent.borrow().clone(), self.in_doubt.lock().clone());
+            let patch = match intent.plan(&pod, earlier_doubt.as_deref()) {
+                Plan::Evicted(why) => return Err(Error::new(ErrorKind::Evicted, why)),
+                Plan::Write(patch) => patch,
+                Plan::Nothing => {
+                    let first = intent.present && !intent.written;
+                    self.intent
+                        .send_if_modified(|intent| first && !std::mem::replace(&mut intent.written, true));
+                    self.achieved.send_replace(Some(intent));
+                    return Ok(());
+                }
+            };
+            writes += 1;
+            if writes > CONFLICTS {
+                let Self { namespace, pod, .. } = self;
+                let message = format!(
+                    "cannot patch pods \"{pod}\" in namespace \"{namespace}\": something else keeps changing it"
+                );
+                return Err(Error::new(ErrorKind::Unavailable, message));
+            }
+            // Set before sending, because this future may be dropped with the request on its way.
+            *self.in_doubt.lock() = Some(pod.version);
+            match self.api.patch(&self.namespace, &self.pod, &patch).await {
+                Ok(pod) => known = Some(pod),
+                Err(error) if error.status() == Some(409) => {
+                    sleep(Duration::from_millis(fastrand::u64(..writes * 2))).await
+                }
+                Err(error) => {
+                    if matches!(error.status(), Some(400..408 | 410..500)) {
+                        *self.in_doubt.lock() = earlier_doubt;
+                    }
+                    return Err(gone(error));
+                }
+            }
+        }
+    }
+
+    /// Says `leaving`.
+    pub async fn announce(&self, retry: &Retry, deadline: Instant) -> Result<(), Error> {
+        if !self.intent.borrow().written {
+            return Ok(());
+        }
+        self.intent.send_modify(|intent| intent.record.leaving = true);
+        self.insist(retry, deadline).await
+    }
+
+    /// Removes our keys.
+    pub async fn withdraw(&self, retry: &Retry, deadline: Instant) -> Result<(), Error> {
+        self.intent.send_modify(|intent| intent.present = false);
+        if self.in_doubt.lock().is_none() {
+            return Ok(());
+        }
+        self.insist(retry, deadline).await
+    }
+
+    async fn insist(&self, retry: &Retry, deadline: Instant) -> Result<(), Error> {
+        let mut patience = Patience::new(&self.api, retry, deadline);
+        // One lost reply must not use up all the time there is.
+        let turn = deadline.duration_since(Instant::now()) / 2;
+        let once = async || {
+            let silent =
+                format!("cannot patch pods \"{}\" in namespace \"{}\": no answer", self.pod, self.namespace);
+            match timeout(turn, self.reconcile()).await {
+                Ok(Err(error)) if error.kind() == ErrorKind::Evicted => Ok(()),
+                outcome => outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, silent))),
+            }
+        };
+        while patience.attempt(once()).await?.is_none() {}
+        Ok(())
+    }
+
+    /// The actor's loop. It ends when the member does, and the leave takes over.
+    pub(super) async fn run(provider: Arc<Provider>) {
+        let Some(registrar) = &provider.registrar else { return };
+        tokio::select! {
+            biased;
+            () = provider.life.ending() => {}
+            why = registrar.seen_evicted() => provider.hub.evict(&why),
+            why = registrar.maintain(&provider.settings.retry) => provider.hub.evict(&why),
+        }
+    }
+
+    /// A deleted pod's token dies with it, so what the watch shows may be all that we ever learn.
+    async fn seen_evicted(&self) -> String {
+        let mut sighted = self.sighted.subscribe();
+        loop {
+            let final_state =
+                sighted.borrow_and_update().clone().filter(|pod| pod.deleted || pod.uid != self.uid);
+            if let Some(Plan::Evicted(why)) = final_state.map(|pod| self.intent.borrow().plan(&pod, None)) {
+                return why;
+            }
+            let _ = sighted.changed().await;
+        }
+    }
+
+    /// Returns only if the member is evicted, with the reason.
+    async fn maintain(&self, retry: &Retry) -> String {
+        let (mut intent, mut sighted) = (self.intent.subscribe(), self.sighted.subscribe());
+        let (mut failures, mut repairs) = (retry.delays(), retry.delays());
+        let mut next_repair = Instant::now();
+        loop {
+            let (wanted, pod) = (intent.borrow_and_update().clone(), sighted.borrow_and_update().clone());
+            let achieved = self.achieved.borrow().clone();
+            let written = achieved.is_some_and(|achieved| wanted.is_met_by(&achieved));
+            let intact = pod.is_some_and(|pod| wanted.plan(&pod, None) == Plan::Nothing);
+            if !(written && intact) {
+                if written {
+                    if next_repair.elapsed() > CALM {
+                        repairs.reset();
+                    }
+                    sleep_until(next_repair).await;
+                    next_repair = after(repairs.next());
+                }
+                failures.reset();
+                for attempt in 0_u64.. {
+                    let began = Instant::now();
+                    let Err(error) = self.reconcile().await else { break };
+                    match error.kind() {
+                        ErrorKind::Evicted => return error.to_string(),
+                        _ if attempt == 0 => tracing::warn!(%error, "the record is not up to date; retrying"),
+                        _ => {}
+                    }
+                    self.api.count_retry();
+                    sleep_until(failures.after_failure(began, &error)).await;
+                }
+            }
+            tokio::select! {
+                biased;
+                _ = intent.changed() => {}
+                _ = sighted.changed() => {}
+            }
+        }
+    }
+}
+
+fn gone(error: Error) -> Error {
+    if error.is_absent() { Error::new(ErrorKind::Evicted, "its pod was deleted") } else { error }
+}

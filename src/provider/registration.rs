@@ -1,0 +1,122 @@
+//! What to write on our own pod, given what is there: rules 6 and 7.
+
+use serde_json::{Map, Value, json};
+
+use crate::{
+    membership::{
+        Pod, Record,
+        record::{ANNOTATION, DELETION_COST, LABEL},
+    },
+    text::Escaped,
+};
+
+/// What the pod should say.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Intent {
+    pub cluster: String,
+    pub uid: String,
+    pub record: Record,
+    /// False once the keys are to be removed.
+    pub present: bool,
+    /// The record has been on the pod, so another process's record there is a successor's.
+    pub written: bool,
+    /// The deletion cost to have while holding a singleton.
+    pub cost: Option<String>,
+    /// How many singletons this member holds.
+    pub terms: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Plan {
+    Nothing,
+    Write(Value),
+    Evicted(String),
+}
+
+impl Intent {
+    /// `in_doubt` is the pod's version at the last write that got no answer.
+    ///
+    /// Every write names the version that it builds on, so a late one fails once anything else has
+    /// been written. If nothing else needs writing, something is written for that reason alone.
+    pub(super) fn plan(&self, pod: &Pod, in_doubt: Option<&str>) -> Plan {
+        let found = pod.decode_record().ok();
+        if let Some(why) = self.eviction(pod, found.as_ref()) {
+            return Plan::Evicted(why);
+        }
+        let (mut labels, mut annotations): (Map<String, Value>, Map<String, Value>) = Default::default();
+        if self.present {
+            if pod.cluster.is_none() {
+                labels.insert(LABEL.into(), json!(self.cluster));
+            }
+            if found.as_ref() != Some(&self.record) {
+                annotations.insert(ANNOTATION.into(), json!(self.record.encode()));
+            }
+        } else if found.as_ref().map_or(self.written, |found| found.id == self.record.id) {
+            if pod.cluster.is_some() && !self.record.keep_label {
+                labels.insert(LABEL.into(), Value::Null);
+            }
+            if pod.record.is_some() {
+                annotations.insert(ANNOTATION.into(), Value::Null);
+            }
+        }
+        if self.cost.is_some() && self.cost_due().is_some() != (pod.deletion_cost == self.cost) {
+            annotations.insert(DELETION_COST.into(), json!(self.cost_due()));
+        }
+
+        if labels.is_empty() && annotations.is_empty() {
+            if in_doubt != Some(&pod.version) {
+                return Plan::Nothing;
+            }
+            let farewell = || {
+                let mut record = self.record.clone();
+                record.leaving = true;
+                record.encode()
+            };
+            // JSON ignores a trailing space, but the server stores a new version for it.
+            let fence = pod.record.as_ref().map_or_else(farewell, |text| format!("{text} "));
+            annotations.insert(ANNOTATION.into(), json!(fence));
+        }
+        let (uid, version) = (&self.uid, &pod.version);
+        Plan::Write(json!({
+            "metadata": {"uid": uid, "resourceVersion": version, "labels": labels, "annotations": annotations}
+        }))
+    }
+
+    fn cost_due(&self) -> Option<&String> {
+        self.cost.as_ref().filter(|_| self.present && self.terms > 0)
+    }
+
+    /// Whether a pod that matches `other` matches this too.
+    pub(super) fn is_met_by(&self, other: &Self) -> bool {
+        (&self.record, self.present, self.cost_due()) == (&other.record, other.present, other.cost_due())
+    }
+
+    fn eviction(&self, pod: &Pod, found: Option<&Record>) -> Option<String> {
+        let successor = |found: &Record| found.id != self.record.id && found.started >= self.record.started;
+        match &pod.cluster {
+            _ if pod.uid != self.uid => Some("its pod was replaced by another of the same name".into()),
+            _ if pod.deleted => Some("its pod was deleted".into()),
+            Some(other) if *other != self.cluster => {
+                Some(format!("its pod is now labelled for the cluster \"{}\"", Escaped(other)))
+            }
+            _ if self.written && found.is_some_and(successor) => {
+                Some("another process has joined from its pod".into())
+            }
+            _ => None,
+        }
+    }
+
+    /// Where whole seconds make a live member look like its dead predecessor, moves `started` up to
+    /// its container's start. Returns whether it did.
+    pub(super) fn restamp(&mut self, pod: &Pod) -> bool {
+        let started = self.record.started;
+        let mistaken = pod.container(self.record.container.as_deref()).filter(|container| {
+            let exited = container.exit.and_then(|exit| exit.at).is_some_and(|at| at > started);
+            pod.uid == self.uid && container.died_since(started) && !exited
+        });
+        mistaken.and_then(|container| container.started).map(|began| self.record.started = began).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests;
