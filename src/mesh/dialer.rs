@@ -1,0 +1,71 @@
+//! Mends the link to one member, for as long as it is one.
+
+use std::{io, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::{HANDSHAKE, Mesh};
+use crate::{Member, Retry, text::Escaped};
+
+/// The larger id waits this long, and so dials only a peer that has not seen it yet.
+const DEFERENCE: Duration = Duration::from_secs(1);
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+/// Short, so that a healed partition is noticed soon.
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
+/// A link that lasts this long resets the backoff.
+const STABLE: Duration = Duration::from_secs(2);
+
+pub(super) async fn run(mesh: Arc<Mesh>, peer: String) {
+    let (mut changed, mut delays) =
+        (mesh.changed.subscribe(), Retry::exponential(FIRST_DELAY, LONGEST_DELAY).delays());
+    let (mut deferred, mut complaint) = (false, String::new());
+    loop {
+        if mesh.is_linked(&peer) {
+            let since = Instant::now();
+            while mesh.is_linked(&peer) && changed.changed().await.is_ok() {}
+            if since.elapsed() > STABLE {
+                delays.reset();
+            }
+            (deferred, complaint) = (false, String::new());
+            sleep(delays.next()).await;
+            continue;
+        }
+        if mesh.credentials.id > peer && !std::mem::replace(&mut deferred, true) {
+            sleep(DEFERENCE).await;
+            continue;
+        }
+        let (began, delay) = (Instant::now(), delays.next());
+        let outcome = match mesh.provider.hub.topology().member(&peer) {
+            Some(member) => dial(&mesh, member).await.map_err(|error| (member.clone(), error)),
+            None => Ok(()),
+        };
+        if let Err((member, error)) = outcome {
+            let cause = error.to_string();
+            // A refusal needs an operator. Anything else shows as `Unreachable` if it lasts.
+            let refused =
+                matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidData);
+            if refused && cause != complaint {
+                tracing::warn!(%member, address = %member.address(), cause = %Escaped(&cause), "cannot link");
+                complaint = cause;
+            } else {
+                tracing::debug!(%member, cause = %Escaped(&cause), "cannot link");
+            }
+        }
+        if !mesh.is_linked(&peer) {
+            sleep_until(began + delay).await;
+        }
+    }
+}
+
+/// Tries each address in turn, which finds a family that both ends have.
+async fn dial(mesh: &Arc<Mesh>, member: &Member) -> io::Result<()> {
+    let mut first_error: Option<io::Error> = None;
+    for address in member.addresses() {
+        let attempt = async { mesh.establish(mesh.network.dial(address).await?, Some(member.id())).await };
+        match timeout(HANDSHAKE, attempt).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+            Ok(()) => return Ok(()),
+            Err(error) => drop(first_error.get_or_insert(error)),
+        }
+    }
+    first_error.map_or(Ok(()), Err)
+}

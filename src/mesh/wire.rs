@@ -1,0 +1,63 @@
+//! Frames, and the encoding of values. `docs/record.md` describes the format.
+
+use std::io;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use serde::{Serialize, de::DeserializeOwned};
+
+pub(super) const HELLO: u8 = 1;
+pub(super) const PROOF: u8 = 2;
+pub(super) const ACCEPT: u8 = 3;
+pub(super) const REFUSE: u8 = 4;
+pub(super) const HEARTBEAT: u8 = 5;
+pub(super) const FAREWELL: u8 = 6;
+pub(super) const TUNNEL: u8 = 7;
+pub(super) const REQUEST: u8 = 8;
+pub(super) const RESPONSE: u8 = 9;
+pub(super) const NOTE: u8 = 10;
+
+/// A length of four bytes, then a tag.
+pub(super) const HEADER: usize = 5;
+const FRAME_LIMIT: usize = 8 << 20;
+/// Deep enough for real messages, and shallow enough for a task's stack.
+const DEPTH_LIMIT: usize = 128;
+
+pub(super) fn put_frame(into: &mut BytesMut, tag: u8, parts: &[&[u8]]) {
+    let length: usize = parts.iter().map(|part| part.len()).sum();
+    into.reserve(HEADER + length);
+    into.put_u32(length as u32);
+    into.put_u8(tag);
+    parts.iter().for_each(|part| into.put_slice(part));
+}
+
+/// Takes a frame's tag and body off the front, if all of it is there.
+pub(super) fn take_frame(from: &mut BytesMut) -> io::Result<Option<(u8, Bytes)>> {
+    let Some(mut header) = from.get(..HEADER) else { return Ok(None) };
+    let (length, tag) = (header.get_u32() as usize, header.get_u8());
+    if length > FRAME_LIMIT {
+        return Err(invalid("the peer sent a frame that is too large"));
+    }
+    if from.len() < HEADER + length {
+        return Ok(None);
+    }
+    from.advance(HEADER);
+    Ok(Some((tag, from.split_to(length).freeze())))
+}
+
+pub(super) fn invalid(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, what)
+}
+
+/// MessagePack with the names of fields and variants, so that a reader can skip or default a field.
+pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
+    rmp_serde::to_vec_named(value).map_err(|error| error.to_string())
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
+    deserializer.set_max_depth(DEPTH_LIMIT);
+    T::deserialize(&mut deserializer).map_err(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,22 @@
+use super::*;
+
+#[test]
+fn frames_match_the_version_1_vector_and_wait_for_their_last_byte() {
+    assert_eq!(
+        [HELLO, PROOF, ACCEPT, REFUSE, HEARTBEAT, FAREWELL, TUNNEL, REQUEST, RESPONSE, NOTE],
+        [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+    );
+    let mut bytes = BytesMut::new();
+    put_frame(&mut bytes, REQUEST, &[&7_u64.to_be_bytes(), b"hi"]);
+    assert_eq!(&bytes[..], b"\0\0\0\x0a\x08\0\0\0\0\0\0\0\x07hi");
+    let last = bytes.split_off(bytes.len() - 1);
+    assert_eq!(take_frame(&mut bytes).unwrap(), None);
+    bytes.unsplit(last);
+    assert_eq!(take_frame(&mut bytes).unwrap().unwrap().0, REQUEST);
+}
+
+#[test]
+fn a_huge_frame_and_a_deep_value_are_refused() {
+    assert!(take_frame(&mut BytesMut::from(&b"GET / HTTP/1.1"[..])).is_err());
+    assert!(decode::<serde::de::IgnoredAny>(&[0x91; 100_000]).unwrap_err().contains("depth"));
+}
