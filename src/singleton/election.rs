@@ -1,0 +1,166 @@
+//! When a Lease may be taken, and what to write. Time is only ever this member's own.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    kubernetes::lease::{ANNOTATION, Lease, Tenure},
+    membership::record::LABEL,
+};
+
+const DAY: i64 = 24 * 3600;
+
+/// A valid object name for any singleton. The hash tells apart what the readable part cannot.
+pub(super) fn lease_name(cluster: &str, singleton: &str) -> String {
+    let readable = |text: &str| -> String {
+        text.chars().filter(char::is_ascii_alphanumeric).take(16).map(|c| c.to_ascii_lowercase()).collect()
+    };
+    let hash = xxh3_64(format!("{cluster}\0{singleton}").as_bytes());
+    format!("ractor-kube-{}-{}-{hash:016x}", readable(cluster), readable(singleton))
+}
+
+/// The moments of a term, counted from when the last successful write was sent.
+#[derive(Clone, Copy)]
+pub(super) struct Timing(pub Duration);
+
+impl Timing {
+    /// Also how long one write may take, so that three fit into a term.
+    pub fn renew(self) -> Duration {
+        self.0 / 5
+    }
+
+    pub fn retry(self) -> Duration {
+        self.0 / 20
+    }
+
+    /// The actor is asked to stop.
+    pub fn wind_down(self) -> Duration {
+        self.0 * 7 / 10
+    }
+
+    /// The actor is killed. The last fifth allows for clocks that run at different speeds.
+    pub fn end(self) -> Duration {
+        self.0 * 8 / 10
+    }
+}
+
+/// What else a candidate knows.
+pub(super) struct Evidence {
+    /// The kubelet has seen the holder's container exit.
+    pub holder_died: bool,
+    /// No member is older than this one, so none can have held a Lease that this one never saw.
+    pub eldest: bool,
+}
+
+pub(super) struct Election {
+    pub name: String,
+    cluster: String,
+    me: String,
+    pub timing: Timing,
+    pub seen: Option<Lease>,
+    /// When `seen` was first seen as it is.
+    since: Instant,
+    /// How long the last Lease that was seen lasts; `None` if there never was one.
+    lasts: Option<Duration>,
+    highest_token: u64,
+}
+
+impl Election {
+    pub fn new(cluster: &str, singleton: &str, me: &str, duration: Duration, now: Instant) -> Self {
+        let (name, timing) = (lease_name(cluster, singleton), Timing(duration));
+        Self {
+            name,
+            cluster: cluster.into(),
+            me: me.into(),
+            timing,
+            seen: None,
+            since: now,
+            lasts: None,
+            highest_token: 0,
+        }
+    }
+
+    pub fn observe(&mut self, lease: Option<Lease>, now: Instant) {
+        if let Some(lease) = &lease {
+            let stated = lease.seconds.map(|seconds| Duration::from_secs(seconds.clamp(1, DAY) as u64));
+            self.lasts = stated.or(Some(self.timing.0));
+            self.highest_token = self.highest_token.max(token(lease));
+        }
+        if lease != self.seen {
+            (self.seen, self.since) = (lease, now);
+        }
+    }
+
+    /// When a member that is running no term may bid.
+    pub fn due(&self, evidence: &Evidence) -> Instant {
+        let free = match &self.seen {
+            Some(lease) => {
+                lease.holder.as_ref().is_none_or(|holder| *holder == self.me || evidence.holder_died)
+            }
+            // A Lease that was deleted may still have a holder that does not know.
+            None => evidence.eldest && self.lasts.is_none(),
+        };
+        if free { self.since } else { self.since + self.lasts.unwrap_or(self.timing.0) }
+    }
+
+    pub fn is_held_with(&self, ours: u64) -> bool {
+        self.seen
+            .as_ref()
+            .is_some_and(|lease| lease.holder.as_ref() == Some(&self.me) && token(lease) == ours)
+    }
+
+    /// A new Lease counts from the API server's time, and so passes the tokens of one that was deleted.
+    pub fn next_token(&self, now: Timestamp) -> u64 {
+        let remembered = self.seen.as_ref().is_some_and(|lease| lease.tenure.is_some());
+        let floor = if remembered { 0 } else { u64::try_from(now.as_millisecond()).unwrap_or(0) };
+        self.highest_token.saturating_add(1).max(floor)
+    }
+
+    /// The Lease to create or the patch to make, which fails unless the Lease is still as it was seen.
+    pub fn bid(&self, tenure: &Tenure, now: Timestamp) -> Value {
+        let transitions = self.seen.as_ref().map_or(0, |lease| lease.transitions.saturating_add(1));
+        let mut bid = self.write(json!({
+            "holderIdentity": self.me,
+            "leaseDurationSeconds": self.timing.0.as_millis().div_ceil(1000),
+            "leaseTransitions": transitions.min(i32::MAX.into()),
+            "acquireTime": micro_time(now),
+            "renewTime": micro_time(now),
+        }));
+        bid["metadata"]["labels"] = json!({LABEL: self.cluster});
+        bid["metadata"]["annotations"] = json!({ANNOTATION: serde_json::to_string(tenure).ok()});
+        bid
+    }
+
+    /// Nobody reads the time. It only has to differ from the last, so that the Lease gets a new version.
+    pub fn renewal(&self, now: Timestamp) -> Value {
+        self.write(json!({"renewTime": micro_time(now)}))
+    }
+
+    pub fn release(&self) -> Value {
+        self.write(json!({"holderIdentity": null}))
+    }
+
+    fn write(&self, spec: Value) -> Value {
+        let mut metadata = json!({"name": self.name});
+        if let Some(lease) = &self.seen {
+            metadata["resourceVersion"] = json!(lease.version);
+        }
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
+    }
+}
+
+pub(super) fn token(lease: &Lease) -> u64 {
+    lease.tenure.as_ref().map_or(0, |tenure| tenure.token)
+}
+
+/// Kubernetes insists on exactly six decimals.
+fn micro_time(time: Timestamp) -> String {
+    format!("{time:.6}")
+}
+
+#[cfg(test)]
+mod tests;

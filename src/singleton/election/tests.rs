@@ -1,0 +1,63 @@
+use super::*;
+
+const TEN: Duration = Duration::from_secs(10);
+const NOTHING: Evidence = Evidence { holder_died: false, eldest: false };
+const VERSION_1: &str = r#"{
+    "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+    "metadata": {
+        "name": "ractor-kube-shop-scheduler-d4587ddf0d1f9136",
+        "labels": {"ractor-kube/cluster": "shop"},
+        "annotations": {"ractor-kube/term": "{\"singleton\":\"scheduler\",\"token\":1767605400000,\"namespace\":\"ns\",\"pod\":\"p\",\"podUid\":\"u\",\"started\":\"2026-01-05T09:30:00Z\"}"}
+    },
+    "spec": {
+        "holderIdentity": "a", "leaseDurationSeconds": 10, "leaseTransitions": 0,
+        "acquireTime": "2026-01-05T09:30:00.000000Z", "renewTime": "2026-01-05T09:30:00.000000Z"
+    }
+}"#;
+
+fn stored() -> Lease {
+    serde_json::from_str(&VERSION_1.replace("\"labels\"", "\"resourceVersion\": \"5\", \"labels\"")).unwrap()
+}
+
+fn candidate(me: &str) -> (Election, Instant) {
+    let now = Instant::now();
+    (Election::new("shop", "scheduler", me, TEN, now), now)
+}
+
+#[test]
+fn the_lease_matches_the_version_1_vectors() {
+    let (election, tenure) = (candidate("a").0, stored().tenure.unwrap());
+    assert_eq!(election.next_token(tenure.started), tenure.token);
+    assert_eq!(election.bid(&tenure, tenure.started), serde_json::from_str::<Value>(VERSION_1).unwrap());
+    assert_eq!(lease_name("Shop_1", "购物/车"), "ractor-kube-shop1--f7c06e1615071d3b");
+}
+
+#[test]
+fn a_lease_runs_from_when_it_was_last_seen_to_change_and_for_as_long_as_its_holder_said() {
+    let (mut election, now) = candidate("b");
+    election.observe(Some(stored()), now);
+    election.observe(Some(stored()), now + TEN / 2);
+    assert_eq!(election.due(&NOTHING), now + TEN);
+    election.observe(Some(Lease { version: "6".into(), seconds: Some(30), ..stored() }), now + TEN);
+    assert_eq!(election.due(&NOTHING), now + 4 * TEN);
+}
+
+#[test]
+fn a_release_or_a_proved_death_frees_the_lease_at_once() {
+    let (mut election, now) = candidate("b");
+    election.observe(Some(stored()), now);
+    assert_eq!(election.due(&Evidence { holder_died: true, ..NOTHING }), now);
+    election.observe(Some(Lease { holder: None, ..stored() }), now);
+    assert_eq!(election.due(&NOTHING), now);
+}
+
+#[test]
+fn a_deleted_lease_is_waited_out_and_its_token_is_passed_whatever_the_clock_says() {
+    let (mut election, now) = candidate("b");
+    let eldest = Evidence { eldest: true, ..NOTHING };
+    assert_eq!((election.due(&eldest), election.due(&NOTHING)), (now, now + TEN));
+    election.observe(Some(stored()), now);
+    election.observe(None, now + TEN);
+    assert_eq!(election.due(&eldest), now + 2 * TEN);
+    assert_eq!(election.next_token(Timestamp::UNIX_EPOCH), token(&stored()) + 1);
+}
