@@ -1,0 +1,199 @@
+//! The handle that an application keeps.
+
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
+};
+
+use ractor::{ActorRef, Message};
+use tokio::{sync::watch, time::timeout_at};
+use tokio_util::sync::DropGuard;
+
+use super::{Builder, builder::distinct};
+use crate::{
+    Error, ErrorKind, Event, Events, Health, Member, NonMember, Topology,
+    kubernetes::after,
+    membership::{Record, View},
+    provider::Provider,
+    singleton::{Board, Campaign},
+};
+
+/// A member of a cluster, or an observer of one. Clones share it.
+///
+/// When the last handle is dropped, the member leaves in the background and all its tasks end. A
+/// process that is about to exit should await [`leave`](Self::leave) instead.
+#[derive(Clone)]
+#[must_use = "dropping the last handle leaves the cluster"]
+pub struct Cluster {
+    pub(super) parts: Arc<Parts>,
+    /// Begins the leave. The handles that entities and singletons get have none.
+    pub(super) _keep: Option<Arc<DropGuard>>,
+}
+
+pub(super) struct Parts {
+    pub provider: Arc<Provider>,
+    pub board: Arc<Board>,
+    pub campaigns: Vec<Arc<Campaign>>,
+    #[cfg(feature = "cluster")]
+    pub mesh: Option<super::entities::Meshed>,
+    /// The kinds that stay in the record whatever `set_kinds` says.
+    pub entity_kinds: Vec<String>,
+    /// How the leave went, once it is over.
+    pub left: watch::Sender<Option<Result<(), Error>>>,
+}
+
+/// Gives factories, which are older than the member, a way to it.
+#[derive(Clone, Default)]
+pub(super) struct Handle(pub Arc<OnceLock<Weak<Parts>>>);
+
+impl Handle {
+    /// Runs an application's factory. `None` if it panics or the member is gone.
+    pub fn make<T>(&self, factory: impl FnOnce(Cluster) -> T) -> Option<T> {
+        let cluster = Cluster { parts: self.0.get()?.upgrade()?, _keep: None };
+        catch_unwind(AssertUnwindSafe(|| factory(cluster))).ok()
+    }
+}
+
+impl Cluster {
+    /// Begins to set up a member of the cluster `name`, which must be a valid label value.
+    pub fn builder(name: impl AsRef<str>) -> Builder {
+        Builder::new(name.as_ref())
+    }
+
+    /// The cluster's name.
+    pub fn name(&self) -> &str {
+        &self.parts.provider.cluster
+    }
+
+    /// This member's id, or `None` for an observer.
+    pub fn id(&self) -> Option<&str> {
+        self.parts.provider.registrar.as_ref().map(|registrar| registrar.id.as_str())
+    }
+
+    /// This member as the others see it. `None` for an observer, or while its pod is not reported as running.
+    pub fn me(&self) -> Option<Member> {
+        self.topology().member(self.id()?).cloned()
+    }
+
+    /// The members as they are now known. It is never behind an event that was already received.
+    pub fn topology(&self) -> Topology {
+        self.parts.provider.hub.topology()
+    }
+
+    /// The pods that have the cluster's label and are no members, each with the reason.
+    pub fn non_members(&self) -> Vec<NonMember> {
+        self.parts.provider.hub.inspect(View::non_members)
+    }
+
+    /// Sends `actor` the present members and then every change, in order, until either stops.
+    ///
+    /// `wrap` makes the actor's message of an event. It runs while the view is locked, so it should
+    /// do nothing else.
+    pub fn subscribe<M: Message>(&self, actor: &ActorRef<M>, wrap: impl Fn(Event) -> M + Send + 'static) {
+        self.parts.provider.hub.subscribe((actor.clone(), wrap));
+    }
+
+    /// The present members and then every change, as a stream.
+    pub fn events(&self) -> Events {
+        self.parts.provider.hub.events()
+    }
+
+    /// Waits for a topology that meets `condition`, and returns it.
+    ///
+    /// # Errors
+    /// [`Timeout`](ErrorKind::Timeout), or [`Stopped`](ErrorKind::Stopped) if the member leaves first.
+    pub async fn wait_for(
+        &self,
+        mut condition: impl FnMut(&Topology) -> bool,
+        timeout: Duration,
+    ) -> Result<Topology, Error> {
+        let (Provider { hub, life, .. }, deadline) = (&*self.parts.provider, after(timeout));
+        let mut changes = hub.watch();
+        loop {
+            let topology = changes.borrow_and_update().clone();
+            if condition(&topology) {
+                return Ok(topology);
+            }
+            let changed = timeout_at(deadline, life.stopped.run_until_cancelled(changes.changed())).await;
+            let late = |_| {
+                let (name, count, stale) =
+                    (self.name(), topology.len(), if topology.is_stale() { "stale " } else { "" });
+                let message = format!(
+                    "after {timeout:?}, the {stale}view of \"{name}\" with {count} members does not meet the condition"
+                );
+                Error::new(ErrorKind::Timeout, message)
+            };
+            changed.map_err(late)?.and_then(Result::ok).ok_or_else(Error::stopped)?;
+        }
+    }
+
+    /// Replaces this member's kinds, except those of its entities. Returns once the pod has them.
+    ///
+    /// # Errors
+    /// [`Config`](ErrorKind::Config) changes nothing. After a [`Timeout`](ErrorKind::Timeout) the
+    /// write is still retried.
+    pub async fn set_kinds(&self, kinds: impl IntoIterator<Item = impl Into<String>>) -> Result<(), Error> {
+        let kinds = distinct(kinds.into_iter().map(Into::into).chain(self.parts.entity_kinds.clone()));
+        self.amend(|record| record.kinds = kinds).await
+    }
+
+    /// Replaces this member's metadata. Returns once the pod has it.
+    ///
+    /// # Errors
+    /// As for [`set_kinds`](Self::set_kinds).
+    pub async fn set_meta(
+        &self,
+        pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Result<(), Error> {
+        let meta = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        self.amend(|record| record.meta = meta).await
+    }
+
+    async fn amend(&self, edit: impl FnOnce(&mut Record)) -> Result<(), Error> {
+        let Provider { registrar, life, .. } = &*self.parts.provider;
+        let registrar =
+            registrar.as_ref().ok_or_else(|| Error::config("an observer has no record to change"))?;
+        tokio::select! {
+            biased;
+            () = life.evicted.cancelled() => Err(Error::new(ErrorKind::Evicted, "this member is evicted, and writes nothing")),
+            () = life.leaving.cancelled() => Err(Error::stopped()),
+            outcome = registrar.amend(edit) => outcome,
+        }
+    }
+
+    /// Answers for liveness and readiness probes.
+    pub fn health(&self) -> Health {
+        Health::of(&self.parts.provider)
+    }
+
+    /// Says `leaving`, stops this member's entities and singletons, removes its record, and ends its
+    /// tasks. It goes on if the caller stops waiting, and every call gives the same result.
+    ///
+    /// # Errors
+    /// If the record could not be removed within [`leave_timeout`](Builder::leave_timeout). The
+    /// member has stopped all the same, and peers see it leave when its container exits.
+    pub async fn leave(&self) -> Result<(), Error> {
+        self.parts.provider.life.leaving.cancel();
+        let mut left = self.parts.left.subscribe();
+        let outcome = left.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+        outcome.unwrap_or_else(|| Err(Error::stopped()))
+    }
+
+    /// Waits for SIGTERM or Ctrl-C, then [leaves](Self::leave). Also returns if the member leaves
+    /// for another reason.
+    ///
+    /// # Errors
+    /// As for [`leave`](Self::leave) and [`shutdown_signal`](crate::shutdown_signal).
+    pub async fn leave_on_signal(&self) -> Result<(), Error> {
+        self.parts.provider.life.leaving.run_until_cancelled(crate::shutdown_signal()?).await;
+        self.leave().await
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster").field("name", &self.name()).field("id", &self.id()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,52 @@
+//! Kubernetes as the membership provider for [ractor](https://docs.rs/ractor) actor clusters.
+//!
+//! Each member writes one label and one JSON annotation on its own pod, and watches the pods that
+//! carry the label. There are no seed nodes, no gossip and no extra server.
+//!
+//! ```no_run
+//! use ractor_kube::Cluster;
+//!
+//! # async fn run() -> Result<(), ractor_kube::Error> {
+//! let cluster = Cluster::builder("shop").kind("shop.v1/Cart").join().await?;
+//! if let Some(owner) = cluster.topology().owner("shop.v1/Cart", "user-42") {
+//!     println!("user-42 lives at {}", owner.address());
+//! }
+//! cluster.leave_on_signal().await
+//! # }
+//! ```
+//!
+//! Start at [`Cluster`] and [`Builder`]. The application chooses a version feature of `k8s-openapi`,
+//! such as `latest`; any one works with any server.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cluster` | Links between members, entities, and calls to singletons. Turn it on whenever anything turns on ractor's own `cluster` feature, or this crate fails to compile with "the trait `Message` is not implemented" |
+//! | `local` | An embedded stand-in for Kubernetes, for tests |
+//! | `backoff` | `backoff::ExponentialBackoff` as a [`Retry`] policy |
+//! | `cli` | The `kubectl-ractor` program |
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod api;
+#[cfg(feature = "cluster")]
+mod entity;
+mod error;
+mod kubernetes;
+#[cfg(feature = "local")]
+pub mod local;
+mod membership;
+#[cfg(feature = "cluster")]
+mod mesh;
+mod provider;
+mod singleton;
+mod text;
+
+#[cfg(feature = "cluster")]
+pub use api::Activation;
+pub use api::{Builder, Cluster, Term, shutdown_signal};
+#[cfg(feature = "cluster")]
+pub use entity::{CallError, CallErrorKind, EntityRef, Kind, Reply, Request};
+pub use error::{Error, ErrorKind};
+pub use kubernetes::Retry;
+pub use membership::{Address, AddressFamily, Event, LeftReason, Member, NonMember, Status, Topology};
+pub use provider::{Events, Health};
+pub use singleton::Holder;

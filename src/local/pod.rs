@@ -1,0 +1,165 @@
+//! A pod of the stand-in, and what its kubelet would report.
+
+use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{
+    Fault, Kubernetes, NAMESPACE, server,
+    store::{Key, whole},
+};
+
+/// A pod with one container. Give it to [`Builder::local`](crate::Builder::local) to run a member in it.
+///
+/// Once the pod is deleted or replaced, its methods change nothing on the server.
+#[derive(Clone)]
+pub struct Pod {
+    pub(super) kubernetes: Kubernetes,
+    key: Key,
+    uid: Value,
+    ip: IpAddr,
+    container: Arc<Mutex<Container>>,
+}
+
+struct Container {
+    process: Process,
+    started: Timestamp,
+    exited: Option<Timestamp>,
+    restarts: u32,
+    ready: bool,
+}
+
+/// One run of a pod's container.
+#[derive(Clone)]
+pub(crate) struct Process {
+    pub pod: String,
+    pub dead: CancellationToken,
+    /// The members in it that have not stopped yet.
+    pub members: TaskTracker,
+}
+
+impl Process {
+    fn new(pod: &str) -> Self {
+        Self { pod: pod.into(), dead: CancellationToken::new(), members: TaskTracker::new() }
+    }
+}
+
+/// A moment that is later than `previous` and than any member's start, even in whole seconds.
+fn node_time(previous: Timestamp) -> Timestamp {
+    whole(previous.max(Timestamp::now())).checked_add(Duration::from_secs(2)).unwrap_or(previous)
+}
+
+impl Pod {
+    pub(super) fn create(kubernetes: Kubernetes, name: &str, ip: IpAddr) -> Self {
+        let key = Key { resource: "pods".into(), namespace: NAMESPACE.into(), name: name.into() };
+        let object = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "app"}]}});
+        let created = kubernetes.change(|world| {
+            let _ = world.store.delete(&key, Duration::ZERO);
+            world.store.create(&key, object)
+        });
+        let uid = created.unwrap_or_default()["metadata"]["uid"].clone();
+        let started = node_time(Timestamp::MIN);
+        let container =
+            Container { process: Process::new(name), started, exited: None, restarts: 0, ready: true };
+        let pod = Self { kubernetes, key, uid, ip, container: Arc::new(Mutex::new(container)) };
+        pod.report(|_| ());
+        pod
+    }
+
+    /// The pod's name.
+    pub fn name(&self) -> &str {
+        &self.key.name
+    }
+
+    /// The pod's address.
+    pub fn ip(&self) -> IpAddr {
+        self.ip
+    }
+
+    /// Passes or fails the readiness probe.
+    pub fn set_ready(&self, ready: bool) {
+        self.report(|container| container.ready = ready);
+    }
+
+    /// Kills the process: its member stops with no leave, and the kubelet reports the exit.
+    pub async fn crash(&self) {
+        let process = self.process();
+        self.kubernetes.change(|_| process.dead.cancel());
+        process.members.close();
+        process.members.wait().await;
+        self.report(|container| container.exited = Some(node_time(container.started)));
+    }
+
+    /// Starts the container again after a [`crash`](Self::crash), so that a new member can join in it.
+    pub fn restart(&self) {
+        self.report(|container| {
+            if let Some(exited) = container.exited.filter(|_| container.process.dead.is_cancelled()) {
+                (container.process, container.started) = (Process::new(self.name()), exited);
+                container.restarts += 1;
+            }
+        });
+    }
+
+    /// Marks the pod as terminating. It stays, as on a dead node, until [`delete`](Self::delete).
+    pub fn terminate(&self, grace: Duration) {
+        self.kubernetes.change(|world| {
+            if world.store.get(&self.key).is_ok_and(|pod| pod["metadata"]["uid"] == self.uid) {
+                let _ = world.store.delete(&self.key, grace);
+            }
+        });
+    }
+
+    /// Deletes the pod at once and leaves its process running, as a force delete does.
+    pub fn delete(&self) {
+        self.terminate(Duration::ZERO);
+    }
+
+    /// Makes the API fail for this pod alone, until [`Kubernetes::repair_api`].
+    pub fn break_api(&self, fault: Fault) {
+        self.kubernetes.change(|world| world.faults.insert(Some(self.name().into()), fault));
+    }
+
+    pub(crate) fn process(&self) -> Process {
+        self.container.lock().process.clone()
+    }
+
+    pub(crate) fn client(&self) -> kube::Client {
+        server::client(self.kubernetes.clone(), Some(self.process()))
+    }
+
+    pub(crate) fn next_id(&self) -> String {
+        format!("{}.{}", self.name(), self.kubernetes.next_serial())
+    }
+
+    fn report(&self, change: impl FnOnce(&mut Container)) {
+        let mut container = self.container.lock();
+        change(&mut container);
+        let exit =
+            json!({"terminated": container.exited.map(|at| json!({"exitCode": 137, "finishedAt": at}))});
+        let running = !container.process.dead.is_cancelled();
+        let (state, last_state) = if running {
+            (json!({"running": {"startedAt": container.started}}), exit)
+        } else {
+            (exit, json!({}))
+        };
+        let ready = running && container.ready;
+        let status = json!({
+            "phase": "Running", "podIP": self.ip, "podIPs": [{"ip": self.ip}],
+            "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }}],
+            "containerStatuses": [{
+                "name": "app", "ready": ready, "restartCount": container.restarts, "state": state, "lastState": last_state,
+            }],
+        });
+        let patch = json!({"metadata": {"uid": self.uid}, "status": status});
+        let _ = self.kubernetes.change(|world| world.store.patch(&self.key, &patch));
+    }
+}
+
+impl fmt::Debug for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pod").field("name", &self.name()).field("ip", &self.ip).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,188 @@
+//! The stand-in's objects and their history, with the API server's rules for changing them.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+use tokio::time::Instant;
+
+use crate::text::is_label_value;
+
+const HISTORY: usize = 4096;
+const ANNOTATIONS_LIMIT: usize = 256 * 1024;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    pub resource: String,
+    pub namespace: String,
+    /// Empty for the whole collection.
+    pub name: String,
+}
+
+/// An HTTP status and a message.
+pub(super) type Refusal = (u16, String);
+
+pub(super) struct Store {
+    objects: BTreeMap<Key, Arc<Value>>,
+    /// The last changes. Each raised `version` by one.
+    history: VecDeque<Change>,
+    pub version: u64,
+    epoch: (Timestamp, Instant),
+}
+
+struct Change {
+    key: Key,
+    before: Option<Arc<Value>>,
+    after: Option<Arc<Value>>,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        let epoch = (whole(Timestamp::now()), Instant::now());
+        Self { objects: BTreeMap::new(), history: VecDeque::new(), version: 1, epoch }
+    }
+}
+
+/// Kubernetes keeps its times in whole seconds.
+pub(super) fn whole(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+impl Store {
+    /// Follows tokio's clock, so that grace periods also end on paused time.
+    pub fn now(&self) -> Timestamp {
+        whole(self.epoch.0.checked_add(self.epoch.1.elapsed()).unwrap_or(Timestamp::MAX))
+    }
+
+    pub fn get(&self, key: &Key) -> Result<Value, Refusal> {
+        let missing = || (404, format!("{} \"{}\" not found", key.resource, key.name));
+        self.objects.get(key).map(|object| Value::clone(object)).ok_or_else(missing)
+    }
+
+    pub fn list(&self, collection: &Key, selector: &str) -> Value {
+        let chosen = self.objects.iter().filter(|(key, object)| selects(collection, selector, key, object));
+        let items: Vec<&Value> = chosen.map(|(_, object)| &**object).collect();
+        json!({"metadata": {"resourceVersion": self.version.to_string()}, "items": items})
+    }
+
+    /// The watch events since `version`, a line each; `None` if they are forgotten.
+    pub fn events(&self, collection: &Key, selector: &str, version: u64) -> Option<String> {
+        let count = usize::try_from(self.version.checked_sub(version)?).ok()?;
+        let changes = self.history.range(self.history.len().checked_sub(count)?..);
+        let line = |(change, version): (&Change, u64)| {
+            let selected = |object: &&Value| selects(collection, selector, &change.key, object);
+            let (kind, object) =
+                match (change.before.as_deref().filter(selected), change.after.as_deref().filter(selected)) {
+                    (None, None) => return None,
+                    (None, Some(after)) => ("ADDED", after),
+                    (Some(_), Some(after)) => ("MODIFIED", after),
+                    (Some(before), None) => ("DELETED", before),
+                };
+            let mut event = json!({"type": kind, "object": object});
+            event["object"]["metadata"]["resourceVersion"] = json!(version.to_string());
+            Some(format!("{event}\n"))
+        };
+        Some(changes.zip(version + 1..).filter_map(line).collect())
+    }
+
+    pub fn compact(&mut self) {
+        self.history.clear();
+        self.version += 1;
+    }
+
+    pub fn create(&mut self, key: &Key, mut object: Value) -> Result<Value, Refusal> {
+        if self.objects.contains_key(key) {
+            return Err((409, format!("{} \"{}\" already exists", key.resource, key.name)));
+        }
+        let uid = format!("uid-{}", self.version);
+        let metadata = json!({"name": key.name, "namespace": key.namespace, "uid": uid, "creationTimestamp": self.now()});
+        json_patch::merge(&mut object, &json!({"metadata": metadata}));
+        if key.resource == "pods" && object["status"].is_null() {
+            object["status"] = json!({"phase": "Pending"});
+        }
+        self.put(key, object)
+    }
+
+    pub fn patch(&mut self, key: &Key, patch: &Value) -> Result<Value, Refusal> {
+        let old = self.get(key)?;
+        let mut new = old.clone();
+        json_patch::merge(&mut new, patch);
+        let differs = |field: &str| new["metadata"][field] != old["metadata"][field];
+        if differs("resourceVersion") {
+            Err((409, format!("{} \"{}\" has been modified", key.resource, key.name)))
+        } else if differs("uid") {
+            Err((422, "metadata.uid: field is immutable".into()))
+        } else {
+            self.put(key, new)
+        }
+    }
+
+    /// A pod is first marked as terminating, and goes only when it is deleted with no grace period.
+    pub fn delete(&mut self, key: &Key, grace: Duration) -> Result<Value, Refusal> {
+        let mut object = self.get(key)?;
+        let pod = key.resource == "pods";
+        if pod && (grace.is_zero() || object["metadata"]["deletionTimestamp"].is_null()) {
+            let end = whole(self.now().checked_add(grace).unwrap_or(Timestamp::MAX));
+            let marks = json!({"deletionTimestamp": end, "deletionGracePeriodSeconds": grace.as_secs().max(u64::from(!grace.is_zero()))});
+            object = self.patch(key, &json!({"metadata": marks}))?;
+        }
+        if grace.is_zero() || !pod {
+            let before = self.objects.remove(key);
+            self.record(Change { key: key.clone(), before, after: None });
+        }
+        Ok(object)
+    }
+
+    fn put(&mut self, key: &Key, mut object: Value) -> Result<Value, Refusal> {
+        let metadata = object["metadata"].as_object_mut().ok_or((400, "metadata is no object".to_owned()))?;
+        metadata.retain(|_, field| field.as_object().is_none_or(|map| !map.is_empty()));
+        validate(metadata).map_err(|fault| (422, fault))?;
+        if self.objects.get(key).is_some_and(|old| **old == object) {
+            return Ok(object);
+        }
+        object["metadata"]["resourceVersion"] = json!((self.version + 1).to_string());
+        let after = Arc::new(object.clone());
+        let before = self.objects.insert(key.clone(), after.clone());
+        self.record(Change { key: key.clone(), before, after: Some(after) });
+        Ok(object)
+    }
+
+    fn record(&mut self, change: Change) {
+        self.version += 1;
+        self.history.push_back(change);
+        if self.history.len() > HISTORY {
+            self.history.pop_front();
+        }
+    }
+}
+
+fn validate(metadata: &Map<String, Value>) -> Result<(), String> {
+    let pairs = |field: &str| {
+        let map = metadata.get(field).and_then(Value::as_object);
+        map.into_iter().flatten().map(|(key, value)| (key, value.as_str().unwrap_or_default()))
+    };
+    for (key, value) in pairs("labels") {
+        let name = key.split_once('/').map_or(key.as_str(), |(_, name)| name);
+        if !is_label_value(name) || !(value.is_empty() || is_label_value(value)) {
+            return Err(format!("metadata.labels: Invalid value: {key:?}: {value:?}"));
+        }
+    }
+    match pairs("annotations").map(|(key, value)| key.len() + value.len()).sum::<usize>() {
+        size if size > ANNOTATIONS_LIMIT => Err("metadata.annotations: Too long".into()),
+        _ => Ok(()),
+    }
+}
+
+/// Selectors may hold `key` and `key=value` terms.
+fn selects(collection: &Key, selector: &str, key: &Key, object: &Value) -> bool {
+    let labels = &object["metadata"]["labels"];
+    (&key.resource, &key.namespace) == (&collection.resource, &collection.namespace)
+        && selector.split_terminator(',').all(|term| match term.split_once('=') {
+            Some((label, value)) => labels[label] == value,
+            None => !labels[term].is_null(),
+        })
+}
