@@ -19,6 +19,7 @@ use crate::{Topology, membership::placement};
 pub(super) const TAKEOVER: Duration = Duration::from_secs(8);
 /// Forgetting an older view only makes a start wait for fresher answers.
 const HISTORY: usize = 16;
+const REMEMBERED: usize = 1024;
 
 /// The identities that `owner` wins among `hosts`. Members are given by their seeds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +35,15 @@ impl Region {
     }
 }
 
+/// What a member tells its peers about one kind.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Claim {
+    /// The `up` hosts in its view.
+    pub hosts: Vec<u64>,
+    /// All that it may be running.
+    pub regions: Vec<Region>,
+}
+
 /// What this member has owned since one change of its view.
 struct Era {
     region: Region,
@@ -43,8 +53,10 @@ struct Era {
 }
 
 struct Peer {
+    seed: u64,
     /// When it was found missing from the view; `None` while it is a member.
     outside: Option<Instant>,
+    /// As the view last showed it, so false for a peer that was never in it.
     hosts_kind: bool,
     /// When its link was lost; `None` while there is one.
     down: Option<Instant>,
@@ -52,7 +64,7 @@ struct Peer {
     ended: bool,
     /// The last of our claims that it has heard.
     heard: u64,
-    regions: Vec<Region>,
+    claim: Claim,
 }
 
 pub(super) struct Claims {
@@ -66,13 +78,16 @@ pub(super) struct Claims {
     /// So few members are out of reach that they must have lost most of their own peers.
     may_take_over: bool,
     number: u64,
-    claimed: Vec<Region>,
+    hosts: Vec<u64>,
+    claimed: Claim,
+    /// The seeds of the last members that were forgotten.
+    former: VecDeque<u64>,
 }
 
 impl Claims {
     pub fn new(kind: &'static str, me: String) -> Self {
-        let (eras, held, peers, claimed) = Default::default();
-        Self { kind, me, eras, held, peers, may_take_over: false, number: 0, claimed }
+        let (eras, held, peers, hosts, claimed, former) = Default::default();
+        Self { kind, me, eras, held, peers, may_take_over: false, number: 0, hosts, claimed, former }
     }
 
     /// Takes in the view. With `active` false, this member owns nothing whatever the view says.
@@ -91,10 +106,8 @@ impl Claims {
         self.may_take_over = 2 * lost <= topology.len();
 
         let owner = placement::seed(&me);
-        let mut hosts: Vec<u64> = topology.hosts(kind).map(|host| placement::seed(host.id())).collect();
-        if !active || !hosts.contains(&owner) {
-            hosts.clear();
-        }
+        self.hosts = topology.hosts(kind).map(|host| placement::seed(host.id())).collect();
+        let hosts = if active && self.hosts.contains(&owner) { self.hosts.clone() } else { Vec::new() };
         if self.eras.front().map_or(hosts.is_empty(), |era| era.region.hosts == hosts) {
             return None;
         }
@@ -113,12 +126,26 @@ impl Claims {
         let Some(first) = self.eras.iter().take_while(|era| era.region.covers(key)).last() else {
             return false;
         };
+        // A peer's view may give the identity to a host that we cannot hear. Ours may be the one that lags.
+        let ours = placement::score(key, first.region.owner);
+        let unheard_rival = |host: &u64| placement::score(key, *host) > ours && !self.accounts_for(*host);
         self.peers.values().all(|peer| {
             let void =
                 self.may_take_over && peer.down.is_some_and(|down| down.max(first.since) + TAKEOVER <= now);
             let heard = !peer.hosts_kind || peer.heard >= first.number;
-            void || (heard && !peer.regions.iter().any(|region| region.covers(key)))
+            let contested = || peer.claim.regions.iter().any(|region| region.covers(key));
+            let doubted = || peer.outside.is_none() && peer.claim.hosts.iter().any(unheard_rival);
+            void || (heard && !contested() && !doubted())
         })
+    }
+
+    /// Whether a host speaks for itself over a link, or is known to have left.
+    fn accounts_for(&self, host: u64) -> bool {
+        let peer = self.peers.values().find(|peer| peer.seed == host);
+        peer.map_or_else(
+            || self.former.contains(&host),
+            |peer| peer.down.is_none() || (peer.outside.is_some() && peer.hosts_kind),
+        )
     }
 
     /// Keeps claiming an ended era's region until [`release`](Self::release) was called `count` times.
@@ -137,27 +164,32 @@ impl Claims {
 
     /// Forgets the peers that are certainly over, and works out the claim. Returns whether it is new.
     pub fn review(&mut self, now: Instant) -> bool {
-        self.peers.retain(|_, peer| match (peer.outside, peer.down) {
-            (Some(outside), Some(down)) => !peer.ended && now < outside.max(down) + TAKEOVER,
-            _ => true,
-        });
+        let over = |_: &String, peer: &mut Peer| match (peer.outside, peer.down) {
+            (Some(outside), Some(down)) => peer.ended || outside.max(down) + TAKEOVER <= now,
+            _ => false,
+        };
+        for (_, peer) in self.peers.extract_if(.., over).filter(|(_, peer)| peer.hosts_kind) {
+            self.former.push_front(peer.seed);
+        }
+        self.former.truncate(REMEMBERED);
         // A member that joins now never knew a peer that was just removed, so we speak for that peer.
         let removed = (self.peers.values())
             .filter(|peer| peer.outside.is_some() && peer.hosts_kind)
             .filter(|peer| peer.down.is_none_or(|down| now < down + TAKEOVER));
-        let claim: Vec<Region> = (self.eras.front().map(|era| &era.region).into_iter())
+        let regions: Vec<Region> = (self.eras.front().map(|era| &era.region).into_iter())
             .chain(self.held.values().map(|(region, _)| region))
-            .chain(removed.flat_map(|peer| &peer.regions))
+            .chain(removed.flat_map(|peer| &peer.claim.regions))
             .filter(|region| !region.hosts.is_empty())
             .cloned()
             .collect();
+        let claim = Claim { hosts: self.hosts.clone(), regions };
         let new = claim != self.claimed;
         self.number += u64::from(new);
         self.claimed = claim;
         new
     }
 
-    pub fn claim(&self) -> (u64, Vec<Region>) {
+    pub fn claim(&self) -> (u64, Claim) {
         (self.number, self.claimed.clone())
     }
 
@@ -170,7 +202,7 @@ impl Claims {
         let peer = self.peer(id, now);
         peer.down = Some(now);
         if farewell {
-            (peer.heard, peer.regions) = (u64::MAX, Vec::new());
+            (peer.heard, peer.claim) = (u64::MAX, Claim::default());
         }
     }
 
@@ -180,8 +212,8 @@ impl Claims {
         }
     }
 
-    pub fn claimed_by(&mut self, id: &str, regions: Vec<Region>, now: Instant) {
-        self.peer(id, now).regions = regions;
+    pub fn claimed_by(&mut self, id: &str, claim: Claim, now: Instant) {
+        self.peer(id, now).claim = claim;
     }
 
     pub fn heard_by(&mut self, id: &str, number: u64, now: Instant) {
@@ -189,9 +221,16 @@ impl Claims {
     }
 
     fn peer(&mut self, id: &str, now: Instant) -> &mut Peer {
-        let (outside, down) = (Some(now), Some(now));
-        let unknown =
-            || Peer { outside, hosts_kind: false, down, ended: false, heard: 0, regions: Vec::new() };
+        let (seed, outside, down) = (placement::seed(id), Some(now), Some(now));
+        let unknown = || Peer {
+            seed,
+            outside,
+            hosts_kind: false,
+            down,
+            ended: false,
+            heard: 0,
+            claim: Claim::default(),
+        };
         self.peers.entry(id.into()).or_insert_with(unknown)
     }
 }

@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
-use super::claims::Region;
+use super::claims::Claim;
 
 /// For a reply, and for a message together with its kind and identity.
 pub(super) const MESSAGE_LIMIT: usize = 4 << 20;
@@ -78,11 +78,11 @@ impl Status {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Note {
-    /// All that the sender may be running of a kind. It replaces the sender's last claim.
+    /// Replaces the sender's last claim for the kind.
     Claim {
         kind: String,
         number: u64,
-        regions: Vec<Region>,
+        claim: Claim,
     },
     Heard {
         kind: String,

@@ -248,7 +248,7 @@ impl Shelf {
         let state = &mut *self.state.lock();
         if state.links.get(&link.peer).is_some_and(|current| Arc::ptr_eq(current, link)) {
             match note {
-                Note::Claim { regions, .. } => state.claims.claimed_by(&link.peer, regions, Instant::now()),
+                Note::Claim { claim, .. } => state.claims.claimed_by(&link.peer, claim, Instant::now()),
                 Note::Heard { number, .. } => state.claims.heard_by(&link.peer, number, Instant::now()),
             }
         }
@@ -262,8 +262,8 @@ impl Shelf {
     }
 
     fn claim(&self, state: &State) -> Vec<u8> {
-        let (number, regions) = state.claims.claim();
-        wire::encode(&Note::Claim { kind: self.kind.into(), number, regions }).unwrap_or_default()
+        let (number, claim) = state.claims.claim();
+        wire::encode(&Note::Claim { kind: self.kind.into(), number, claim }).unwrap_or_default()
     }
 
     fn gauge(&self) -> metrics::Gauge {

@@ -43,23 +43,37 @@ fn a_removed_peers_claim_is_passed_on_until_it_is_void_or_its_death_is_proved() 
         let mut claims = Claims::new("cart", "0".into());
         claims.observe(&topology(2, 0b11), true, now);
         let hosts = vec![placement::seed("0"), placement::seed("1")];
-        claims.claimed_by("1", vec![Region { owner: hosts[1], hosts }], now);
+        claims.claimed_by(
+            "1",
+            Claim { hosts: hosts.clone(), regions: vec![Region { owner: hosts[1], hosts }] },
+            now,
+        );
         claims.observe(&topology(1, 0b1), true, now);
         if proved {
             claims.ended("1");
         }
         claims.review(now);
         assert_eq!(
-            (claims.may_start(key, now), claims.claim().1.len()),
+            (claims.may_start(key, now), claims.claim().1.regions.len()),
             (proved, if proved { 1 } else { 2 })
         );
         claims.review(now + TAKEOVER);
-        assert_eq!((claims.may_start(key, now + TAKEOVER), claims.claim().1.len()), (true, 1));
+        assert_eq!((claims.may_start(key, now + TAKEOVER), claims.claim().1.regions.len()), (true, 1));
     }
 }
 
+#[test]
+fn an_identity_that_a_peer_gives_to_an_unknown_host_is_not_started() {
+    let (now, mut claims) = (Instant::now(), Claims::new("cart", "0".into()));
+    claims.linked("1", now);
+    claims.observe(&topology(2, 0b01), true, now);
+    claims.heard_by("1", claims.claim().0, now);
+    claims.claimed_by("1", Claim { hosts: ["0", "2"].map(placement::seed).into(), regions: vec![] }, now);
+    assert!(claims.may_start(key_of("0"), now) && !claims.may_start(key_of("2"), now));
+}
+
 enum Message {
-    Claim(u64, Vec<Region>),
+    Claim(u64, Claim),
     Heard(u64),
 }
 
@@ -71,6 +85,7 @@ proptest! {
     fn two_members_never_run_one_identity(key: u64, steps in prop::collection::vec((0..3usize, 0..3usize, 0..6u8, 0..8u8), 0..300)) {
         let (now, views): (_, Vec<_>) = (Instant::now(), (0..8).map(|up| topology(3, up)).collect());
         let mut members = [0, 1, 2].map(|index| Claims::new("cart", index.to_string()));
+        members.iter_mut().enumerate().for_each(|(me, claims)| (0..3).filter(|it| *it != me).for_each(|it| claims.linked(&it.to_string(), now)));
         let mut wires: [[VecDeque<Message>; 3]; 3] = Default::default();
         // `Some(None)` is running, and `Some(Some(era))` is stopping.
         let mut running: [Option<Option<u64>>; 3] = [None; 3];

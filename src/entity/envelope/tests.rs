@@ -1,5 +1,5 @@
 use super::*;
-use crate::mesh::wire;
+use crate::{entity::claims::Region, mesh::wire};
 
 #[test]
 fn requests_and_statuses_match_the_version_1_vectors() {
@@ -19,11 +19,11 @@ fn requests_and_statuses_match_the_version_1_vectors() {
 
 #[test]
 fn notes_match_the_version_1_vectors() {
-    let regions = vec![Region { owner: 1, hosts: [1, 2].into() }];
+    let claim = Claim { hosts: vec![2], regions: vec![Region { owner: 1, hosts: vec![1, 2] }] };
     for (note, bytes) in [
         (
-            Note::Claim { kind: "cart".into(), number: 3, regions },
-            &b"\x81\xa5claim\x83\xa4kind\xa4cart\xa6number\x03\xa7regions\x91\x82\xa5owner\x01\xa5hosts\x92\x01\x02"[..],
+            Note::Claim { kind: "cart".into(), number: 3, claim },
+            &b"\x81\xa5claim\x83\xa4kind\xa4cart\xa6number\x03\xa5claim\x82\xa5hosts\x91\x02\xa7regions\x91\x82\xa5owner\x01\xa5hosts\x92\x01\x02"[..],
         ),
         (Note::Heard { kind: "cart".into(), number: 3 }, b"\x81\xa5heard\x82\xa4kind\xa4cart\xa6number\x03"),
     ] {

@@ -1,0 +1,99 @@
+//! Real members with entities, under load and seeded churn.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use fastrand::Rng;
+use ractor_kube::local::Fault;
+
+use crate::*;
+
+const SLOTS: usize = 5;
+const IDENTITIES: usize = 12;
+
+#[test]
+fn no_two_activations_overlap_and_nothing_is_delivered_twice() {
+    for_each_seed(16, |random| paused_runtime().block_on(simulate(random)));
+}
+
+/// Joins, and then calls every identity again and again, whatever this member's view says.
+async fn run(fixture: Fixture, pod: Pod, numbers: Arc<AtomicU64>) -> Cluster {
+    let cluster = fixture.host(&pod).join().await.unwrap();
+    for identity in 0..IDENTITIES {
+        let (cluster, numbers) = (cluster.clone(), numbers.clone());
+        tokio::spawn(async move {
+            while cluster.health().is_live() {
+                let _ = cluster
+                    .entity(PROBE, identity.to_string())
+                    .call(Order::Note(numbers.fetch_add(1, Relaxed)))
+                    .await;
+                sleep(millis(fastrand::u64(..1500))).await;
+            }
+        });
+    }
+    cluster
+}
+
+async fn simulate(random: &mut Rng) {
+    let (fixture, numbers) = (Fixture::default(), Arc::<AtomicU64>::default());
+    let (kubernetes, mut serial) = (&fixture.kubernetes, 0);
+    let mut start = async || {
+        serial += 1;
+        let pod = kubernetes.add_pod(&format!("p{serial}"));
+        (pod.clone(), run(fixture.clone(), pod, numbers.clone()).await)
+    };
+    let mut members = Vec::new();
+    for _ in 0..30 {
+        while members.len() < 3 {
+            members.push(start().await);
+        }
+        let index = random.usize(..members.len());
+        let (pod, cluster) = members[index].clone();
+        let action = random.u8(..12);
+        match action {
+            0..=2 if members.len() < SLOTS => members.push(start().await),
+            3 => drop((
+                members.remove(index),
+                tokio::spawn(async move {
+                    if cluster.leave().await.is_err() {
+                        pod.crash().await;
+                    }
+                }),
+            )),
+            4 => members.remove(index).0.crash().await,
+            5 => members.remove(index).0.delete(),
+            6 | 7 => pod.set_ready(random.bool()),
+            // One member at a time loses the API server. A watch that went silent lags for longer.
+            8..=10 => {
+                kubernetes.repair_api();
+                kubernetes.heal();
+                pod.break_api(if random.bool() { Fault::Silent } else { Fault::Down });
+                if random.u8(..3) == 0 {
+                    kubernetes.partition([&pod]);
+                }
+            }
+            _ => kubernetes.expire_watches(),
+        }
+        let longest = random.choice([5, 500, 5000, 12_000]).unwrap();
+        sleep(millis(random.u64(..longest))).await;
+    }
+    kubernetes.repair_api();
+    kubernetes.heal();
+    members.iter().for_each(|(pod, _)| pod.set_ready(true));
+    sleep(seconds(50)).await;
+    for identity in (0..IDENTITIES).map(|identity| identity.to_string()) {
+        let host = members[0]
+            .1
+            .entity(PROBE, &identity)
+            .call(Order::Note(numbers.fetch_add(1, Relaxed)))
+            .await
+            .unwrap();
+        assert_eq!(fixture.running(&identity), [host]);
+    }
+    let (starts, mut notes) = {
+        let record = fixture.journal.lock().unwrap();
+        (record.starts, record.notes.values().flatten().copied().collect::<Vec<_>>())
+    };
+    notes.sort_unstable();
+    assert!(notes.windows(2).all(|pair| pair[0] != pair[1]), "a message was delivered twice");
+    assert!(starts > IDENTITIES, "nothing moved");
+}

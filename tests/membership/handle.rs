@@ -1,0 +1,107 @@
+use ractor_kube::{ErrorKind, LeftReason, Status, local::Fault};
+use tokio::time::{Instant, sleep};
+
+use crate::{support::*, *};
+
+#[tokio::test(start_paused = true)]
+async fn kinds_and_metadata_change_while_running_and_a_bad_change_loses_nothing() {
+    let kubernetes = Kubernetes::new();
+    let ((_, a), (_, b)) = (join(&kubernetes, "a").await, join(&kubernetes, "b").await);
+    a.set_kinds(["order", "order"]).await.unwrap();
+    a.set_meta([("zone", "north")]).await.unwrap();
+    for bad in [String::new(), "x".repeat(70_000)] {
+        assert_eq!(a.set_kinds([bad]).await.unwrap_err().kind(), ErrorKind::Config);
+    }
+    let zoned = b.wait_for(|t| t.hosts("order").any(|host| host.meta().contains_key("zone")), seconds(1));
+    assert_eq!(zoned.await.unwrap().member(a.id().unwrap()).unwrap().kinds(), ["order"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_is_not_read_still_adds_up_to_the_truth() {
+    let kubernetes = Kubernetes::new();
+    let ((_, a), (_, b)) = (join(&kubernetes, "a").await, join(&kubernetes, "b").await);
+    let events = a.events();
+    for round in 0..1500 {
+        b.set_kinds([round.to_string()]).await.unwrap();
+        a.wait_for(|t| t.hosts(&round.to_string()).count() == 1, seconds(1)).await.unwrap();
+    }
+    a.leave().await.unwrap();
+    let events: Vec<Event> = futures::StreamExt::collect(events).await;
+    let last = events.iter().filter_map(Event::member).rfind(|member| member.pod() == "b").unwrap();
+    assert!(events.len() < 1024 && last.kinds() == ["1499"], "{} events, then {last:?}", events.len());
+}
+
+#[tokio::test(start_paused = true)]
+async fn health_counts_members_that_are_not_ready_and_ignores_an_outage() {
+    let kubernetes = Kubernetes::new();
+    let (pod_a, pod_b) = (kubernetes.add_pod("a"), kubernetes.add_pod("b"));
+    pod_b.set_ready(false);
+    let a = member(&pod_a).min_members(2).join().await.unwrap();
+    assert_eq!((a.health().is_live(), a.health().to_string()), (true, "waiting for members: 1 of 2".into()));
+    let _b = member(&pod_b).join().await.unwrap();
+    kubernetes.break_api(Fault::Down);
+    a.wait_for(|t| t.is_stale(), seconds(5)).await.unwrap();
+    assert!(a.health().is_ready() && a.health().is_live());
+    kubernetes.repair_api();
+    pod_a.delete();
+    until(&mut a.events(), |event| *event == Event::Evicted).await;
+    assert!(!a.health().is_ready() && !a.health().is_live());
+    assert_eq!(a.set_kinds(["x"]).await.unwrap_err().kind(), ErrorKind::Evicted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_on_a_dead_node_leaves_when_its_grace_period_is_over() {
+    let kubernetes = Kubernetes::new();
+    let ((_, a), (pod_b, _b)) = (join(&kubernetes, "a").await, join(&kubernetes, "b").await);
+    let (mut events, began) = (a.events(), Instant::now());
+    pod_b.break_api(Fault::Silent);
+    pod_b.terminate(seconds(30));
+    until(&mut events, |event| matches!(event, Event::Changed(b) if b.status() == Status::Leaving)).await;
+    until(&mut events, |event| matches!(event, Event::Left(_, LeftReason::Expired))).await;
+    assert!((seconds(29)..=seconds(31)).contains(&began.elapsed()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_process_in_a_pod_evicts_the_first_whose_leave_changes_nothing() {
+    let kubernetes = Kubernetes::new();
+    let (pod, old) = join(&kubernetes, "a").await;
+    let new = member(&pod).join().await.unwrap();
+    until(&mut old.events(), |event| *event == Event::Evicted).await;
+    old.leave().await.unwrap();
+    assert!(record(&kubernetes, "a").await.unwrap().contains(new.id().unwrap()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_that_keep_being_removed_are_restored_at_a_limited_rate() {
+    let kubernetes = Kubernetes::new();
+    let (_, a) = join(&kubernetes, "a").await;
+    let strip =
+        kube::api::Patch::Merge(serde_json::json!({"metadata": {"labels": null, "annotations": null}}));
+    let mut restored = 0;
+    for _ in 0..600 {
+        restored += u32::from(record(&kubernetes, "a").await.is_some());
+        pods(&kubernetes).patch("a", &Default::default(), &strip).await.unwrap();
+        sleep(millis(100)).await;
+    }
+    assert!((8..=20).contains(&restored), "{restored} in a minute");
+    a.wait_for(|t| t.len() == 1, seconds(11)).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_settings_are_named() {
+    let kubernetes = Kubernetes::new();
+    let (pod, _a) = join(&kubernetes, "a").await;
+    for (builder, words) in [
+        (Cluster::builder("bank").local(&pod), "labelled ractor-kube/cluster=shop"),
+        (member(&pod).container("nope"), "no container \"nope\""),
+        (member(&pod).pod_name("../b"), "cannot be the name of a pod"),
+        (member(&pod).peer_namespaces(["a?b"]), "cannot be the name of a namespace"),
+        (member(&pod).advertise("a:80"), "without a port"),
+        (member(&pod).port(0), "port is 0"),
+        (member(&pod).watch_timeout(seconds(1)), "watch_timeout is 1s"),
+        (member(&pod).leave_timeout(std::time::Duration::MAX), "leave_timeout"),
+    ] {
+        let error = builder.join().await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Config && error.to_string().contains(words), "{error}");
+    }
+}

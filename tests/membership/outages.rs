@@ -1,0 +1,125 @@
+//! The figures of `docs/guarantees.md`. Paused time makes them exact.
+
+use std::sync::{Arc, Mutex};
+
+use ractor_kube::{ErrorKind, local::Fault};
+use tokio::time::{Instant, sleep};
+
+use crate::{support::*, *};
+
+type Requests = Arc<Mutex<Vec<(Instant, String)>>>;
+
+/// A member whose requests are recorded.
+async fn counted(kubernetes: &Kubernetes, name: &str) -> (Cluster, Requests) {
+    let (requests, inner) = (Requests::default(), kubernetes.client());
+    let log = requests.clone();
+    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+        log.lock().unwrap().push((Instant::now(), format!("{} {}", request.method(), request.uri())));
+        let inner = inner.clone();
+        async move { inner.send(request).await }
+    });
+    let cluster =
+        member(&kubernetes.add_pod(name)).client(kube::Client::new(service, "default")).join().await.unwrap();
+    sleep(seconds(2)).await;
+    requests.lock().unwrap().clear();
+    (cluster, requests)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_steady_cluster_only_renews_its_watch() {
+    let kubernetes = Kubernetes::new();
+    let (_a, requests) = counted(&kubernetes, "a").await;
+    sleep(seconds(3600)).await;
+    let requests = requests.lock().unwrap();
+    assert!(requests.len() <= 150 && requests.iter().all(|(_, request)| request.contains("watch=true")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_watch_is_noticed_within_the_watch_timeout() {
+    for timeout in [None, Some(seconds(2)), Some(seconds(7))].repeat(10) {
+        let kubernetes = Kubernetes::new();
+        let builder = member(&kubernetes.add_pod("a"));
+        let a = timeout.into_iter().fold(builder, Builder::watch_timeout).join().await.unwrap();
+        kubernetes.break_api(Fault::Silent);
+        assert_eq!(a.wait_for(|t| t.is_stale(), timeout.unwrap_or(seconds(35))).await.unwrap().len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_watch_is_back_within_a_second_with_no_event() {
+    let kubernetes = Kubernetes::new();
+    let (a, requests) = counted(&kubernetes, "a").await;
+    let mut events = a.events();
+    until(&mut events, |event| *event == Event::Synced).await;
+    kubernetes.break_api(Fault::Down);
+    sleep(millis(1)).await;
+    kubernetes.repair_api();
+    assert!(tokio::time::timeout(seconds(1), events.recv()).await.is_err());
+    assert_eq!(requests.lock().unwrap().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_costs_few_requests_out_of_step_and_is_over_within_15_seconds() {
+    for fault in [Fault::Down, Fault::Status(403), Fault::Status(429), Fault::Status(503), Fault::Status(410)]
+    {
+        let kubernetes = Kubernetes::new();
+        let ((a, of_a), (_b, of_b)) = (counted(&kubernetes, "a").await, counted(&kubernetes, "b").await);
+        kubernetes.break_api(fault);
+        sleep(seconds(12)).await;
+        assert!((4..=15).contains(&of_a.lock().unwrap().len()), "{fault:?}: {of_a:?}");
+        sleep(seconds(300)).await;
+        let last = |requests: &Requests| {
+            requests.lock().unwrap().iter().rev().take(3).map(|it| it.0).collect::<Vec<_>>()
+        };
+        assert_ne!(last(&of_a), last(&of_b));
+        assert!(a.topology().is_stale() && a.topology().len() == 2);
+        kubernetes.repair_api();
+        a.wait_for(|t| !t.is_stale(), seconds(15)).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn leave_keeps_its_deadline_whatever_the_server_does() {
+    for fault in
+        [Fault::Down, Fault::Silent, Fault::Status(403), Fault::Status(500), Fault::LateWrites(seconds(99))]
+    {
+        let kubernetes = Kubernetes::new();
+        let (_, a) = join(&kubernetes, "a").await;
+        kubernetes.break_api(fault);
+        let (began, error) = (Instant::now(), a.leave().await.unwrap_err());
+        assert!(began.elapsed() <= seconds(10) && error.to_string().contains("pods \"a\""), "{error}");
+        assert_eq!(a.leave().await, Err(error));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_join_gives_up_after_a_minute_or_on_a_refusal_within_ten_seconds() {
+    for (fault, kind, within) in [
+        (Fault::Down, ErrorKind::Timeout, seconds(60)..=seconds(60)),
+        (Fault::Silent, ErrorKind::Timeout, seconds(60)..=seconds(60)),
+        (Fault::Status(401), ErrorKind::Refused, seconds(5)..=seconds(8)),
+        (Fault::Forbidden("patch"), ErrorKind::Refused, seconds(5)..=seconds(8)),
+    ] {
+        let (kubernetes, began) = (Kubernetes::new(), Instant::now());
+        kubernetes.break_api(fault);
+        let error = member(&kubernetes.add_pod("a")).join().await.unwrap_err();
+        assert!(
+            error.kind() == kind && within.contains(&began.elapsed()),
+            "{error} after {:?}",
+            began.elapsed()
+        );
+        assert!(error.to_string().contains("pods \"a\" in namespace \"default\""), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_late_write_of_an_abandoned_join_leaves_no_record() {
+    let kubernetes = Kubernetes::new();
+    kubernetes.break_api(Fault::LateWrites(seconds(20)));
+    let mut join = Box::pin(member(&kubernetes.add_pod("a")).join());
+    assert!(tokio::time::timeout(seconds(1), &mut join).await.is_err());
+    kubernetes.repair_api();
+    drop(join);
+    sleep(seconds(30)).await;
+    assert_eq!(record(&kubernetes, "a").await, None);
+}
