@@ -126,15 +126,21 @@ impl Claims {
         let Some(first) = self.eras.iter().take_while(|era| era.region.covers(key)).last() else {
             return false;
         };
-        // A peer's view may give the identity to a host that we cannot hear. Ours may be the one that lags.
-        let ours = placement::score(key, first.region.owner);
-        let unheard_rival = |host: &u64| placement::score(key, *host) > ours && !self.accounts_for(*host);
+        // In a peer's view, a host that we cannot hear may win the identity, or beat us to it. Whichever
+        // of the two views lags, that host may be running it.
+        let score = |host: &u64| placement::score(key, *host);
+        let has_unheard_rival = |hosts: &[u64]| {
+            let bar = hosts.iter().map(score).max().unwrap_or(0).min(score(&first.region.owner));
+            hosts
+                .iter()
+                .any(|host| score(host) >= bar && *host != first.region.owner && !self.accounts_for(*host))
+        };
         self.peers.values().all(|peer| {
             let void =
                 self.may_take_over && peer.down.is_some_and(|down| down.max(first.since) + TAKEOVER <= now);
             let heard = !peer.hosts_kind || peer.heard >= first.number;
             let contested = || peer.claim.regions.iter().any(|region| region.covers(key));
-            let doubted = || peer.outside.is_none() && peer.claim.hosts.iter().any(unheard_rival);
+            let doubted = || peer.outside.is_none() && has_unheard_rival(&peer.claim.hosts);
             void || (heard && !contested() && !doubted())
         })
     }

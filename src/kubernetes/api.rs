@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, Limited};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::client::Body;
 use parking_lot::Mutex;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
@@ -60,13 +61,14 @@ impl Api {
         body: Option<&Value>,
     ) -> Result<(), Error> {
         let dry_run: &[(&str, &str)] = if body.is_some() { &[("dryRun", "All")] } else { &[] };
-        match self.object::<T>(Call::new::<T>(verb, namespace, Some(name)), dry_run, body).await {
+        let call = Call::new::<T>(verb, namespace, Some(name));
+        match self.object::<IgnoredAny>(call, dry_run, body).await {
             Err(error) if !error.is_absent() && error.status() != Some(409) => Err(error),
             _ => Ok(()),
         }
     }
 
-    async fn object<T: Object>(
+    async fn object<T: DeserializeOwned>(
         &self,
         call: Call<'_>,
         query: &[(&str, &str)],

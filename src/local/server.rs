@@ -82,10 +82,7 @@ impl Wire {
         match call.verb {
             "get" => kubernetes.world().store.get(key),
             "list" => Ok(kubernetes.world().store.list(key, call.parameter("labelSelector"))),
-            "create" if call.query.contains_key("dryRun") => Ok(call.body).map(|mut object| {
-                json_patch::merge(&mut object, &json!({"metadata": {"resourceVersion": "0"}}));
-                object
-            }),
+            "create" if call.query.contains_key("dryRun") => Ok(body.clone()),
             _ if call.query.contains_key("dryRun") => kubernetes.world().store.get(key),
             "create" => kubernetes.change(|world| world.store.create(key, call.body.clone())),
             "patch" if body.is_object() => kubernetes.change(|world| world.store.patch(key, body)),
