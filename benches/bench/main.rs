@@ -1,0 +1,31 @@
+//! The benchmark behind `docs/performance.md`. `benches/run` starts it.
+
+mod calls;
+mod crowd;
+mod owner;
+mod plot;
+mod subject;
+mod watch;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    let wants = |part: &str| wanted.is_empty() || wanted.iter().any(|it| it == part);
+    if wants("owner") {
+        owner::measure().await;
+    }
+    if wants("calls") {
+        calls::measure().await;
+    }
+    if wants("crowd") {
+        crowd::measure().await;
+    }
+    if wants("watch") {
+        watch::measure().await;
+    }
+}
+
+fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() * percent / 100]
+}

@@ -1,0 +1,114 @@
+//! The cost of following pods: `examples/member` beside the reflector.
+
+use std::time::Instant;
+
+use futures::StreamExt;
+use integration::{Bed, Server};
+use serde_json::{Value, json};
+
+use crate::{percentile, plot, subject::Subject};
+
+const SIZES: [usize; 4] = [10, 100, 1000, 5000];
+const STARTS: usize = 7;
+const UPDATES: usize = 2000;
+
+/// One program's costs at one size.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub memory: f64,
+    pub first_view: f64,
+    pub update: f64,
+    median: f64,
+    slowest: f64,
+}
+
+fn record(index: usize, round: usize) -> Value {
+    let record = json!({
+        "v": 1, "id": format!("{:032x}", (index as u128 + 1).wrapping_mul(0x9e3779b97f4a7c15f39cc0605cedc835)),
+        "port": 4697, "kinds": ["shop.v1/Cart"], "started": "2026-01-05T09:30:00.123Z", "meta": {"round": round.to_string()},
+    });
+    json!({"labels": {"ractor-kube/cluster": "shop"}, "annotations": {"ractor-kube/member": record.to_string()}})
+}
+
+/// Writes a Deployment's pod as its controller, its kubelet and its member would, so that the
+/// server adds their managed fields.
+async fn create(bed: &Bed, name: &str, keys: Option<Value>) {
+    let mut pod: Value = serde_json::from_str(include_str!("pod.json")).unwrap();
+    let status = pod.as_object_mut().unwrap().remove("status");
+    pod["metadata"]["name"] = json!(name);
+    bed.request("POST", &bed.pods("?fieldManager=kube-controller-manager"), pod).await;
+    bed.request(
+        "PATCH",
+        &bed.pods(&format!("/{name}/status?fieldManager=kubelet")),
+        json!({"status": status}),
+    )
+    .await;
+    if let Some(keys) = keys {
+        bed.edit(name, keys).await;
+    }
+}
+
+async fn start(bed: &Bed, program: &str) -> Subject {
+    let arguments = ["--cluster", "shop", "--port", "4697", "--kind=shop.v1/Cart", "--json"];
+    let mut subject = Subject::start(bed.command(program, "own").args(arguments));
+    subject.line("synced").await;
+    subject
+}
+
+async fn measure_size(bed: &Bed, size: usize) -> [Cost; 2] {
+    let (programs, mut costs) = (["examples/member", "reflector"], [Cost::default(); 2]);
+    for (program, cost) in programs.iter().zip(&mut costs) {
+        let mut samples: Vec<f64> = Vec::new();
+        for _ in 0..STARTS {
+            samples.push(start(bed, program).await.cpu() * 1e3);
+        }
+        cost.first_view = percentile(samples, 50);
+    }
+
+    // Both follow the same patches at the same time, so that they share the machine's noise.
+    let mut subjects = [start(bed, programs[0]).await, start(bed, programs[1]).await];
+    let (before, mut delays): (_, [Vec<f64>; 2]) =
+        (subjects.each_ref().map(Subject::cpu), Default::default());
+    for round in 1..=UPDATES {
+        let index = round * 7919 % (size - 1);
+        let (name, keys, sent) = (format!("p{index}"), record(index, size + round), Instant::now());
+        let seen = subjects.iter_mut().zip(&mut delays).map(async |(subject, delays)| {
+            subject.line(&format!("\"{name}\"")).await;
+            delays.push(sent.elapsed().as_secs_f64() * 1e3);
+        });
+        tokio::join!(bed.edit(&name, keys), futures::future::join_all(seen));
+    }
+    for (index, (cost, delays)) in costs.iter_mut().zip(delays).enumerate() {
+        cost.update = (subjects[index].cpu() - before[index]) / UPDATES as f64 * 1e6;
+        cost.memory = subjects[index].peak_memory();
+        (cost.median, cost.slowest) = (percentile(delays.clone(), 50), percentile(delays, 99));
+    }
+    costs
+}
+
+pub async fn measure() {
+    let server = Server::start("").await;
+    let (bed, mut created) = (Bed::on(&server).await, 0);
+    create(&bed, "own", None).await;
+    let mut rows: Vec<(usize, [Cost; 2])> = Vec::new();
+    println!(
+        "\n| Members | Peak memory, MiB | First view, CPU ms | Update, CPU µs | Median, ms | 99th percentile, ms |"
+    );
+    println!("|---|---|---|---|---|---|");
+    for size in SIZES {
+        let add = async |index: usize| create(&bed, &format!("p{index}"), Some(record(index, 0))).await;
+        futures::stream::iter(created..size - 1).for_each_concurrent(8, add).await;
+        created = size - 1;
+        let costs = measure_size(&bed, size).await;
+        let [ours, theirs] = costs.map(|it| [it.memory, it.first_view, it.update, it.median, it.slowest]);
+        let cells = ours
+            .iter()
+            .zip(theirs)
+            .map(|(ours, theirs)| format!(" {ours:.1} / {theirs:.1} = {:.2} |", ours / theirs));
+        println!("| {size} |{}", cells.collect::<String>());
+        rows.push((size, costs));
+    }
+    println!("\nan update at 5,000 members against 100: {:.2}x", rows[3].1[0].update / rows[1].1[0].update);
+    println!("a pod as JSON: {} bytes", bed.get("p0").await.to_string().len());
+    std::fs::write("docs/performance.svg", plot::draw(&rows)).unwrap();
+}

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Finds or installs the programs that the tests need. Sourced from the top of the checkout.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/ractor-kube
+
+fail() {
+  printf '%s\n' "$@" >&2
+  exit 1
+}
+
+# conda_install DIRECTORY PACKAGE...: fails if there is nothing to install with.
+conda_install() {
+  local tool directory=$1
+  shift
+  tool=$(command -v micromamba || command -v conda) || return 1
+  "$tool" create --yes --quiet --prefix "$directory" --override-channels --channel conda-forge "$@" >&2
+}
+
+# Sets KUBEBUILDER_ASSETS to a directory with etcd and kube-apiserver. KUBERNETES_VERSION asks for
+# that version, whatever is installed.
+find_api_server() {
+  local version=${KUBERNETES_VERSION:-} directory program
+  version=${version//[[:space:]]/}
+  if [[ -z $version && -n ${KUBEBUILDER_ASSETS:-} ]]; then
+    directory=$KUBEBUILDER_ASSETS
+  elif [[ -z $version ]] && command -v etcd >/dev/null && command -v kube-apiserver >/dev/null; then
+    directory=$cache/on-path
+    mkdir -p "$directory"
+    ln -sf "$(command -v etcd)" "$(command -v kube-apiserver)" "$directory"
+  else
+    case ${version:=1.34} in
+      1.23) version=1.23.6 ;;
+      1.29) version=1.29.4 ;;
+      1.34) version=1.34.3 ;;
+    esac
+    directory=$cache/kubernetes-$version/bin
+    [[ -x $directory/kube-apiserver ]] || conda_install "${directory%/bin}" "kubernetes-server=$version" 'etcd=3.4' ||
+      fail "These tests need etcd and kube-apiserver $version. Do one of these:" \
+        "  - install micromamba or conda, which can fetch both from conda-forge" \
+        "  - put both programs on PATH" \
+        "  - set KUBEBUILDER_ASSETS to a directory with both, as 'setup-envtest use -p path' prints"
+  fi
+  for program in etcd kube-apiserver; do
+    [[ -x $directory/$program ]] || fail "There is no $program in $directory. Add it, or unset KUBEBUILDER_ASSETS."
+  done
+  KUBEBUILDER_ASSETS=$(cd "$directory" && pwd)
+  export KUBEBUILDER_ASSETS
+  "$KUBEBUILDER_ASSETS/kube-apiserver" --version
+}
+
+target_directory() {
+  cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
+}

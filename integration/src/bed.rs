@@ -1,0 +1,227 @@
+//! A namespace for one test, in which the test plays the kubelet.
+
+use std::{
+    path::PathBuf,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+use jiff::Timestamp;
+use kube::Client;
+use ractor_kube::{
+    Builder, Cluster,
+    local::{Fault, Kubernetes},
+};
+use serde_json::{Value, json};
+
+use crate::{PATIENCE, Process, Server, ensure, eventually, http};
+
+/// What a member needs on pods.
+pub const POD_VERBS: [&str; 4] = ["get", "list", "watch", "patch"];
+/// What a candidate for a singleton needs on Leases.
+pub const LEASE_VERBS: [&str; 5] = ["get", "list", "watch", "create", "patch"];
+
+/// A namespace on a real server or on the stand-in. Both are driven through their HTTP API alone.
+pub struct Bed {
+    /// The namespace's name.
+    pub namespace: String,
+    /// May do anything.
+    pub admin: Client,
+    /// May do what members need.
+    pub member: Client,
+    /// The kubeconfig that processes get.
+    pub kubeconfig: PathBuf,
+    stand_in: Option<Kubernetes>,
+}
+
+/// A kubelet's time that is `offset` seconds from now.
+fn time(offset: i64) -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second() + offset).unwrap()
+}
+
+impl Bed {
+    /// On the stand-in.
+    pub fn stand_in() -> Self {
+        let kubernetes = Kubernetes::new();
+        let (admin, member) = (kubernetes.client(), kubernetes.client());
+        Self {
+            namespace: "default".into(),
+            admin,
+            member,
+            kubeconfig: PathBuf::new(),
+            stand_in: Some(kubernetes),
+        }
+    }
+
+    /// On the shared real server.
+    pub async fn real() -> Self {
+        Self::on(Server::shared().await).await
+    }
+
+    /// On a given server.
+    pub async fn on(server: &Server) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let (admin, member) = (server.client("admin").await, server.client("member").await);
+        let namespace = format!("test-{}", COUNT.fetch_add(1, Relaxed));
+        let bed = Self { namespace, admin, member, kubeconfig: server.kubeconfig("member"), stand_in: None };
+        bed.request("POST", "/api/v1/namespaces", json!({"metadata": {"name": bed.namespace}})).await;
+        let (name, user) = (json!({"name": "member"}), json!({"kind": "User", "name": "member"}));
+        let subjects = json!([user, {"kind": "ServiceAccount", "name": "default"}]);
+        bed.request("POST", &bed.rbac("roles"), json!({"metadata": name})).await;
+        let binding =
+            json!({"metadata": name, "subjects": subjects, "roleRef": {"kind": "Role", "name": "member"}});
+        bed.request("POST", &bed.rbac("rolebindings"), binding).await;
+        bed.forbid("", "").await;
+        bed
+    }
+
+    fn rbac(&self, rest: &str) -> String {
+        format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{}/{rest}", self.namespace)
+    }
+
+    /// Grants members every verb that they need but this one, and waits until that is in force.
+    pub async fn forbid(&self, resource: &str, verb: &'static str) {
+        if let Some(kubernetes) = &self.stand_in {
+            return kubernetes.break_api(Fault::Forbidden(verb));
+        }
+        let kinds = [("", "pods", &POD_VERBS[..]), ("coordination.k8s.io", "leases", &LEASE_VERBS[..])];
+        let rules = kinds.map(|(group, name, verbs)| {
+            let verbs: Vec<&&str> = verbs.iter().filter(|it| (name, **it) != (resource, verb)).collect();
+            json!({"apiGroups": [group], "resources": [name], "verbs": verbs})
+        });
+        self.request("PATCH", &self.rbac("roles/member"), json!({"rules": rules})).await;
+        let (path, ask) = (
+            "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",
+            json!({"spec": {"namespace": self.namespace}}),
+        );
+        eventually(PATIENCE, async || {
+            let review = http::json(&self.member, "POST", path, &ask).await?;
+            let in_force = review["status"]["resourceRules"].as_array().unwrap();
+            ensure(rules.iter().all(|rule| in_force.contains(rule)), &review)
+        })
+        .await;
+    }
+
+    /// A request as the administrator, which has to succeed.
+    pub async fn request(&self, method: &str, path: &str, body: Value) -> Value {
+        http::json(&self.admin, method, path, &body).await.unwrap()
+    }
+
+    /// The path of the pods, followed by `rest`.
+    pub fn pods(&self, rest: &str) -> String {
+        format!("/api/v1/namespaces/{}/pods{rest}", self.namespace)
+    }
+
+    /// The pod as it is stored.
+    pub async fn get(&self, pod: &str) -> Value {
+        self.request("GET", &self.pods(&format!("/{pod}")), Value::Null).await
+    }
+
+    /// The pod's labels and annotations.
+    pub async fn keys(&self, pod: &str) -> Value {
+        let metadata = &self.get(pod).await["metadata"];
+        json!({"labels": metadata["labels"], "annotations": metadata["annotations"]})
+    }
+
+    /// Patches a pod's metadata, and returns its new version.
+    pub async fn edit(&self, pod: &str, metadata: Value) -> String {
+        let pod = self.request("PATCH", &self.pods(&format!("/{pod}")), json!({"metadata": metadata})).await;
+        pod["metadata"]["resourceVersion"].as_str().unwrap().into()
+    }
+
+    /// Patches a pod's status.
+    pub async fn report(&self, pod: &str, status: Value) {
+        self.request("PATCH", &self.pods(&format!("/{pod}/status")), json!({"status": status})).await;
+    }
+
+    /// Creates a running, Ready pod on loopback, with the containers `app` and `a-sidecar`.
+    pub async fn pod(&self, name: &str) {
+        self.pod_with(name, json!({"labels": {"app": "shop"}})).await;
+    }
+
+    async fn pod_with(&self, name: &str, mut metadata: Value) {
+        metadata["name"] = json!(name);
+        let containers = ["app", "a-sidecar"].map(|name| json!({"name": name, "image": "none"}));
+        let pod = json!({"metadata": metadata, "spec": {"nodeName": "node", "containers": containers}});
+        self.request("POST", &self.pods(""), pod).await;
+        let mut status = containers_status(json!({"state": {"running": {"startedAt": time(-60)}}}), true);
+        (status["phase"], status["podIP"]) = (json!("Running"), json!("127.0.0.1"));
+        self.report(name, status).await;
+    }
+
+    /// Creates a pod that has a record with its name as the id, and no process.
+    pub async fn peer(&self, name: &str) {
+        let record = json!({"v": 1, "id": name, "port": 1, "kinds": ["cart"], "started": Timestamp::now()});
+        self.peer_with(name, &record.to_string()).await;
+    }
+
+    /// Creates a labelled pod with any text as its record.
+    pub async fn peer_with(&self, name: &str, record: &str) {
+        let keys =
+            json!({"labels": {"ractor-kube/cluster": "shop"}, "annotations": {"ractor-kube/member": record}});
+        self.pod_with(name, keys).await;
+    }
+
+    /// Reports the result of the readiness probe.
+    pub async fn set_ready(&self, pod: &str, ready: bool) {
+        self.report(pod, json!({"conditions": ready_condition(ready)})).await;
+    }
+
+    /// Reports that `app` has exited, and with `restarted` that it runs again.
+    pub async fn exit(&self, pod: &str, restarted: bool) {
+        let exit = json!({"terminated": {"exitCode": 137, "finishedAt": time(1)}});
+        let app = match restarted {
+            true => {
+                json!({"state": {"running": {"startedAt": time(1)}}, "lastState": exit, "restartCount": 1})
+            }
+            false => json!({"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": exit}),
+        };
+        self.report(pod, containers_status(app, restarted)).await;
+    }
+
+    /// Deletes a pod. With a grace period it stays terminating, because no kubelet finishes the job.
+    pub async fn delete(&self, pod: &str, grace: u64) {
+        self.request("DELETE", &self.pods(&format!("/{pod}")), json!({"gracePeriodSeconds": grace})).await;
+    }
+
+    /// A member of `shop` in an existing pod.
+    pub fn builder(&self, pod: &str) -> Builder {
+        Cluster::builder("shop").client(self.member.clone()).namespace(&self.namespace).pod_name(pod)
+    }
+
+    /// Creates a pod, and joins in it.
+    pub async fn join(&self, pod: &str) -> Cluster {
+        self.pod(pod).await;
+        self.builder(pod).join().await.unwrap()
+    }
+
+    /// Starts a program in an existing pod.
+    pub fn run(&self, program: &str, pod: &str, arguments: &[&str]) -> Process {
+        Process::start(self.command(program, pod).args(arguments))
+    }
+
+    /// The command for a program in an existing pod.
+    pub fn command(&self, program: &str, pod: &str) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(crate::program(program));
+        command.env_clear().env("KUBECONFIG", &self.kubeconfig).env("RACTOR_KUBE_COOKIE", "hunter2");
+        command.env("POD_NAME", pod).env("POD_NAMESPACE", &self.namespace);
+        command
+    }
+
+    /// Waits until `cluster` has this many members.
+    pub async fn wait_for(cluster: &Cluster, count: usize) -> ractor_kube::Topology {
+        cluster.wait_for(|topology| topology.len() == count, PATIENCE).await.unwrap()
+    }
+}
+
+fn ready_condition(ready: bool) -> Value {
+    json!([{"type": "Ready", "status": if ready { "True" } else { "False" }}])
+}
+
+/// The kubelet sorts containers by name, so the sidecar, which has restarted often, comes first.
+fn containers_status(mut app: Value, ready: bool) -> Value {
+    let exit = json!({"terminated": {"exitCode": 1, "finishedAt": time(600)}});
+    let sidecar =
+        json!({"name": "a-sidecar", "state": {"running": {"startedAt": time(600)}}, "lastState": exit});
+    app["name"] = json!("app");
+    json!({"conditions": ready_condition(ready), "containerStatuses": [sidecar, app]})
+}

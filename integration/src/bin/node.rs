@@ -1,0 +1,102 @@
+//! A member with a mesh, for the tests that need separate processes.
+//!
+//! It prints its events, and whom it can call through ractor's process group `greeters`. Its
+//! arguments are a cluster, a port, and optionally a directory with `tls.crt` and `tls.key`.
+
+use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
+
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, rpc::CallResult};
+use ractor_cluster::RactorClusterMessage;
+use ractor_kube::{Builder, Cluster};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+
+#[derive(RactorClusterMessage)]
+enum Greeting {
+    #[rpc]
+    Who(RpcReplyPort<String>),
+}
+
+struct Greeter;
+
+impl Actor for Greeter {
+    type Msg = Greeting;
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, myself: ActorRef<Greeting>, (): ()) -> Result<(), ActorProcessingErr> {
+        ractor::pg::join("greeters".to_owned(), vec![myself.get_cell()]);
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Greeting>,
+        Greeting::Who(reply): Greeting,
+        (): &mut (),
+    ) -> Result<(), ActorProcessingErr> {
+        let _ = reply.send(std::env::var("POD_NAME")?);
+        Ok(())
+    }
+}
+
+fn with_tls(builder: Builder, directory: &Path) -> Builder {
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let certificate = CertificateDer::from_pem_file(directory.join("tls.crt")).unwrap();
+    let key = PrivateKeyDer::from_pem_file(directory.join("tls.key")).unwrap();
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(certificate.clone()).unwrap();
+    let client = rustls::ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let server = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key)
+        .unwrap();
+    builder.tls(Arc::new(client), Arc::new(server), "127.0.0.1".try_into().unwrap())
+}
+
+async fn greet() {
+    let mut known: BTreeSet<String> = BTreeSet::new();
+    loop {
+        let mut answered: BTreeSet<String> = BTreeSet::new();
+        for greeter in ractor::pg::get_members(&"greeters".to_owned()) {
+            let greeter: ActorRef<Greeting> = greeter.into();
+            if let Ok(CallResult::Success(pod)) =
+                greeter.call(Greeting::Who, Some(Duration::from_secs(5))).await
+            {
+                answered.insert(pod);
+            }
+        }
+        if answered != known {
+            println!("greeters: {}.", Vec::from_iter(answered.clone()).join(" "));
+            known = answered;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    tracing_subscriber::fmt().with_env_filter("ractor_kube=debug").with_writer(std::io::stderr).init();
+    let arguments: Vec<String> = std::env::args().collect();
+    let mut builder = Cluster::builder(&arguments[1]).port(arguments[2].parse().unwrap());
+    builder = builder.mesh(std::env::var("RACTOR_KUBE_COOKIE").unwrap());
+    builder = builder.advertise(std::env::var("ADVERTISE").unwrap_or_default());
+    if let Some(directory) = arguments.get(3) {
+        builder = with_tls(builder, Path::new(directory));
+    }
+    let cluster = builder.join().await.unwrap();
+    Actor::spawn(None, Greeter, ()).await.unwrap();
+    tokio::spawn(greet());
+    let mut events = cluster.events();
+    tokio::spawn(async move {
+        while let Some(event) = events.recv().await {
+            println!("{event}");
+        }
+    });
+    cluster.leave_on_signal().await.unwrap();
+}

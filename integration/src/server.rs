@@ -1,0 +1,180 @@
+//! A real etcd and kube-apiserver on loopback, with RBAC on.
+
+use std::{
+    fs::{self, File},
+    net::{Ipv4Addr, TcpListener},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::atomic::{AtomicU16, Ordering::Relaxed},
+};
+
+use kube::{Client, Config, config::Kubeconfig};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::OnceCell;
+
+use crate::{PATIENCE, ensure, eventually, http};
+
+/// A port that nothing listens on. It is below the range from which the system hands out its own.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let first: u16 = 12_000 + (std::process::id() % 40) as u16 * 500;
+    let mut ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Relaxed));
+    ports.find(|port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port)).is_ok()).unwrap()
+}
+
+/// A shell that cleans up when its standard input closes, and so also if the tests are killed.
+struct Tether(Child);
+
+impl Tether {
+    fn new(script: &str, arguments: &[String], log: Stdio) -> Self {
+        let mut shell = Command::new("sh");
+        Self(
+            shell
+                .args(["-c", script, "sh"])
+                .args(arguments)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    fn run(directory: &Path, program: &str, flags: &str) -> Self {
+        let assets = std::env::var_os("KUBEBUILDER_ASSETS").expect("start these tests with integration/run");
+        let mut arguments = vec![Path::new(&assets).join(program).display().to_string()];
+        arguments.extend(
+            flags.split_whitespace().map(|flag| flag.replace("$D", &directory.display().to_string())),
+        );
+        let log = File::create(directory.join(format!("{program}.log"))).unwrap();
+        Self::new(r#""$@" & read -r _; kill -9 $!; wait"#, &arguments, log.into())
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        drop(self.0.stdin.take());
+        self.0.wait().unwrap();
+    }
+}
+
+/// An API server with two users: `admin`, and `member`, who may do only what a test grants.
+pub struct Server {
+    apiserver: Mutex<Option<Tether>>,
+    _etcd: Tether,
+    _directory: Tether,
+    /// For files that should go when the server does.
+    pub directory: PathBuf,
+    port: u16,
+    etcd_url: String,
+    flags: &'static str,
+}
+
+impl Server {
+    /// The server for all the tests that leave it running.
+    pub async fn shared() -> &'static Self {
+        static SHARED: OnceCell<Server> = OnceCell::const_new();
+        SHARED.get_or_init(|| Self::start("")).await
+    }
+
+    /// A server of one's own, with more flags.
+    pub async fn start(flags: &'static str) -> Self {
+        #[allow(deprecated, reason = "any provider will do")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let (port, [client, peer]) =
+            (free_port(), [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port())));
+        let directory = std::env::temp_dir().join(format!("ractor-kube-{}-{port}", std::process::id()));
+        fs::create_dir_all(&directory).unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        fs::write(directory.join("sa.key"), key.serialize_pem()).unwrap();
+        fs::write(directory.join("sa.pub"), key.public_key_pem()).unwrap();
+        let etcd = format!(
+            "--data-dir $D/etcd --unsafe-no-fsync --listen-client-urls {client} --advertise-client-urls {client} \
+             --listen-peer-urls {peer}"
+        );
+        let server = Self {
+            apiserver: Mutex::new(None),
+            _etcd: Tether::run(&directory, "etcd", &etcd),
+            _directory: Tether::new(
+                r#"read -r _; sleep 0.2; rm -rf "$1""#,
+                &[directory.display().to_string()],
+                Stdio::null(),
+            ),
+            directory,
+            port,
+            etcd_url: client,
+            flags,
+        };
+        server.renew_credentials();
+        server.launch().await;
+        server
+    }
+
+    /// Makes a new certificate and new tokens, which count from the next launch.
+    pub fn renew_credentials(&self) {
+        let certified = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let write = |name: &str, text: String| fs::write(self.directory.join(name), text).unwrap();
+        let random = || format!("{:x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
+        let (admin, member) = (random(), random());
+        write("tls.crt", certified.cert.pem());
+        write("tls.key", certified.signing_key.serialize_pem());
+        write("tokens", format!("{admin},admin,1,system:masters\n{member},member,2\n"));
+        for (user, token) in [("admin", admin), ("member", member)] {
+            let server = format!("https://127.0.0.1:{}", self.port);
+            let config = json!({
+                "current-context": "test",
+                "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+                "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": "tls.crt"}}],
+                "users": [{"name": user, "user": {"token": token}}],
+            });
+            write(&format!("{user}.kubeconfig"), config.to_string());
+        }
+    }
+
+    /// Starts the API server, and waits until it is ready.
+    pub async fn launch(&self) {
+        let Self { etcd_url, port, flags, .. } = self;
+        let flags = format!(
+            "--etcd-servers={etcd_url} --cert-dir=$D --secure-port={port} --tls-cert-file=$D/tls.crt \
+             --tls-private-key-file=$D/tls.key --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+             --endpoint-reconciler-type=none --token-auth-file=$D/tokens --authorization-mode=RBAC \
+             --disable-admission-plugins=ServiceAccount --service-account-key-file=$D/sa.pub \
+             --service-account-signing-key-file=$D/sa.key --service-account-issuer=https://test.invalid \
+             --service-cluster-ip-range=10.96.0.0/24 {flags}"
+        );
+        *self.apiserver.lock() = Some(Tether::run(&self.directory, "kube-apiserver", &flags));
+        let admin = self.client("admin").await;
+        eventually(2 * PATIENCE, async || {
+            let (status, body) = http::send(&admin, "GET", "/readyz", "").await;
+            let log = || fs::read_to_string(self.directory.join("kube-apiserver.log")).unwrap();
+            ensure(status == 200, (body, log().lines().last()))
+        })
+        .await;
+    }
+
+    /// Sends the API server SIGKILL.
+    pub fn kill(&self) {
+        self.apiserver.lock().take();
+    }
+
+    /// Makes etcd forget all that came before `version`.
+    pub async fn compact(&self, version: &str) {
+        let request = json!({"revision": version, "physical": true}).to_string();
+        let (status, body) =
+            http::send(&http::client(&self.etcd_url), "POST", "/v3/kv/compaction", &request).await;
+        assert_eq!(status, 200, "{body}");
+    }
+
+    /// The kubeconfig file of `admin` or `member`.
+    pub fn kubeconfig(&self, user: &str) -> PathBuf {
+        self.directory.join(format!("{user}.kubeconfig"))
+    }
+
+    /// A client of `admin` or `member`, with kube's own retries off.
+    pub async fn client(&self, user: &str) -> Client {
+        let mut config = Config::try_from(Kubeconfig::read_from(self.kubeconfig(user)).unwrap()).unwrap();
+        config.default_retry = false;
+        config.try_into().unwrap()
+    }
+}

@@ -1,0 +1,125 @@
+//! `examples/counter`, from outside. It is built with both of rustls's providers.
+
+use integration::*;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::{assert_says, seconds};
+
+struct Counter {
+    pod: &'static str,
+    process: Process,
+    client: kube::Client,
+}
+
+impl Counter {
+    async fn start(bed: &Bed, pod: &'static str) -> Self {
+        bed.pod(pod).await;
+        let port = free_port().to_string();
+        let process =
+            bed.run("examples/counter", pod, &["--cluster", "shop", "--port", "0", "--http", &port]);
+        let counter = Self { pod, process, client: http::client(&format!("http://127.0.0.1:{port}")) };
+        eventually(PATIENCE, async || {
+            ensure(counter.get("/readyz").await.0 == 200, counter.process.stderr())
+        })
+        .await;
+        counter
+    }
+
+    async fn get(&self, path: &str) -> (u16, String) {
+        http::send(&self.client, "GET", path, "").await
+    }
+
+    async fn count(&self, identity: &str) -> Result<Value, String> {
+        http::json(&self.client, "POST", &format!("/counters/{identity}"), &Value::Null).await
+    }
+
+    /// Counts once for an identity that `pod` owns, and returns it.
+    async fn find(&self, pod: &str) -> String {
+        let mut tried = 0;
+        eventually(PATIENCE, async || {
+            tried += 1;
+            let identity = format!("{pod}-{tried}");
+            ensure(self.count(&identity).await?["pod"] == pod, "none yet").map(|()| identity)
+        })
+        .await
+    }
+
+    async fn term_after(&self, token: u64) -> (String, u64) {
+        eventually(PATIENCE, async || {
+            let answer = http::json(&self.client, "GET", "/coordinator", &Value::Null).await?;
+            let term = (answer["pod"].as_str().unwrap().to_owned(), answer["token"].as_u64().unwrap());
+            ensure(term.1 > token, &term).map(|()| term)
+        })
+        .await
+    }
+}
+
+#[tokio::test]
+async fn any_pod_counts_on_the_owner_and_a_leave_fails_no_call() {
+    let bed = Bed::real().await;
+    let (mut a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
+    let (identity, (holder, token)) = (b.find("a").await, b.term_after(0).await);
+    assert_eq!((holder, a.count(&identity).await), ("a".into(), Ok(json!({"pod": "a", "count": 2}))));
+    assert_eq!(b.count("%E8%B4%AD%2F%0A").await.unwrap()["count"], 1);
+
+    a.process.signal("TERM");
+    for count in 3.. {
+        let answer = b.count(&identity).await.unwrap();
+        if answer != json!({"pod": "a", "count": count}) {
+            assert_eq!(answer, json!({"pod": "b", "count": 1}));
+            break;
+        }
+    }
+    assert!(a.process.exit().await.success());
+    assert_eq!(b.term_after(token).await, ("b".into(), token + 1));
+    assert_eq!(bed.keys("a").await, json!({"labels": {"app": "shop"}, "annotations": null}));
+    assert_eq!(b.get("/livez").await.0, 200);
+    let metrics = [
+        "ractor_kube_members{cluster=\"shop\",status=\"up\"} 1",
+        "ractor_kube_members{cluster=\"shop\",status=\"leaving\"} 0",
+        "ractor_kube_joins_total{cluster=\"shop\"} 2",
+        "ractor_kube_leaves_total{cluster=\"shop\",reason=\"graceful\"} 1",
+        "ractor_kube_links{cluster=\"shop\"} 0",
+        "ractor_kube_view_age_seconds",
+        "ractor_kube_api_requests_total",
+        "ractor_kube_activations_total",
+        "ractor_kube_call_seconds",
+        "ractor_kube_singleton_held{cluster=\"shop\",singleton=\"coordinator\"} 1",
+    ];
+    eventually(PATIENCE, async || {
+        let text = b.get("/metrics").await.1;
+        ensure(metrics.iter().all(|metric| text.contains(metric)) && !text.contains(&identity), text)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_frozen_owner_fails_calls_within_five_seconds_and_wakes_to_find_its_term_over() {
+    let bed = Bed::real().await;
+    let (a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
+    let (identity, (_, token)) = (b.find("a").await, b.term_after(0).await);
+    a.process.signal("STOP");
+    for _ in 0..3 {
+        assert_says(
+            timeout(seconds(5), b.count(&identity)).await.unwrap().unwrap_err(),
+            &["503", "{\"error\":", &identity],
+        );
+    }
+    let term = b.term_after(token).await;
+    a.process.signal("CONT");
+    assert_eq!((a.term_after(0).await, &*term.0), (term.clone(), b.pod));
+}
+
+#[tokio::test]
+async fn a_reported_crash_moves_the_counters_and_the_coordinator() {
+    let bed = Bed::real().await;
+    let (mut a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
+    let (identity, (_, token)) = (b.find("a").await, b.term_after(0).await);
+    a.process.signal("KILL");
+    a.process.exit().await;
+    bed.exit("a", false).await;
+    assert_eq!(b.count(&identity).await, Ok(json!({"pod": "b", "count": 1})));
+    // Waiting for the Lease to run out would take 8 s at the least.
+    assert_eq!(timeout(seconds(6), b.term_after(token)).await.unwrap().0, "b");
+}

@@ -1,0 +1,28 @@
+//! Tests against a real etcd and kube-apiserver. `integration/run` starts them.
+
+mod counter;
+mod faults;
+mod mesh;
+mod plugin;
+mod processes;
+mod restarts;
+mod scenarios;
+
+use std::time::Duration;
+
+use integration::{Bed, Process};
+
+fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+fn assert_says(text: impl ToString, words: &[&str]) {
+    let text = text.to_string();
+    assert!(words.iter().all(|word| text.contains(word)), "{words:?} are not all in: {text}");
+}
+
+/// Creates a pod, and starts `examples/member` in it.
+async fn member(bed: &Bed, pod: &str, more: &[&str]) -> Process {
+    bed.pod(pod).await;
+    bed.run("examples/member", pod, &[&["--cluster", "shop", "--port", "4697", "--json"], more].concat())
+}

@@ -1,0 +1,130 @@
+//! Links between separate processes, and ractor's process groups over them.
+
+use integration::*;
+use serde_json::json;
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
+
+use crate::seconds;
+
+async fn nodes<const N: usize>(bed: &Bed, more: &[&str]) -> [(Process, u16); N] {
+    let pods: [_; N] = std::array::from_fn(|index| ["a", "b", "c"][index]);
+    futures::future::join_all(pods.map(|pod| bed.pod(pod))).await;
+    let mut nodes = pods.map(|pod| {
+        let port = free_port();
+        (bed.run("node", pod, &[&["shop", &port.to_string()], more].concat()), port)
+    });
+    for (node, _) in &mut nodes {
+        node.line(&[&format!("greeters: {}.", pods.join(" "))]).await;
+    }
+    nodes
+}
+
+#[tokio::test]
+async fn process_groups_span_pods_over_tls_whatever_idle_and_garbage_connections_there_are() {
+    let (bed, tls) = (Bed::real().await, Server::shared().await.directory.to_str().unwrap());
+    let [(mut a, port)] = nodes(&bed, &[tls]).await;
+    let mut intruders = Vec::new();
+    for index in 0..300 {
+        intruders.push(TcpStream::connect(("127.0.0.1", port)).await.unwrap());
+        if index % 10 == 0 {
+            intruders[index].write_all(b"\xff\xff\xff\xffGET / HTTP/1.1\r\n\r\n").await.unwrap();
+        }
+    }
+    // A link-local address with no interface cannot be dialled, so the link has to come through the port of a.
+    bed.pod("b").await;
+    let mut b = Process::start(bed.command("node", "b").env("ADVERTISE", "fe80::1").args(["shop", "0", tls]));
+    b.line(&["greeters: a b."]).await;
+    a.line(&["greeters: a b."]).await;
+    b.signal("TERM");
+    assert!(b.exit().await.success());
+    a.line(&["greeters: a."]).await;
+}
+
+#[tokio::test]
+async fn an_address_that_now_belongs_to_another_member_or_cluster_is_refused() {
+    let bed = Bed::real().await;
+    let ([(mut a, _), (_b, port_of_b)], port_of_bank) = (nodes(&bed, &[]).await, free_port());
+    bed.pod("bank").await;
+    let mut bank = bed.run("node", "bank", &["bank", &port_of_bank.to_string()]);
+    bank.line(&["synced"]).await;
+    for (ghost, port, why) in
+        [("ghost-1", port_of_b, "another member"), ("ghost-2", port_of_bank, "another cluster")]
+    {
+        let record =
+            json!({"v": 1, "id": ghost, "port": port, "kinds": [], "started": jiff::Timestamp::now()});
+        bed.peer_with(ghost, &record.to_string()).await;
+        a.line(&["unreachable", ghost]).await;
+        a.logs(why).await;
+    }
+    assert!(!a.stdout().contains("bank") && !a.stdout().contains("unreachable b"), "{}", a.stdout());
+}
+
+#[tokio::test]
+async fn a_terminating_member_keeps_its_links_until_it_has_left() {
+    let bed = Bed::real().await;
+    let [(mut a, _), _b] = nodes(&bed, &[]).await;
+    bed.delete("b", 7).await;
+    a.line(&["changed b", "leaving"]).await;
+    assert!(timeout(seconds(3), a.line(&[])).await.is_err(), "{}", a.stdout());
+    eventually(PATIENCE, async || {
+        ensure(
+            a.stdout().contains("left b")
+                && a.stdout().rsplit("leaving").next().unwrap().contains("greeters: a."),
+            a.stdout(),
+        )
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_link_that_drops_with_no_change_of_pods_is_redialled_at_the_advertised_name() {
+    let bed = Bed::real().await;
+    let [(mut a, _)] = nodes(&bed, &[]).await;
+    bed.pod("b").await;
+    let b = Process::start(bed.command("node", "b").env("ADVERTISE", "localhost").args(["shop", "0"]));
+    a.line(&["joined b", "at localhost:"]).await;
+    a.line(&["greeters: a b."]).await;
+    // A freeze makes the other end close the socket, and no pod changes.
+    b.signal("STOP");
+    a.line(&["unreachable b"]).await;
+    b.signal("CONT");
+    a.line(&["reachable b"]).await;
+    a.line(&["greeters: a b."]).await;
+}
+
+#[tokio::test]
+async fn a_frozen_member_is_unreachable_stays_a_member_and_on_waking_blames_nobody() {
+    let bed = Bed::real().await;
+    let [(mut a, _), (mut b, _), (mut c, _)] = nodes(&bed, &[]).await;
+    c.signal("STOP");
+    for node in [&mut a, &mut b] {
+        node.line(&["unreachable c"]).await;
+    }
+    c.signal("CONT");
+    for node in [&mut a, &mut b] {
+        assert!(node.line(&["reachable c"]).await.starts_with("reachable"));
+    }
+    eventually(PATIENCE, async || ensure(a.stdout().ends_with("greeters: a b c."), a.stdout())).await;
+    b.signal("KILL");
+    c.line(&["unreachable b"]).await;
+    assert!(c.stdout().matches("unreachable").count() == 1 && !a.stdout().contains("left"), "{}", c.stdout());
+}
+
+#[tokio::test]
+async fn members_that_start_together_link_once_and_the_wrong_cookie_is_named() {
+    let bed = Bed::real().await;
+    bed.pod("odd").await;
+    let odd =
+        Process::start(bed.command("node", "odd").env("RACTOR_KUBE_COOKIE", "swordfish").args(["shop", "0"]));
+    for (node, _) in nodes::<3>(&bed, &[]).await.iter() {
+        node.logs("different secrets; give every member the same cookie").await;
+        eventually(PATIENCE, async || ensure(node.stdout().contains("unreachable odd"), node.stdout())).await;
+        assert!(
+            !node.stderr().contains("a link ended") && !node.stderr().contains("hunter2"),
+            "{}",
+            node.stderr()
+        );
+    }
+    odd.logs("different secrets").await;
+    assert!(!odd.stdout().contains("greeters: a") && !odd.stderr().contains("swordfish"));
+}

@@ -1,0 +1,6 @@
+//! Tests with real pods, kubelets and controllers. `integration/run kind` starts them.
+
+mod counter;
+mod members;
+mod policy;
+mod space;
