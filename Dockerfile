@@ -1,0 +1,20 @@
+# The examples, for kind and for Compose. By default they are compiled here, which works on any host.
+# `--target prebuilt` takes Linux binaries from dist/ instead.
+ARG RUNTIME_IMAGE=debian:trixie-slim
+ARG BUILDER_IMAGE=rust:1.95-trixie
+
+FROM ${RUNTIME_IMAGE} AS runtime
+USER 65532
+
+# Before the builder, because Docker without BuildKit runs every stage up to its target.
+FROM runtime AS prebuilt
+COPY dist/ /usr/local/bin/
+
+FROM ${BUILDER_IMAGE} AS builder
+WORKDIR /source
+COPY . .
+RUN cargo build --locked --release --features cluster --example member --example counter --example compose
+
+FROM runtime AS compiled
+COPY --from=builder /source/target/release/examples/member /source/target/release/examples/counter \
+    /source/target/release/examples/compose /usr/local/bin/

@@ -1,0 +1,5 @@
+# Beside the base, for applications with singletons.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - rbac.yaml
