@@ -77,6 +77,7 @@ async fn create(client: &Client, pods: &[String]) -> Outcome {
     let apply = PatchParams::apply("compose");
     let rbac = |kind: &str, mut object: Value| {
         (object["apiVersion"], object["kind"]) = (json!("rbac.authorization.k8s.io/v1"), json!(kind));
+        object["metadata"] = json!({"name": "member"});
         Patch::Apply(object)
     };
     let role = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch", "patch"]}]});
@@ -90,8 +91,14 @@ async fn create(client: &Client, pods: &[String]) -> Outcome {
     for pod in pods {
         let (name, ip) = pod.split_once('=').ok_or("give each pod as NAME=IP")?;
         let spec = json!({"nodeName": "compose", "containers": [{"name": "app", "image": "none"}]});
-        api.patch(name, &apply, &Patch::Apply(json!({"apiVersion": "v1", "kind": "Pod", "spec": spec})))
-            .await?;
+        api.patch(
+            name,
+            &apply,
+            &Patch::Apply(
+                json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}),
+            ),
+        )
+        .await?;
         let status = json!({
             "phase": "Running",
             "podIP": ip,

@@ -50,3 +50,11 @@ pub use kubernetes::Retry;
 pub use membership::{Address, AddressFamily, Event, LeftReason, Member, NonMember, Status, Topology};
 pub use provider::{Events, Health};
 pub use singleton::Holder;
+
+/// Compiles the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[cfg_attr(feature = "local", doc = include_str!("../docs/testing.md"))]
+#[cfg_attr(feature = "cluster", doc = include_str!("../docs/getting-started.md"))]
+#[cfg_attr(all(feature = "cluster", feature = "local"), doc = include_str!("../docs/actors.md"))]
+struct Manual;

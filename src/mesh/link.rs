@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, split},
     sync::{Notify, oneshot},
+    task::unconstrained,
     time::sleep,
 };
 
@@ -138,13 +139,15 @@ impl Link {
         gateway: &dyn Gateway,
     ) -> io::Result<()> {
         let ((reader, writer), (from_node, to_node)) = (split(socket), tunnel.map(split).unzip());
+        // A peer that floods us would use up the task's budget for reading alone, and hear nothing
+        // back. Sending needs no budget, because the queue's bounds make it wait.
         tokio::select! {
             biased;
-            end = self.read(reader, to_node, gateway) => end,
-            end = self.write(writer) => end,
-            end = self.relay(from_node) => end,
             end = self.pulse() => end,
-            () = self.cut.notified() => Err(io::Error::other("this end cut it")),
+            end = self.read(reader, to_node, gateway) => end,
+            end = unconstrained(self.relay(from_node)) => end,
+            end = unconstrained(self.write(writer)) => end,
+            () = unconstrained(self.cut.notified()) => Err(io::Error::other("this end cut it")),
         }
     }
 
