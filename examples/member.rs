@@ -8,7 +8,7 @@ use std::{
 
 use clap::Parser;
 use ractor_kube::{Cluster, Event, Events};
-use serde_json::{Value, json};
+use serde::Serialize;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -69,8 +69,7 @@ async fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
 
 async fn print(events: &mut Events, as_json: bool) -> io::Result<()> {
     while let Some(event) = events.recv().await {
-        let line =
-            if as_json { to_json(&event).map(|line| line.to_string()) } else { Some(event.to_string()) };
+        let line = if as_json { to_json(&event) } else { Some(event.to_string()) };
         if let Some(line) = line {
             // Standard output is flushed at each newline.
             io::stdout().write_all((line + "\n").as_bytes())?;
@@ -79,22 +78,43 @@ async fn print(events: &mut Events, as_json: bool) -> io::Result<()> {
     Ok(())
 }
 
-fn to_json(event: &Event) -> Option<Value> {
-    let mut line = match event {
-        Event::Joined(_) => json!({"event": "joined"}),
-        Event::Changed(_) => json!({"event": "changed"}),
-        Event::Left(_, reason) => json!({"event": "left", "reason": reason.to_string()}),
-        Event::Synced => json!({"event": "synced"}),
-        Event::Stale(cause) => json!({"event": "stale", "cause": cause.to_string()}),
-        Event::Evicted => json!({"event": "evicted"}),
+#[derive(Default, Serialize)]
+struct Line<'a> {
+    event: &'a str,
+    #[serde(flatten)]
+    member: Option<About<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
+}
+
+#[derive(Serialize)]
+struct About<'a> {
+    id: &'a str,
+    pod: &'a str,
+    address: String,
+    status: String,
+    kinds: &'a [String],
+}
+
+fn to_json(event: &Event) -> Option<String> {
+    let named = |event: &'static str| Line { event, ..Line::default() };
+    let line = match event {
+        Event::Joined(_) => named("joined"),
+        Event::Changed(_) => named("changed"),
+        Event::Left(_, reason) => Line { reason: Some(reason.to_string()), ..named("left") },
+        Event::Synced => named("synced"),
+        Event::Stale(cause) => Line { cause: Some(cause.to_string()), ..named("stale") },
+        Event::Evicted => named("evicted"),
         _ => return None,
     };
-    if let Some(member) = event.member() {
-        line["id"] = json!(member.id());
-        line["pod"] = json!(member.pod());
-        line["address"] = json!(member.address().to_string());
-        line["status"] = json!(member.status().to_string());
-        line["kinds"] = json!(member.kinds());
-    }
-    Some(line)
+    let member = event.member().map(|member| About {
+        id: member.id(),
+        pod: member.pod(),
+        address: member.address().to_string(),
+        status: member.status().to_string(),
+        kinds: member.kinds(),
+    });
+    serde_json::to_string(&Line { member, ..line }).ok()
 }

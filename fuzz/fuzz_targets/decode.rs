@@ -41,7 +41,7 @@ fn watch(bytes: &[u8], piece: usize) -> Vec<Line<Pod>> {
 fn list(bytes: &[u8], piece: usize) -> Option<Vec<Pod>> {
     let (mut page, mut listing): (Page, Listing<Pod>) = Default::default();
     bytes.chunks(piece).try_for_each(|chunk| page.feed(chunk, &mut listing)).ok()?;
-    page.finish().ok().map(|_| listing.objects)
+    page.finish(&mut listing).ok().map(|_| listing.objects)
 }
 
 fn assert_clean(text: impl ToString) {

@@ -40,6 +40,8 @@ pub enum Action {
     Hold(Arc<Semaphore>),
     /// Forward it, and never pass on the answer.
     LoseAnswer,
+    /// Begin a list, and never finish it.
+    Stall,
     /// Forward it, and end the answer after this long.
     EndAfter(Duration),
     /// Forward it, and change each line of the answer.
@@ -154,6 +156,11 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     let gate = match &action {
         Action::Answer(status, body) => return answer(*status, body.clone()),
         Action::Silence => pending().await,
+        Action::Stall => {
+            let start =
+                futures::stream::iter([io::Result::Ok(r#"{"metadata":{"resourceVersion":"1"},"items":["#)]);
+            return Response::new(Body::from_stream(start.chain(futures::stream::pending())));
+        }
         Action::Hold(gate) => Some(gate.clone()),
         _ => None,
     };

@@ -113,12 +113,15 @@ impl Server {
 
     /// Makes a new certificate and new tokens, which count from the next launch.
     pub fn renew_credentials(&self) {
-        let certified = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        // rcgen's default, P-384, is far slower to verify than what clusters use, and would skew the benchmark.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        let certificate =
+            rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().self_signed(&key).unwrap();
         let write = |name: &str, text: String| fs::write(self.directory.join(name), text).unwrap();
         let random = || format!("{:x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
         let (admin, member) = (random(), random());
-        write("tls.crt", certified.cert.pem());
-        write("tls.key", certified.signing_key.serialize_pem());
+        write("tls.crt", certificate.pem());
+        write("tls.key", key.serialize_pem());
         write("tokens", format!("{admin},admin,1,system:masters\n{member},member,2\n"));
         for (user, token) in [("admin", admin), ("member", member)] {
             let server = format!("https://127.0.0.1:{}", self.port);

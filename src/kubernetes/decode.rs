@@ -2,6 +2,9 @@
 //!
 //! Each object is decoded alone, so that a bad one hides no other.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde::{Deserialize, de::DeserializeOwned};
 
 /// The API server takes no request over 3 MiB, and etcd by default stores no object over 1.5 MiB.
@@ -13,8 +16,12 @@ pub const PAGE_SIZE: usize = 500;
 const PAGE_LIMIT: u64 = 2 << 30;
 /// What a page may hold besides its items.
 const ENVELOPE_LIMIT: usize = 64 << 10;
+/// How far to look for the start of the next item.
+const LOOKAHEAD: usize = 64 << 10;
 /// Kubernetes supports 150,000 pods in a cluster.
 const LIST_LIMIT: usize = 200_000;
+
+const TOO_LARGE: &str = "a page of the list is larger than any that Kubernetes sends";
 
 /// One line of a watch.
 #[derive(Debug, PartialEq)]
@@ -72,6 +79,18 @@ impl Lines {
     }
 }
 
+/// Two fifths of a pod are its managed fields. Finding their ends is much quicker than skipping them,
+/// and is safe because a quote inside a string is always escaped.
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    static START: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#","managedFields":["#));
+    static END: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#"]},"spec":{"#));
+    let trimmed = START.find(bytes).and_then(|start| {
+        let end = start + END.find(&bytes[start..])? + 1;
+        serde_json::from_str(str::from_utf8(&[&bytes[..start], &bytes[end..]].concat()).ok()?).ok()
+    });
+    trimmed.map_or_else(|| serde_json::from_slice(bytes), Ok)
+}
+
 fn line<T: DeserializeOwned>(bytes: &[u8]) -> Line<T> {
     #[derive(Deserialize)]
     #[serde(rename_all = "UPPERCASE")]
@@ -95,7 +114,7 @@ fn line<T: DeserializeOwned>(bytes: &[u8]) -> Line<T> {
         message: String,
     }
 
-    let fault = match serde_json::from_slice(bytes) {
+    let fault = match parse(bytes) {
         Ok(Event { r#type: Type::Added | Type::Modified, object }) => return Line::Put(object),
         Ok(Event { r#type: Type::Deleted, object }) => return Line::Removed(object),
         Ok(_) => "its object is not what its type says".into(),
@@ -128,9 +147,13 @@ impl<T> Default for Listing<T> {
 }
 
 impl<T: DeserializeOwned> Listing<T> {
+    fn is_full(&self) -> bool {
+        self.objects.len() + self.unreadable.len() + self.nameless >= LIST_LIMIT
+    }
+
     fn add(&mut self, item: &[u8]) -> Result<(), String> {
-        let fault = match serde_json::from_slice(item) {
-            _ if self.objects.len() + self.unreadable.len() + self.nameless == LIST_LIMIT => {
+        let fault = match parse(item) {
+            _ if self.is_full() => {
                 return Err(format!("the list has more than {LIST_LIMIT} objects"));
             }
             _ if item.trim_ascii().is_empty() => return Ok(()),
@@ -168,9 +191,13 @@ fn name_of(item: &[u8]) -> Option<String> {
     })
 }
 
-/// Cuts one page of a list into its items, by counting brackets outside strings.
+/// Cuts one page of a list into its items.
+///
+/// It first guesses where an item ends, which is right if what comes before is a whole object.
+/// Where that fails, it counts the brackets outside strings.
 #[derive(Default)]
 pub struct Page {
+    unread: Vec<u8>,
     depth: usize,
     in_string: bool,
     escaped: bool,
@@ -183,37 +210,55 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn feed<T: DeserializeOwned>(
-        &mut self,
-        mut chunk: &[u8],
-        into: &mut Listing<T>,
-    ) -> Result<(), String> {
+    pub fn feed<T: DeserializeOwned>(&mut self, chunk: &[u8], into: &mut Listing<T>) -> Result<(), String> {
         self.length += chunk.len() as u64;
-        while !chunk.is_empty() {
-            let end = self.scan(chunk);
-            let (piece, rest) = chunk.split_at(end.unwrap_or(chunk.len()));
-            if self.in_items {
-                self.item.extend_from_slice(&piece[..piece.len().min(OBJECT_LIMIT - self.item.len())]);
-            } else {
-                self.envelope.extend_from_slice(piece);
+        self.unread.extend_from_slice(chunk);
+        self.read(LOOKAHEAD, into)
+    }
+
+    /// Leaves up to `patience` bytes unread, if more of them could allow a guess.
+    fn read<T: DeserializeOwned>(&mut self, patience: usize, into: &mut Listing<T>) -> Result<(), String> {
+        static NEXT: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#"},{"metadata":{"#));
+        let (mut unread, mut done) = (std::mem::take(&mut self.unread), 0);
+        while let rest @ [_, ..] = &unread[done..] {
+            if self.in_items && self.item.is_empty() && !into.is_full() {
+                let end = NEXT.find(&rest[..rest.len().min(LOOKAHEAD)]).map(|end| end + 1);
+                if let Some((end, Ok(object))) = end.map(|end| (end, parse(&rest[..end]))) {
+                    into.objects.push(object);
+                    done += end + 1;
+                    continue;
+                } else if end.is_none() && rest.len() < patience {
+                    break;
+                }
             }
-            if self.envelope.len() > ENVELOPE_LIMIT || self.length > PAGE_LIMIT {
-                return Err("a page of the list is larger than any that Kubernetes sends".into());
-            }
-            let Some((&mark, rest)) = rest.split_first() else { break };
-            chunk = rest;
-            if self.in_items {
-                into.add(&self.item)?;
-                self.item.clear();
-                self.in_items = mark == b',';
-                self.envelope.extend((!self.in_items).then_some(mark));
-            } else {
-                let key = self.envelope.trim_ascii_end().strip_suffix(b":").unwrap_or_default();
-                self.in_items = mark == b'[' && key.trim_ascii_end().ends_with(br#""items""#);
-                self.envelope.push(mark);
-            }
+            done += self.count(rest, into)?;
         }
-        Ok(())
+        unread.drain(..done);
+        self.unread = unread;
+        if self.length > PAGE_LIMIT { Err(TOO_LARGE.into()) } else { Ok(()) }
+    }
+
+    /// Reads up to the next end of an item, or start of the items. Returns how many bytes that was.
+    fn count<T: DeserializeOwned>(&mut self, bytes: &[u8], into: &mut Listing<T>) -> Result<usize, String> {
+        let (piece, rest) = bytes.split_at(self.scan(bytes).unwrap_or(bytes.len()));
+        if self.in_items {
+            self.item.extend_from_slice(&piece[..piece.len().min(OBJECT_LIMIT - self.item.len())]);
+        } else if self.envelope.len() + piece.len() <= ENVELOPE_LIMIT {
+            self.envelope.extend_from_slice(piece);
+        } else {
+            return Err(TOO_LARGE.into());
+        }
+        let Some(&mark) = rest.first() else { return Ok(piece.len()) };
+        if self.in_items {
+            into.add(&std::mem::take(&mut self.item))?;
+            self.in_items = mark == b',';
+            self.envelope.extend((!self.in_items).then_some(mark));
+        } else {
+            let key = self.envelope.trim_ascii_end().strip_suffix(b":").unwrap_or_default();
+            self.in_items = mark == b'[' && key.trim_ascii_end().ends_with(br#""items""#);
+            self.envelope.push(mark);
+        }
+        Ok(piece.len() + 1)
     }
 
     /// Advances to the next bracket or comma that belongs to a list directly in the page.
@@ -247,7 +292,7 @@ impl Page {
         None
     }
 
-    pub fn finish(self) -> Result<ListMeta, String> {
+    pub fn finish<T: DeserializeOwned>(mut self, into: &mut Listing<T>) -> Result<ListMeta, String> {
         #[derive(Deserialize)]
         struct Envelope {
             metadata: ListMeta,
@@ -256,6 +301,7 @@ impl Page {
             _items: Option<[(); 0]>,
         }
 
+        self.read(0, into)?;
         match serde_json::from_slice::<Envelope>(&self.envelope) {
             Ok(Envelope { metadata, .. }) if !metadata.resource_version.is_empty() => Ok(metadata),
             Ok(_) => Err("the list has no resourceVersion".into()),

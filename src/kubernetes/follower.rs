@@ -7,7 +7,7 @@ use std::{marker::PhantomData, sync::Arc, time::Duration};
 use kube::client::Body;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until, timeout_at},
+    time::{Instant, sleep_until, timeout},
 };
 
 use super::{
@@ -23,8 +23,8 @@ use crate::{Error, text::Escaped};
 const HEALTHY: Duration = Duration::from_secs(1);
 /// A resumed watch gets this long to send what was missed, or a 410, before the view counts as fresh.
 const CATCH_UP: Duration = Duration::from_millis(250);
-/// A page may take this many request timeouts, as long as its bytes keep coming.
-const PAGE_TIMEOUTS: u32 = 3;
+/// The body of a page may take this many request timeouts.
+const PAGE_TIMEOUTS: u32 = 2;
 const MOST_PAGES: usize = 1000;
 /// An object without a name may be a member's pod, so such a list is asked for again before it is believed.
 const DOUBTED_LISTS: u8 = 2;
@@ -151,15 +151,16 @@ impl<T: Object> Follower<T> {
         for _ in 0..MOST_PAGES {
             let mut query = vec![("labelSelector", selector.as_str()), ("limit", &size)];
             query.extend(token.as_deref().map(|token| ("continue", token)));
-            let (began, deadline) = (Instant::now(), after(self.api.timeout.saturating_mul(PAGE_TIMEOUTS)));
             let (mut body, mut page) = (self.api.open(call, &query).await?, Page::default());
-            while let Some(bytes) = timeout_at(after(self.api.timeout).min(deadline), chunk(call, &mut body))
-                .await
-                .map_err(|_| self.api.gone_silent(call, began.elapsed()))??
-            {
-                page.feed(&bytes, &mut listing).map_err(|fault| call.failed(fault))?;
-            }
-            let meta = page.finish().map_err(|fault| call.failed(fault))?;
+            let read = async {
+                while let Some(bytes) = chunk(call, &mut body).await? {
+                    page.feed(&bytes, &mut listing).map_err(|fault| call.failed(fault))?;
+                }
+                Ok(())
+            };
+            let patience = self.api.timeout * PAGE_TIMEOUTS;
+            timeout(patience, read).await.unwrap_or_else(|_| Err(self.api.gone_silent(call, patience)))?;
+            let meta = page.finish(&mut listing).map_err(|fault| call.failed(fault))?;
             token = meta.next.filter(|token| !token.is_empty());
             if token.is_some() {
                 continue;

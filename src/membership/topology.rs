@@ -64,7 +64,10 @@ impl Topology {
     }
 
     pub(super) fn put(&mut self, member: Member) {
-        self.remove(member.id());
+        let hosts_the_same = |old: &Member| (old.status(), old.kinds()) == (member.status(), member.kinds());
+        if !self.member(member.id()).is_none_or(hosts_the_same) {
+            self.remove(member.id());
+        }
         let snapshot = Arc::make_mut(&mut self.0);
         for kind in member.kinds().iter().filter(|_| member.status() == Status::Up) {
             Arc::make_mut(snapshot.hosts.entry(kind.as_str().into()).or_default()).put(member.clone());

@@ -1,7 +1,7 @@
 //! Pods in, true differences out: rules 4 and 5.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     fmt,
     sync::Arc,
 };
@@ -16,9 +16,9 @@ type Key = (Arc<str>, Arc<str>);
 
 pub(crate) struct View {
     family: Option<AddressFamily>,
-    pods: BTreeMap<Key, Entry>,
+    pods: HashMap<Key, Entry>,
     /// The pods that carry each id. A copied pod has its original's record; the older pod counts.
-    claims: BTreeMap<String, Vec<(Option<Timestamp>, Key)>>,
+    claims: HashMap<String, Vec<(Option<Timestamp>, Key)>>,
     grace_ends: BTreeSet<(Timestamp, Key)>,
     /// The ids whose pods have changed since the last `settle`, and why each left if it did.
     touched: BTreeMap<String, LeftReason>,
@@ -135,7 +135,9 @@ impl View {
                 Some(NonMember::new(key, format_args!("its record is a copy of that of {original}")))
             }
         };
-        self.pods.iter().filter_map(explain).collect()
+        let mut all: Vec<NonMember> = self.pods.iter().filter_map(explain).collect();
+        all.sort_by(|one, other| one.key.cmp(&other.key));
+        all
     }
 
     fn set(&mut self, key: Key, new: Option<Entry>) {

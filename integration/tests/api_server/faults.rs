@@ -164,6 +164,16 @@ async fn a_silent_list_or_patch_is_tried_again_and_a_leave_stays_bounded() {
 }
 
 #[tokio::test]
+async fn a_list_that_stalls_halfway_is_asked_for_again() {
+    let bed = Bed::real().await;
+    let proxy = Proxy::start(bed.member.clone(), seconds(0)).await;
+    bed.peer("b").await;
+    proxy.once("list", Action::Stall);
+    let watcher = bed.builder("").client(proxy.client()).request_timeout(seconds(3)).observe().await.unwrap();
+    assert_eq!((watcher.topology().len(), proxy.count("list")), (1, 2));
+}
+
+#[tokio::test]
 async fn watches_that_end_early_resume_with_no_event_and_no_hot_loop() {
     for lasts in [seconds(2), seconds(0)] {
         let mut rig = Rig::new(|it| it).await;

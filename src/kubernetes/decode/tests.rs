@@ -18,7 +18,7 @@ fn list(items: &str, piece: usize) -> Result<Listing<Pod>, String> {
     let (mut page, mut listing) = (Page::default(), Listing::default());
     text.as_bytes().chunks(piece).try_for_each(|chunk| page.feed(chunk, &mut listing))?;
     assert!(page.item.capacity() <= 2 * OBJECT_LIMIT);
-    assert_eq!(page.finish()?.resource_version, "9");
+    assert_eq!(page.finish(&mut listing)?.resource_version, "9");
     Ok(listing)
 }
 
@@ -61,14 +61,27 @@ fn bad_items_hide_no_others() {
 }
 
 #[test]
+fn text_that_looks_like_a_boundary_misleads_no_guess() {
+    let text = json!(r#","managedFields":[ ]},"spec":{ },{"metadata":{"#);
+    let item = format!(
+        r#"{{"metadata":{{"name":"a","uid":"u","resourceVersion":"7","annotations":{{"ractor-kube/member":{text}}},"managedFields":[{{"x":{text}}}]}},"spec":{{"containers":[],"x":[{{}},{{"metadata":{{}}}}]}},"status":{{"phase":"Running"}}}}"#
+    );
+    let listing = list(&format!("[{item},{item},{item}]"), 100).unwrap();
+    assert_eq!(
+        listing.objects.iter().map(|pod| json!(pod.record)).collect::<Vec<_>>(),
+        [text.clone(), text.clone(), text]
+    );
+}
+
+#[test]
 fn only_a_whole_list_is_a_list() {
     assert!(list("[]", 3).unwrap().objects.is_empty() && list("null", 3).unwrap().objects.is_empty());
     assert!(list(&format!("[{}", pod("a")), 3).is_err());
     assert!(list(&format!("\"{}\"", "x".repeat(ENVELOPE_LIMIT)), 999).is_err());
-    assert!(list(&format!("[{}0]", "0,".repeat(LIST_LIMIT)), 999).is_err());
+    assert!(list(&format!("[{}0]", "0,".repeat(LIST_LIMIT)), 1 << 20).is_err());
     let mut page = Page::default();
     page.feed(pod("a").to_string().as_bytes(), &mut Listing::<Pod>::default()).unwrap();
-    assert!(page.finish().is_err());
+    assert!(page.finish(&mut Listing::<Pod>::default()).is_err());
 }
 
 proptest! {
