@@ -3,7 +3,7 @@
 //!
 //! The modules are private to the crate and need no I/O, so they are compiled in from its source.
 #![no_main]
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unexpected_cfgs, unused_imports)]
 
 #[rustfmt::skip]
 #[path = "../../src/kubernetes/decode.rs"]

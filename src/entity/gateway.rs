@@ -1,6 +1,6 @@
 //! Connects this member's entities to the mesh and to the view.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -15,15 +15,13 @@ use super::{
     isolation::Isolation,
 };
 use crate::{
-    Event, LeftReason,
+    Event,
     mesh::{Gateway, Link, TICK, wire},
     provider::Provider,
 };
 
 /// Calls and casts of one member that may be under way at once.
 const CALL_LIMIT: u32 = 8192;
-/// Longer than the time between two dials, each of which renews it.
-const DISOWNED: Duration = Duration::from_secs(3);
 
 pub(crate) struct Entities {
     pub(super) provider: Arc<Provider>,
@@ -104,10 +102,8 @@ impl Entities {
                 Some(event) = events.recv() => Some(event),
             };
             while let Some(next) = event {
-                if let Event::Left(
-                    member,
-                    LeftReason::Graceful | LeftReason::Crashed | LeftReason::Replaced,
-                ) = next
+                if let Event::Left(member, reason) = next
+                    && reason.is_final()
                 {
                     self.shelves.iter().for_each(|shelf| shelf.ended(member.id()));
                 }
@@ -127,11 +123,13 @@ impl Entities {
                 continue;
             }
 
-            // Peers that lag too may keep their links, so one that knows better counts for all.
-            if self.disowned.lock().is_some_and(|at| at.elapsed() < DISOWNED) {
-                lost = peers;
+            // Peers that lag too may keep their links, so one that knows better counts for all, until
+            // the API server has had its say.
+            let confirmed = hub.confirmed();
+            if self.disowned.lock().is_some_and(|at| confirmed <= at) {
+                (peers, lost) = (peers.max(1), peers.max(1));
             }
-            let verdict = isolation.judge(peers, lost, hub.confirmed(), now);
+            let verdict = isolation.judge(peers, lost, confirmed, now);
             if verdict.probe && !self.provider.life.is_ending() {
                 self.provider.refresh.send_replace(());
             }

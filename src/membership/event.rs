@@ -48,6 +48,12 @@ pub enum LeftReason {
 }
 
 impl LeftReason {
+    /// Whether the member is known to run no actors any more.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn is_final(self) -> bool {
+        matches!(self, Self::Graceful | Self::Crashed | Self::Replaced)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Graceful => "graceful",

@@ -57,6 +57,11 @@ pub(super) async fn run(mesh: Arc<Mesh>, peer: String) {
     }
 }
 
+/// Dials a former member only to refuse it, because it may be running on without knowing.
+pub(super) async fn disown(mesh: Arc<Mesh>, member: Member) {
+    let _ = dial(&mesh, &member).await;
+}
+
 /// Tries each address in turn, which finds a family that both ends have.
 async fn dial(mesh: &Arc<Mesh>, member: &Member) -> io::Result<()> {
     let mut first_error: Option<io::Error> = None;

@@ -119,6 +119,11 @@ impl Link {
         }
     }
 
+    /// Tells the peer that it has left our view, which its own view may not show.
+    pub(super) fn disown(&self) {
+        self.push(wire::DISOWN, &[]);
+    }
+
     /// Ends the link once all that is queued has been sent.
     pub(super) fn say_farewell(&self) {
         self.outbox.lock().farewell_due = true;
@@ -180,6 +185,7 @@ impl Link {
                         let awaited = self.outbox.lock().awaited.remove(&number(&mut body)?);
                         let _ = awaited.map(|awaited| awaited.send(Ok(body)));
                     }
+                    (wire::DISOWN, _) => gateway.disowned(),
                     (wire::NOTE, _) => gateway.note(self, body),
                     (wire::TUNNEL, Some(node)) => node.write_all(&body).await?,
                     (wire::FAREWELL, _) => {

@@ -42,7 +42,7 @@ pub(crate) trait Gateway: Send + Sync {
     fn linked(&self, link: &Arc<Link>);
     /// After a farewell, the peer is known to run nothing more.
     fn unlinked(&self, link: &Arc<Link>, farewell: bool);
-    /// A peer refused a link because this member has left its view.
+    /// A peer says that this member has left its view.
     fn disowned(&self);
     fn request(&self, link: &Arc<Link>, id: u64, body: Bytes);
     fn note(&self, link: &Arc<Link>, body: Bytes);
@@ -114,9 +114,14 @@ impl Mesh {
                         self.provider.life.tasks.spawn(dialer::run(self.clone(), member.id().into()));
                     dialers.insert(member.id().into(), AbortOnDropHandle::new(dialer));
                 }
-                Some(Event::Left(member, _)) => {
+                Some(Event::Left(member, reason)) => {
                     state.roll.left(member.id(), Instant::now());
                     dialers.remove(member.id());
+                    match state.links.get(member.id()) {
+                        Some(link) => link.disown(),
+                        None if reason.is_final() || member.id() == self.credentials.id => {}
+                        None => self.provider.life.spawn(dialer::disown(self.clone(), member)),
+                    }
                 }
                 Some(_) => {}
                 None => self.review(state),

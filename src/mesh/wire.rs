@@ -15,6 +15,7 @@ pub(super) const TUNNEL: u8 = 7;
 pub(super) const REQUEST: u8 = 8;
 pub(super) const RESPONSE: u8 = 9;
 pub(super) const NOTE: u8 = 10;
+pub(super) const DISOWN: u8 = 11;
 
 /// A length of four bytes, then a tag.
 pub(super) const HEADER: usize = 5;

@@ -41,7 +41,7 @@ async fn simulate(random: &mut Rng) {
         let pod = kubernetes.add_pod(&format!("p{serial}"));
         (pod.clone(), run(fixture.clone(), pod, numbers.clone()).await)
     };
-    let mut members = Vec::new();
+    let (mut members, began) = (Vec::new(), tokio::time::Instant::now());
     for _ in 0..30 {
         while members.len() < 3 {
             members.push(start().await);
@@ -49,6 +49,10 @@ async fn simulate(random: &mut Rng) {
         let index = random.usize(..members.len());
         let (pod, cluster) = members[index].clone();
         let action = random.u8(..12);
+        // Shown only if the seed fails.
+        let overlaps = fixture.journal.lock().unwrap().overlaps.len();
+        let pods: Vec<_> = members.iter().map(|(pod, _)| pod.name()).collect();
+        println!("{:?}, {overlaps} overlaps: action {action} on {} of {pods:?}", began.elapsed(), pod.name());
         match action {
             0..=2 if members.len() < SLOTS => members.push(start().await),
             3 => drop((
@@ -68,6 +72,7 @@ async fn simulate(random: &mut Rng) {
                 kubernetes.heal();
                 pod.break_api(if random.bool() { Fault::Silent } else { Fault::Down });
                 if random.u8(..3) == 0 {
+                    println!("  and a partition");
                     kubernetes.partition([&pod]);
                 }
             }

@@ -101,6 +101,20 @@ async fn a_force_deleted_member_stops_although_it_and_most_of_its_peers_do_not_k
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_removed_member_is_told_so_by_a_peer_that_it_never_met() {
+    let fixture = Fixture::default();
+    let [(pod_a, a), (pod_b, _b)] = fixture.hosts().await;
+    let identity = owned_by(&a, "x");
+    a.entity(PROBE, &identity).call(Order::Note(0)).await.unwrap();
+    pod_a.break_api(Fault::Silent);
+    pod_b.break_api(Fault::Silent);
+    let _newcomer = fixture.host(&fixture.kubernetes.add_pod("q")).join().await.unwrap();
+    pod_a.delete();
+    sleep(seconds(8)).await;
+    assert!(fixture.running(&identity).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_process_that_was_paused_ends_its_entities_without_saving_their_state() {
     let fixture = Fixture::default();
     let [(_, a)] = fixture.hosts().await;

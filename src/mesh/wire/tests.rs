@@ -3,8 +3,8 @@ use super::*;
 #[test]
 fn frames_match_the_version_1_vector_and_wait_for_their_last_byte() {
     assert_eq!(
-        [HELLO, PROOF, ACCEPT, REFUSE, HEARTBEAT, FAREWELL, TUNNEL, REQUEST, RESPONSE, NOTE],
-        [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+        [HELLO, PROOF, ACCEPT, REFUSE, HEARTBEAT, FAREWELL, TUNNEL, REQUEST, RESPONSE, NOTE, DISOWN],
+        [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
     );
     let mut bytes = BytesMut::new();
     put_frame(&mut bytes, REQUEST, &[&7_u64.to_be_bytes(), b"hi"]);
