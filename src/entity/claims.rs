@@ -94,6 +94,11 @@ impl Claims {
     /// If what it owns has changed, returns the number of the era that has ended.
     pub fn observe(&mut self, topology: &Topology, active: bool, now: Instant) -> Option<u64> {
         for (_, peer) in self.peers.iter_mut().filter(|(id, _)| topology.member(id).is_none()) {
+            // One that was removed before we ever heard from it may be running anything.
+            if peer.outside.is_none() && peer.hosts_kind && peer.heard == 0 && peer.claim == Claim::default()
+            {
+                peer.claim.regions.push(Region { owner: peer.seed, hosts: vec![peer.seed] });
+            }
             peer.outside.get_or_insert(now);
         }
         let (kind, me) = (self.kind, self.me.clone());

@@ -42,6 +42,7 @@ async fn simulate(random: &mut Rng) {
         (pod.clone(), run(fixture.clone(), pod, numbers.clone()).await)
     };
     let (mut members, began) = (Vec::new(), tokio::time::Instant::now());
+    let mut witnessed_until = seconds(0);
     for _ in 0..30 {
         while members.len() < 3 {
             members.push(start().await);
@@ -54,6 +55,8 @@ async fn simulate(random: &mut Rng) {
         let pods: Vec<_> = members.iter().map(|(pod, _)| pod.name()).collect();
         println!("{:?}, {overlaps} overlaps: action {action} on {} of {pods:?}", began.elapsed(), pod.name());
         match action {
+            // Those who saw a force delete have to outlast it: see docs/guarantees.md.
+            3..=5 if began.elapsed() < witnessed_until => {}
             0..=2 if members.len() < SLOTS => members.push(start().await),
             3 => drop((
                 members.remove(index),
@@ -64,12 +67,17 @@ async fn simulate(random: &mut Rng) {
                 }),
             )),
             4 => members.remove(index).0.crash().await,
-            5 => members.remove(index).0.delete(),
+            5 => {
+                members.remove(index).0.delete();
+                witnessed_until = began.elapsed() + seconds(10);
+            }
             6 | 7 => pod.set_ready(random.bool()),
             // One member at a time loses the API server. A watch that went silent lags for longer.
             8..=10 => {
                 kubernetes.repair_api();
                 kubernetes.heal();
+                // A partition that moves at once amounts to a partial one, which is not covered either.
+                sleep(seconds(3)).await;
                 pod.break_api(if random.bool() { Fault::Silent } else { Fault::Down });
                 if random.u8(..3) == 0 {
                     println!("  and a partition");
