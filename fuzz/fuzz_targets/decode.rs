@@ -5,8 +5,7 @@
 #![no_main]
 #![allow(dead_code, unexpected_cfgs, unused_imports)]
 
-#[rustfmt::skip]
-#[path = "../../src/kubernetes/decode.rs"]
+#[path = "../../src/kubernetes/decode/mod.rs"]
 mod decode;
 #[path = "../../src/error.rs"]
 mod error;

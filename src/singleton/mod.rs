@@ -2,6 +2,7 @@
 
 mod board;
 mod campaign;
+mod candidate;
 mod election;
 
 pub(crate) use board::Board;

@@ -1,7 +1,10 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::*;
+use super::{
+    list::{ENVELOPE_LIMIT, LIST_LIMIT},
+    *,
+};
 use crate::membership::{Pod, tests::seeded};
 
 fn pod(name: &str) -> Value {

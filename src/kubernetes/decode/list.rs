@@ -1,133 +1,24 @@
-//! Bytes of a list or a watch in, objects out, one at a time and in bounded memory.
-//!
-//! Each object is decoded alone, so that a bad one hides no other.
+//! The pages of a list.
 
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use serde::{Deserialize, de::DeserializeOwned};
 
-/// The API server takes no request over 3 MiB, and etcd by default stores no object over 1.5 MiB.
-/// This leaves room for such an object with every byte escaped.
-pub const OBJECT_LIMIT: usize = 16 << 20;
+use super::{ListMeta, OBJECT_LIMIT, parse};
+
 /// The number of objects asked for in one page.
 pub const PAGE_SIZE: usize = 500;
 /// A full page of objects of 4 MiB each. A page is never held whole.
 const PAGE_LIMIT: u64 = 2 << 30;
 /// What a page may hold besides its items.
-const ENVELOPE_LIMIT: usize = 64 << 10;
+pub(super) const ENVELOPE_LIMIT: usize = 64 << 10;
 /// How far to look for the start of the next item.
 const LOOKAHEAD: usize = 64 << 10;
 /// Kubernetes supports 150,000 pods in a cluster.
-const LIST_LIMIT: usize = 200_000;
+pub(super) const LIST_LIMIT: usize = 200_000;
 
 const TOO_LARGE: &str = "a page of the list is larger than any that Kubernetes sends";
-
-/// One line of a watch.
-#[derive(Debug, PartialEq)]
-pub enum Line<T> {
-    Put(T),
-    Removed(T),
-    Bookmark(String),
-    /// The code and the message of a `Status`.
-    Error(u16, String),
-    Unreadable(String),
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ListMeta {
-    pub resource_version: String,
-    #[serde(rename = "continue")]
-    pub next: Option<String>,
-}
-
-/// Cuts a watch into lines.
-#[derive(Default)]
-pub struct Lines {
-    chunk: bytes::Bytes,
-    partial: Vec<u8>,
-    /// Inside a line that was too long.
-    skipping: bool,
-}
-
-impl Lines {
-    /// Call only when `next` has returned `None`.
-    pub fn feed(&mut self, chunk: bytes::Bytes) {
-        self.chunk = chunk;
-    }
-
-    pub fn next<T: DeserializeOwned>(&mut self) -> Option<Line<T>> {
-        while !self.chunk.is_empty() {
-            let end = memchr::memchr(b'\n', &self.chunk);
-            let piece = self.chunk.split_to(end.map_or(self.chunk.len(), |end| end + 1));
-            if self.skipping {
-                self.skipping = end.is_none();
-            } else if self.partial.len() + piece.len() > OBJECT_LIMIT {
-                (self.partial, self.skipping) = (Vec::new(), end.is_none());
-                return Some(Line::Unreadable(format!("it is longer than {OBJECT_LIMIT} bytes")));
-            } else if end.is_none() {
-                self.partial.extend_from_slice(&piece);
-            } else if !self.partial.is_empty() {
-                self.partial.extend_from_slice(&piece);
-                return Some(line(&std::mem::take(&mut self.partial)));
-            } else if !piece.trim_ascii().is_empty() {
-                return Some(line(&piece));
-            }
-        }
-        None
-    }
-}
-
-/// Two fifths of a pod are its managed fields. Finding their ends is much quicker than skipping them,
-/// and is safe because a quote inside a string is always escaped.
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
-    static START: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#","managedFields":["#));
-    static END: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#"]},"spec":{"#));
-    let trimmed = START.find(bytes).and_then(|start| {
-        let end = start + END.find(&bytes[start..])? + 1;
-        serde_json::from_str(str::from_utf8(&[&bytes[..start], &bytes[end..]].concat()).ok()?).ok()
-    });
-    trimmed.map_or_else(|| serde_json::from_slice(bytes), Ok)
-}
-
-fn line<T: DeserializeOwned>(bytes: &[u8]) -> Line<T> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "UPPERCASE")]
-    enum Type {
-        Added,
-        Modified,
-        Deleted,
-        Bookmark,
-        Error,
-    }
-    #[derive(Deserialize)]
-    struct Event<O> {
-        r#type: Type,
-        object: O,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Other {
-        metadata: ListMeta,
-        code: u16,
-        message: String,
-    }
-
-    let fault = match parse(bytes) {
-        Ok(Event { r#type: Type::Added | Type::Modified, object }) => return Line::Put(object),
-        Ok(Event { r#type: Type::Deleted, object }) => return Line::Removed(object),
-        Ok(_) => "its object is not what its type says".into(),
-        Err(error) => error.to_string(),
-    };
-    match serde_json::from_slice::<Event<Other>>(bytes) {
-        Ok(Event { r#type: Type::Error, object }) => Line::Error(object.code, object.message),
-        Ok(Event { r#type: Type::Bookmark, object }) if !object.metadata.resource_version.is_empty() => {
-            Line::Bookmark(object.metadata.resource_version)
-        }
-        _ => Line::Unreadable(fault),
-    }
-}
 
 /// The objects of a list, from all its pages.
 pub struct Listing<T> {
@@ -203,7 +94,7 @@ pub struct Page {
     escaped: bool,
     in_items: bool,
     /// The present item, up to the limit.
-    item: Vec<u8>,
+    pub(super) item: Vec<u8>,
     /// The page without its items.
     envelope: Vec<u8>,
     length: u64,
@@ -309,6 +200,3 @@ impl Page {
         }
     }
 }
-
-#[cfg(test)]
-mod tests;
