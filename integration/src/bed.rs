@@ -141,7 +141,8 @@ impl Bed {
     async fn pod_with(&self, name: &str, mut metadata: Value) {
         metadata["name"] = json!(name);
         let containers = ["app", "a-sidecar"].map(|name| json!({"name": name, "image": "none"}));
-        let pod = json!({"metadata": metadata, "spec": {"nodeName": "node", "containers": containers}});
+        let spec = json!({"nodeName": "node", "serviceAccountName": "default", "containers": containers});
+        let pod = json!({"metadata": metadata, "spec": spec});
         self.request("POST", &self.pods(""), pod).await;
         let mut status = containers_status(json!({"state": {"running": {"startedAt": time(-60)}}}), true);
         (status["phase"], status["podIP"]) = (json!("Running"), json!("127.0.0.1"));

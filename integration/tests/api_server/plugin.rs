@@ -70,7 +70,8 @@ async fn doctor_explains_each_pod_and_each_missing_permission() {
     let bed = Bed::real().await;
     bed.peer("well").await;
     let (healthy, report) = plugin(&bed, &["doctor", "--singletons"]).await;
-    assert!(healthy, "{report}");
+    assert!(healthy && report.contains("default has every permission"), "{report}");
+    assert!(!plugin(&bed, &["doctor", "--service-account", "nobody"]).await.0);
 
     tokio::join!(bed.peer("dead"), bed.peer_with("garbled", "{\"v\":\"\u{1b}"), bed.pod("silent"));
     bed.exit("dead", true).await;

@@ -27,20 +27,22 @@ type Account = (String, String);
 
 pub async fn run(scope: &Scope, flags: Flags) -> Result<ExitCode> {
     let (mut findings, mut notes): (Vec<String>, Vec<String>) = Default::default();
-    let mut accounts: BTreeSet<Account> = BTreeSet::new();
+    let (mut accounts, mut labelled): (BTreeSet<Account>, usize) = Default::default();
     scope
         .each_pod(|cluster, pod| {
             if cluster.is_empty() {
                 findings.push(format!("pod {} is no member: its label {LABEL} is empty", pod.name_any()));
             }
+            labelled += 1;
+            // A server with no admission of service accounts leaves this empty, and its members use other credentials.
             let account = pod.spec.as_ref().and_then(|spec| given(spec.service_account_name.clone()));
-            accounts
-                .insert((pod.namespace().unwrap_or_default(), account.unwrap_or_else(|| "default".into())));
+            accounts.extend(pod.namespace().zip(account));
         })
         .await?;
-    if let Some(account) = given(flags.service_account) {
-        accounts = [(scope.namespaces[0].clone(), account)].into();
-    } else if accounts.is_empty() {
+    let named = given(flags.service_account);
+    if let Some(account) = &named {
+        accounts = [(scope.namespaces[0].clone(), account.clone())].into();
+    } else if labelled == 0 {
         findings.push(format!(
             "no pod in namespace {} is labelled for the cluster. A member that lacks a permission never writes its \
              label: read its log, or run this again with --service-account NAME",
@@ -51,25 +53,27 @@ pub async fn run(scope: &Scope, flags: Flags) -> Result<ExitCode> {
     for cluster in scope.observe().await? {
         let topology = cluster.topology();
         let up = topology.members().filter(|member| member.status() == Status::Up).count();
-        notes.push(format!("cluster {}: {} members, {up} up", cluster.name(), topology.len()));
+        notes.push(format!("ok       cluster {}: {} members, {up} up", cluster.name(), topology.len()));
         findings.extend(cluster.non_members().iter().map(ToString::to_string));
     }
     for account in &accounts {
         match missing_rules(scope, account, flags.singletons).await {
             Ok(missing) if missing.is_empty() => {
                 notes.push(format!(
-                    "service account {}/{} has every permission that it needs",
+                    "ok       service account {}/{} has every permission that it needs",
                     account.0, account.1
                 ));
             }
             Ok(missing) => findings.extend(missing),
+            Err(error) if named.is_some() => return Err(error),
+            // Not every user may ask, and that is no fault of the cluster's.
             Err(error) => {
-                findings.push(format!("the permissions of {}/{} are unknown: {error}", account.0, account.1))
+                notes.push(format!("skipped  the permissions of {}/{}: {error}", account.0, account.1))
             }
         }
     }
 
-    let lines = notes.iter().map(|note| format!("ok       {note}"));
+    let lines = notes.into_iter();
     let printed = lines
         .chain(findings.iter().map(|it| format!("problem  {it}")))
         .try_for_each(|line| print_line(&line));
