@@ -10,7 +10,7 @@ use tokio::{
 
 use super::{
     Provider,
-    registration::{Intent, Plan},
+    registration::{Intent, Plan, check_record},
 };
 use crate::{
     Error, ErrorKind, Retry,
@@ -78,10 +78,10 @@ impl Registrar {
         self.intent.send_if_modified(|intent| {
             let mut record = intent.record.clone();
             edit(&mut record);
-            checked = record.check();
+            checked = check_record(&record);
             checked.is_ok() && std::mem::replace(&mut intent.record, record) != intent.record
         });
-        checked.map_err(|fault| Error::config(format!("this member's record cannot be written: {fault}")))?;
+        checked?;
         let mut achieved = self.achieved.subscribe();
         let current = |achieved: &Option<Intent>| {
             achieved.as_ref().is_some_and(|achieved| achieved.record == self.intent.borrow().record)

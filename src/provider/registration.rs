@@ -3,12 +3,18 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
+    Error,
     membership::{
         Pod, Record,
         record::{ANNOTATION, DELETION_COST, LABEL},
     },
     text::Escaped,
 };
+
+/// Refuses a record that may not be written, at a join and at every later change.
+pub(super) fn check_record(record: &Record) -> Result<(), Error> {
+    record.check().map_err(|fault| Error::config(format!("this member's record cannot be written: {fault}")))
+}
 
 /// What the pod should say.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,7 +9,9 @@ use ring::rand::SystemRandom;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Hub, Life, Provider, Registrar, Settings, Supervisor, registration::Intent, topology_actor::Feed,
+    Hub, Life, Provider, Registrar, Settings, Supervisor,
+    registration::{Intent, check_record},
+    topology_actor::Feed,
     watcher::Watcher,
 };
 use crate::{
@@ -104,9 +106,7 @@ fn draft(settings: &Settings) -> Result<(String, Record), Error> {
     (record.host, record.container) = (settings.host.clone(), settings.container.clone());
     // Checked at its largest.
     (record.meta, record.keep_label) = (settings.meta.clone(), true);
-    record
-        .check()
-        .map_err(|fault| Error::config(format!("this member's record cannot be written: {fault}")))?;
+    check_record(&record)?;
     Ok((identity::pod_name(settings.pod.clone())?, record))
 }
 
