@@ -122,6 +122,12 @@ impl Bed {
         json!({"labels": metadata["labels"], "annotations": metadata["annotations"]})
     }
 
+    /// The pod's record, or null if it has none.
+    pub async fn record(&self, pod: &str) -> Value {
+        let keys = self.keys(pod).await;
+        serde_json::from_str(keys["annotations"]["ractor-kube/member"].as_str().unwrap_or("null")).unwrap()
+    }
+
     /// Patches a pod's metadata, and returns its new version.
     pub async fn edit(&self, pod: &str, metadata: Value) -> String {
         let pod = self.request("PATCH", &self.pods(&format!("/{pod}")), json!({"metadata": metadata})).await;
@@ -177,6 +183,19 @@ impl Bed {
             false => json!({"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": exit}),
         };
         self.report(pod, containers_status(app, restarted)).await;
+    }
+
+    /// Reports that `app` has exited and was started again, both within the second of the `started`
+    /// of the pod's record.
+    pub async fn restart_at_once(&self, pod: &str) {
+        let pod_object = self.get(pod).await;
+        let started: Timestamp = self.record(pod).await["started"].as_str().unwrap().parse().unwrap();
+        let at = Timestamp::from_second(started.as_second()).unwrap();
+        let restarts = pod_object["status"]["containerStatuses"][1]["restartCount"].as_u64().unwrap_or(0);
+        let exit = json!({"terminated": {"exitCode": 137, "finishedAt": at}});
+        let app =
+            json!({"state": {"running": {"startedAt": at}}, "lastState": exit, "restartCount": restarts + 1});
+        self.report(pod, containers_status(app, true)).await;
     }
 
     /// Deletes a pod. With a grace period it stays terminating, because no kubelet finishes the job.

@@ -23,6 +23,10 @@ pub(super) async fn start(builder: Builder, member: bool) -> Result<Cluster, Err
 
     #[cfg(feature = "local")]
     let process = builder.local.as_ref().map(crate::local::Pod::process);
+    #[cfg(feature = "local")]
+    {
+        settings.started = builder.local.as_ref().map(|pod| pod.kubernetes.node_time());
+    }
     #[cfg(feature = "cluster")]
     let entities = {
         #[cfg(feature = "local")]

@@ -169,7 +169,7 @@ fn container(status: Option<&ContainerStatus>, name: String) -> Container {
         name,
         running: state.running.is_some(),
         started: state.running.as_ref().and_then(|run| run.started_at),
-        restarted: *restart_count > 0,
+        restarts: u32::try_from(*restart_count).unwrap_or(0),
         exit: exit.map(|run| Exit {
             at: run.finished_at,
             observed: run.reason != Some(Word::ContainerStatusUnknown),

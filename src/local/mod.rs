@@ -33,6 +33,7 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 pub use pod::Pod;
 pub(crate) use pod::Process;
@@ -132,6 +133,13 @@ impl Kubernetes {
     /// Ends a partition.
     pub fn heal(&self) {
         self.change(|world| world.island.clear());
+    }
+
+    /// The clock of the pods' node. It follows tokio's, so that a seed repeats on paused time. It
+    /// stays ahead of the wall clock, which a member that joins through a plain client reads.
+    pub(crate) fn node_time(&self) -> Timestamp {
+        let clock = self.world().store.clock();
+        clock.checked_add(Duration::from_secs(2)).unwrap_or(clock).max(Timestamp::now())
     }
 
     fn next_serial(&self) -> u32 {

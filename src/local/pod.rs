@@ -17,7 +17,7 @@ use super::{
 /// Once the pod is deleted or replaced, its methods change nothing on the server.
 #[derive(Clone)]
 pub struct Pod {
-    pub(super) kubernetes: Kubernetes,
+    pub(crate) kubernetes: Kubernetes,
     key: Key,
     uid: Value,
     ip: IpAddr,
@@ -47,11 +47,6 @@ impl Process {
     }
 }
 
-/// A moment that is later than `previous` and than any member's start, even in whole seconds.
-fn node_time(previous: Timestamp) -> Timestamp {
-    whole(previous.max(Timestamp::now())).checked_add(Duration::from_secs(2)).unwrap_or(previous)
-}
-
 impl Pod {
     pub(super) fn create(kubernetes: Kubernetes, name: &str, ip: IpAddr) -> Self {
         let key = Key { resource: "pods".into(), namespace: NAMESPACE.into(), name: name.into() };
@@ -61,7 +56,7 @@ impl Pod {
             world.store.create(&key, object)
         });
         let uid = created.unwrap_or_default()["metadata"]["uid"].clone();
-        let started = node_time(Timestamp::MIN);
+        let started = whole(kubernetes.node_time());
         let container =
             Container { process: Process::new(name), started, exited: None, restarts: 0, ready: true };
         let pod = Self { kubernetes, key, uid, ip, container: Arc::new(Mutex::new(container)) };
@@ -90,14 +85,14 @@ impl Pod {
         self.kubernetes.change(|_| process.dead.cancel());
         process.members.close();
         process.members.wait().await;
-        self.report(|container| container.exited = Some(node_time(container.started)));
+        self.report(|container| container.exited = Some(self.now(container.started)));
     }
 
     /// Starts the container again after a [`crash`](Self::crash), so that a new member can join in it.
     pub fn restart(&self) {
         self.report(|container| {
             if let Some(exited) = container.exited.filter(|_| container.process.dead.is_cancelled()) {
-                (container.process, container.started) = (Process::new(self.name()), exited);
+                (container.process, container.started) = (Process::new(self.name()), self.now(exited));
                 container.restarts += 1;
             }
         });
@@ -132,6 +127,11 @@ impl Pod {
 
     pub(crate) fn next_id(&self) -> String {
         format!("{}.{}", self.name(), self.kubernetes.next_serial())
+    }
+
+    /// The kubelet's time, in whole seconds and no earlier than what it reported before.
+    fn now(&self, earlier: Timestamp) -> Timestamp {
+        whole(self.kubernetes.node_time()).max(earlier)
     }
 
     fn report(&self, change: impl FnOnce(&mut Container)) {

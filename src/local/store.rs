@@ -54,8 +54,12 @@ pub(super) fn whole(time: Timestamp) -> Timestamp {
 
 impl Store {
     /// Follows tokio's clock, so that grace periods also end on paused time.
+    pub fn clock(&self) -> Timestamp {
+        self.epoch.0.checked_add(self.epoch.1.elapsed()).unwrap_or(Timestamp::MAX)
+    }
+
     pub fn now(&self) -> Timestamp {
-        whole(self.epoch.0.checked_add(self.epoch.1.elapsed()).unwrap_or(Timestamp::MAX))
+        whole(self.clock())
     }
 
     pub fn get(&self, key: &Key) -> Result<Value, Refusal> {

@@ -35,7 +35,7 @@ pub(crate) struct Container {
     pub running: bool,
     /// When the present run began.
     pub started: Option<Timestamp>,
-    pub restarted: bool,
+    pub restarts: u32,
     /// The latest exit, of the present run or else the one before.
     pub exit: Option<Exit>,
 }
@@ -83,7 +83,7 @@ impl Pod {
         let Some(container) = self.container(record.container.as_deref()) else {
             return Err(Absence::NotRunning(record.container.clone().unwrap_or_default()));
         };
-        let died = container.died_since(record.started);
+        let died = container.has_outlived(record);
         if died && container.exit.is_none_or(|exit| exit.observed) {
             Err(Absence::Died)
         } else if self.deleted {
@@ -107,15 +107,21 @@ impl Pod {
 }
 
 impl Container {
-    /// Whether the process that began at `started` is gone. The kubelet's times are whole seconds.
-    pub fn died_since(&self, started: Timestamp) -> bool {
-        // Only a tie-break: the runtime notes a start a moment after the process is already running.
-        let began_later = self.started.is_some_and(|began| began > started);
+    /// Whether the process that wrote `record` is gone.
+    ///
+    /// The kubelet's times are whole seconds. Within the second of `started`, the restart count tells
+    /// the member's own exit from that of the process before it.
+    pub fn has_outlived(&self, record: &Record) -> bool {
+        let started = record.started;
+        let same_second = |time: Timestamp| time.as_second() == started.as_second();
+        let recounted = record.restarts.is_some_and(|restarts| restarts != self.restarts);
+        // No proof by itself: the runtime notes a start a moment after the process is already running.
+        let later_run =
+            self.started.is_some_and(|began| began > started || (same_second(began) && recounted));
         match self.exit.and_then(|exit| exit.at) {
             Some(at) if at > started => true,
-            Some(at) if at.as_second() == started.as_second() => began_later || !self.running,
-            Some(_) => false,
-            None => began_later && (self.restarted || self.exit.is_some()),
+            Some(at) => same_second(at) && (later_run || !self.running),
+            None => later_run && (self.restarts > 0 || self.exit.is_some()),
         }
     }
 

@@ -38,6 +38,9 @@ pub(crate) struct Record {
     /// The label was on the pod before any member. After a crash nothing else could tell.
     #[serde(default, rename = "keepLabel", skip_serializing_if = "is_false")]
     pub keep_label: bool,
+    /// The container's restart count while this process runs in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restarts: Option<u32>,
 }
 
 fn is_false(value: &bool) -> bool {
@@ -76,6 +79,7 @@ impl Record {
             container,
             meta,
             keep_label: false,
+            restarts: None,
         }
     }
 

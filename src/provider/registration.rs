@@ -112,15 +112,19 @@ impl Intent {
         }
     }
 
-    /// Where whole seconds make a live member look like its dead predecessor, moves `started` up to
-    /// its container's start. Returns whether it did.
+    /// Corrects the record if it makes this live process look like its dead predecessor, as it can
+    /// when the kubelet reports a restart only after the join. Returns whether it did.
     pub(super) fn restamp(&mut self, pod: &Pod) -> bool {
-        let started = self.record.started;
-        let mistaken = pod.container(self.record.container.as_deref()).filter(|container| {
-            let exited = container.exit.and_then(|exit| exit.at).is_some_and(|at| at > started);
-            pod.uid == self.uid && container.died_since(started) && !exited
+        let record = &mut self.record;
+        let mistaken = pod.container(record.container.as_deref()).filter(|container| {
+            let exited = container.exit.and_then(|exit| exit.at).is_some_and(|at| at > record.started);
+            pod.uid == self.uid && container.has_outlived(record) && !exited
         });
-        mistaken.and_then(|container| container.started).map(|began| self.record.started = began).is_some()
+        let Some((Some(began), restarts)) = mistaken.map(|it| (it.started, it.restarts)) else {
+            return false;
+        };
+        (record.started, record.restarts) = (record.started.max(began), Some(restarts));
+        true
     }
 }
 

@@ -35,6 +35,8 @@ pub(crate) struct Settings {
     pub deletion_cost: Option<i32>,
     /// In place of a random id. The stand-in's ids make placement repeatable.
     pub id: Option<String>,
+    /// In place of the wall clock, for the stand-in's node.
+    pub started: Option<jiff::Timestamp>,
 }
 
 impl Settings {
@@ -61,6 +63,7 @@ impl Settings {
             min_members: 0,
             deletion_cost: None,
             id: None,
+            started: None,
         }
     }
 

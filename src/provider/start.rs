@@ -100,12 +100,12 @@ fn draft(settings: &Settings) -> Result<(String, Record), Error> {
     let random = ring::rand::generate::<[u8; 16]>(&SystemRandom::new())
         .map_err(|_| Error::config("the system gives no random numbers for a member id"))?;
     let id = settings.id.clone().unwrap_or_else(|| format!("{:032x}", u128::from_be_bytes(random.expose())));
-    let now = Timestamp::now();
+    let now = settings.started.unwrap_or_else(Timestamp::now);
     let started = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
     let mut record = Record::new(id, settings.port, settings.kinds.clone(), started);
     (record.host, record.container) = (settings.host.clone(), settings.container.clone());
     // Checked at its largest.
-    (record.meta, record.keep_label) = (settings.meta.clone(), true);
+    (record.meta, record.keep_label, record.restarts) = (settings.meta.clone(), true, Some(u32::MAX));
     check_record(&record)?;
     Ok((identity::pod_name(settings.pod.clone())?, record))
 }
@@ -127,6 +127,7 @@ fn intent(settings: &Settings, pod: &Pod, mut record: Record) -> Result<Intent, 
     // Should the node's clock have stepped back, a predecessor's exit must still not look like ours.
     let known = [container.started, container.exit.and_then(|exit| exit.at)];
     record.started = known.into_iter().flatten().fold(record.started, Timestamp::max);
+    record.restarts = Some(container.restarts);
     record.keep_label =
         pod.cluster.is_some() && pod.decode_record().map_or(true, |earlier| earlier.keep_label);
     Ok(Intent {

@@ -105,3 +105,23 @@ async fn bad_settings_are_named() {
         assert!(error.kind() == ErrorKind::Config && error.to_string().contains(words), "{error}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_process_that_is_restarted_within_the_second_of_its_join_leaves_no_ghost() {
+    let kubernetes = Kubernetes::new();
+    let ((_, watcher), (pod, old)) = (join(&kubernetes, "watcher").await, join(&kubernetes, "a").await);
+    let mut events = watcher.events();
+    pod.crash().await;
+    until(&mut events, |event| matches!(event, Event::Left(_, LeftReason::Crashed))).await;
+    pod.restart();
+    let fresh = Cluster::builder("shop").client(kubernetes.client()).observe().await.unwrap();
+    assert_eq!(fresh.topology().member(old.id().unwrap()), None);
+
+    let new = member(&pod).join().await.unwrap();
+    assert_eq!(events.recv().await, new.me().map(Event::Joined));
+    let second = |cluster: &Cluster| {
+        let started = cluster.me().unwrap().started();
+        started.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs()
+    };
+    assert_eq!(second(&old), second(&new), "all of it happened within one second");
+}

@@ -94,3 +94,21 @@ async fn a_peers_text_is_escaped_in_logs_and_a_bad_record_is_warned_of_once() {
     assert!(!printed.contains('\u{1b}') && !printed.contains("\nFORGED"), "{printed}");
     assert_eq!(printed.matches("bad is no member").count(), 1);
 }
+
+#[tokio::test]
+async fn a_process_that_is_restarted_within_the_second_of_its_join_leaves_no_ghost() {
+    let bed = Bed::real().await;
+    let watcher = bed.join("watcher").await;
+    let mut events = changes(&watcher).await;
+    let mut old = member(&bed, "a", &[]).await;
+    expect(&mut events, &["joined a up"]).await;
+    old.signal("KILL");
+    old.exit().await;
+    bed.restart_at_once("a").await;
+    bed.peer("marker").await;
+    expect(&mut events, &["left a crashed", "joined marker up"]).await;
+    assert_eq!(bed.builder("").observe().await.unwrap().non_members()[0].pod(), "a");
+
+    let _new = bed.builder("a").join().await.unwrap();
+    expect(&mut events, &["joined a up"]).await;
+}

@@ -37,6 +37,7 @@ on_both! {
     removed_keys_are_restored,
     edits_by_another_controller_are_not_lost,
     a_restart_at_the_same_address_is_a_new_member_that_the_old_leave_spares,
+    a_live_member_whose_predecessors_exit_is_reported_late_is_a_member_again,
     crash_loops_and_finished_pods_are_no_members,
     a_failed_probe_is_the_same_member,
     a_terminating_pod_leaves_when_its_grace_is_over,
@@ -191,6 +192,14 @@ async fn a_restart_at_the_same_address_is_a_new_member_that_the_old_leave_spares
     bed.peer("marker").await;
     expect(&mut events, &["left a crashed", "joined a up", "joined marker up"]).await;
     assert!(watcher.topology().member(new.id().unwrap()).is_some());
+}
+
+async fn a_live_member_whose_predecessors_exit_is_reported_late_is_a_member_again(bed: Bed) {
+    let a = bed.join("a").await;
+    let mut events = changes(&a).await;
+    bed.restart_at_once("a").await;
+    expect(&mut events, &["left a crashed", "joined a up"]).await;
+    assert_eq!(bed.builder("").observe().await.unwrap().topology().member(a.id().unwrap()), a.me().as_ref());
 }
 
 async fn crash_loops_and_finished_pods_are_no_members(bed: Bed) {

@@ -10,7 +10,7 @@ fn verdict(edit: impl FnOnce(&mut Pod)) -> Result<Status, Absence> {
 
 fn restarted(finished: Option<f64>, began: f64) -> impl FnOnce(&mut Pod) {
     move |pod| {
-        pod.containers[0].restarted = true;
+        pod.containers[0].restarts = 1;
         pod.containers[0].exit = finished.map(|second| Exit { at: Some(at(second)), observed: true });
         pod.containers[0].started = Some(at(began));
     }
@@ -43,6 +43,27 @@ fn an_earlier_crash_does_not_count_against_the_present_process() {
     assert_eq!(verdict(restarted(Some(99.0), 100.0)), Ok(Status::Up));
     assert_eq!(verdict(restarted(Some(100.0), 100.0)), Ok(Status::Up), "restarted within a second");
     assert_eq!(verdict(restarted(Some(99.0), 101.0)), Ok(Status::Up), "the runtime noted the start late");
+}
+
+#[test]
+fn within_the_second_of_the_join_the_restart_count_tells_whose_exit_it_was() {
+    for finished in [Some(100.0), None] {
+        let (mut pod, mut record) = (pod("a", &record("a")), record("a"));
+        restarted(finished, 100.0)(&mut pod);
+        record.restarts = Some(0);
+        assert_eq!(pod.judge(&record, at(200.0)), Err(Absence::Died));
+        record.restarts = Some(1);
+        assert_eq!(pod.judge(&record, at(200.0)), Ok(Status::Up));
+    }
+}
+
+#[test]
+fn a_restart_count_that_was_reset_is_no_death() {
+    let (mut pod, mut record) = (pod("a", &record("a")), record("a"));
+    record.restarts = Some(3);
+    assert_eq!(pod.judge(&record, at(200.0)), Ok(Status::Up));
+    restarted(Some(90.0), 91.0)(&mut pod);
+    assert_eq!(pod.judge(&record, at(200.0)), Ok(Status::Up));
 }
 
 #[test]
