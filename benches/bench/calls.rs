@@ -37,13 +37,7 @@ pub async fn measure() {
     println!("256 in flight: {:.0} / {:.0} calls a second = {:.2}", 1.0 / ours, 1.0 / bare, bare / ours);
 
     let before = caller.peak_memory();
-    assert!(
-        std::process::Command::new("kill")
-            .args(["-STOP", &host.id().to_string()])
-            .status()
-            .unwrap()
-            .success()
-    );
+    integration::freeze(host.id()).await;
     let failed = caller.ask("frozen").await;
     println!(
         "{failed} failed calls to a frozen owner add {:.2} MiB to the caller",

@@ -9,7 +9,7 @@ mod server;
 use std::time::Duration;
 
 pub use bed::{Bed, LEASE_VERBS, POD_VERBS};
-pub use process::{Process, program};
+pub use process::{Process, freeze, program};
 use ractor_kube::{Event, Events};
 pub use server::{Server, free_port};
 use tokio::time::{Instant, sleep, timeout};

@@ -24,6 +24,25 @@ pub fn program(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("{name} is not built; start these tests with integration/run"))
 }
 
+fn signal(process: u32, name: &str) {
+    let mut kill = std::process::Command::new("sh");
+    assert!(kill.args(["-c", &format!("kill -{name} {process}")]).status().unwrap().success());
+}
+
+/// Sends SIGSTOP, and waits until every thread has stopped. Until then the process can still answer.
+pub async fn freeze(process: u32) {
+    signal(process, "STOP");
+    eventually(PATIENCE, async || {
+        let threads = std::fs::read_dir(format!("/proc/{process}/task")).unwrap();
+        let mut states = threads.map(|thread| std::fs::read_to_string(thread?.path().join("status")));
+        crate::ensure(
+            states.all(|state| state.is_ok_and(|it| it.contains("State:\tT"))),
+            "a thread still runs",
+        )
+    })
+    .await;
+}
+
 type Lines = Arc<Mutex<Vec<String>>>;
 
 /// A child process, which is killed when this is dropped.
@@ -59,10 +78,14 @@ impl Process {
         self.child.id().unwrap()
     }
 
-    /// Sends a signal, such as `TERM` or `STOP`.
+    /// Sends a signal, such as `TERM` or `CONT`. For `STOP`, use [`freeze`](Self::freeze).
     pub fn signal(&self, name: &str) {
-        let mut kill = std::process::Command::new("sh");
-        assert!(kill.args(["-c", &format!("kill -{name} {}", self.id())]).status().unwrap().success());
+        signal(self.id(), name);
+    }
+
+    /// Stops the process until it gets `CONT`.
+    pub async fn freeze(&self) {
+        freeze(self.id()).await;
     }
 
     /// Waits for the process to end, and for the last of its output.

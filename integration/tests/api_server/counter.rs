@@ -99,7 +99,7 @@ async fn a_frozen_owner_fails_calls_within_five_seconds_and_wakes_to_find_its_te
     let bed = Bed::real().await;
     let (a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
     let (identity, (_, token)) = (b.find("a").await, b.term_after(0).await);
-    a.process.signal("STOP");
+    a.process.freeze().await;
     for _ in 0..3 {
         assert_says(
             timeout(seconds(5), b.count(&identity)).await.unwrap().unwrap_err(),

@@ -85,7 +85,7 @@ async fn a_link_that_drops_with_no_change_of_pods_is_redialled_at_the_advertised
     a.line(&["joined b", "at localhost:"]).await;
     a.line(&["greeters: a b."]).await;
     // A freeze makes the other end close the socket, and no pod changes.
-    b.signal("STOP");
+    b.freeze().await;
     a.line(&["unreachable b"]).await;
     b.signal("CONT");
     a.line(&["reachable b"]).await;
@@ -96,7 +96,7 @@ async fn a_link_that_drops_with_no_change_of_pods_is_redialled_at_the_advertised
 async fn a_frozen_member_is_unreachable_stays_a_member_and_on_waking_blames_nobody() {
     let bed = Bed::real().await;
     let [(mut a, _), (mut b, _), (mut c, _)] = nodes(&bed, &[]).await;
-    c.signal("STOP");
+    c.freeze().await;
     for node in [&mut a, &mut b] {
         node.line(&["unreachable c"]).await;
     }

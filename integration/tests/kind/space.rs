@@ -47,7 +47,18 @@ pub async fn signal(pod: &Value, signal: &str) {
     let containers = pod["status"]["containerStatuses"].as_array().unwrap();
     let container = containers.iter().find(|it| it["name"] == pod["spec"]["containers"][0]["name"]).unwrap();
     let id = text(&container["containerID"]).trim_start_matches("containerd://");
-    on_node(text(&pod["spec"]["nodeName"]), &format!("ctr -n k8s.io task kill -s {signal} {id}")).await;
+    let node = text(&pod["spec"]["nodeName"]);
+    on_node(node, &format!("ctr -n k8s.io task kill -s {signal} {id}")).await;
+    if signal == "STOP" {
+        // Until its last thread has stopped, the process can still answer.
+        let process = format!("$(ctr -n k8s.io task ls | awk '$1 == \"{id}\" {{ print $2 }}')");
+        let running = "grep -h ^State /proc/$pid/task/*/status | grep -qv stopped";
+        on_node(
+            node,
+            &format!("pid={process}; test -d /proc/$pid/task; while {running}; do sleep 0.01; done"),
+        )
+        .await;
+    }
 }
 
 pub struct Space {
