@@ -112,7 +112,7 @@ impl Page {
         static NEXT: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#"},{"metadata":{"#));
         let (mut unread, mut done) = (std::mem::take(&mut self.unread), 0);
         while let rest @ [_, ..] = &unread[done..] {
-            if self.in_items && self.item.is_empty() && !into.is_full() {
+            if self.in_items && self.item.is_empty() && rest[0] == b'{' && !into.is_full() {
                 let end = NEXT.find(&rest[..rest.len().min(LOOKAHEAD)]).map(|end| end + 1);
                 if let Some((end, Ok(object))) = end.map(|end| (end, parse(&rest[..end]))) {
                     into.objects.push(object);
