@@ -36,19 +36,27 @@ pub mod local;
 mod membership;
 #[cfg(feature = "cluster")]
 mod mesh;
+#[cfg(feature = "cluster")]
+mod ownership;
 mod provider;
+mod runtime;
 mod singleton;
 mod text;
+mod time;
 
 #[cfg(feature = "cluster")]
 pub use api::Activation;
-pub use api::{Builder, Cluster, Term, shutdown_signal};
+pub use api::{Builder, Cluster, Health, Term, shutdown_signal};
 #[cfg(feature = "cluster")]
 pub use entity::{CallError, CallErrorKind, EntityRef, Kind, Reply, Request};
 pub use error::{Error, ErrorKind};
+/// The version of kube whose types are in this crate's signatures.
+pub use kube;
 pub use kubernetes::Retry;
 pub use membership::{Address, AddressFamily, Event, LeftReason, Member, NonMember, Status, Topology};
-pub use provider::{Events, Health};
+pub use provider::Events;
+/// The version of ractor whose types are in this crate's signatures.
+pub use ractor;
 pub use singleton::Holder;
 
 /// Compiles the examples in the manual.

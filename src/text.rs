@@ -1,6 +1,9 @@
 //! Text that comes from outside: settings to clean, and strings to show safely.
 
-use std::fmt::{self, Display, Write};
+use std::{
+    collections::HashSet,
+    fmt::{self, Display, Write},
+};
 
 /// How many characters of outside text reach a log line or an error.
 const SHOWN: usize = 1024;
@@ -9,6 +12,12 @@ const SHOWN: usize = 1024;
 pub(crate) fn setting(value: &str) -> Option<String> {
     let value = value.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     (!value.is_empty()).then(|| value.to_owned())
+}
+
+/// Drops repeats and keeps the order.
+pub(crate) fn distinct(names: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen: HashSet<String> = HashSet::new();
+    names.into_iter().filter(|name| seen.insert(name.clone())).collect()
 }
 
 /// Shows text on one line, with control characters escaped and a bound on its length.

@@ -65,6 +65,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             _ => view.expire(jiff::Timestamp::MAX),
         }
         view.settle().into_iter().for_each(assert_clean);
-        view.non_members().into_iter().for_each(assert_clean);
+        view.findings().non_members().into_iter().for_each(assert_clean);
     }
 });

@@ -1,42 +1,35 @@
 //! The settings of a member or an observer.
 
+#[cfg(feature = "cluster")]
+mod entities;
+#[cfg(feature = "local")]
+mod local;
+mod singletons;
+
 use std::{fmt, time::Duration};
 
 use ractor::ActorCell;
 
-use super::{Cluster, cluster::Handle, lifecycle, singletons};
-use crate::{AddressFamily, Error, Retry, provider::Settings, text::setting};
+use super::{Cluster, setup::Setup, start::start};
+use crate::{AddressFamily, Error, Retry, text::setting};
 
 /// Sets up a member or an observer. Start with [`Cluster::builder`].
 ///
 /// Names lose the white space round them, and an empty one counts as not given. Kinds and metadata
 /// are kept exactly. Nothing is checked until [`join`](Self::join) or [`observe`](Self::observe).
 #[must_use]
-pub struct Builder {
-    pub(super) settings: Settings,
-    pub(super) handle: Handle,
-    pub(super) singletons: singletons::Setup,
-    #[cfg(feature = "cluster")]
-    pub(super) entities: super::entities::Setup,
-    #[cfg(feature = "local")]
-    pub(super) local: Option<crate::local::Pod>,
+pub struct Builder(Setup);
+
+impl Cluster {
+    /// Begins to set up a member of the cluster `name`, which must be a valid label value.
+    pub fn builder(name: impl AsRef<str>) -> Builder {
+        Builder(Setup::new(setting(name.as_ref()).unwrap_or_default()))
+    }
 }
 
 impl Builder {
-    pub(super) fn new(cluster: &str) -> Self {
-        Self {
-            settings: Settings::new(setting(cluster).unwrap_or_default()),
-            handle: Handle::default(),
-            singletons: singletons::Setup::default(),
-            #[cfg(feature = "cluster")]
-            entities: super::entities::Setup::default(),
-            #[cfg(feature = "local")]
-            local: None,
-        }
-    }
-
-    pub(super) fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(&mut self.settings);
+    fn with(mut self, change: impl FnOnce(&mut Setup)) -> Self {
+        change(&mut self.0);
         self
     }
 
@@ -47,99 +40,99 @@ impl Builder {
 
     /// Adds several kinds.
     pub fn kinds(self, kinds: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.with(|settings| settings.kinds.extend(kinds.into_iter().map(Into::into)))
+        self.with(|it| it.settings.kinds.extend(kinds.into_iter().map(Into::into)))
     }
 
     /// Adds a pair of the application's own, such as a version or a zone, for peers to read.
     pub fn meta(self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.with(|settings| drop(settings.meta.insert(key.into(), value.into())))
+        self.with(|it| drop(it.settings.meta.insert(key.into(), value.into())))
     }
 
     /// The port that peers dial, and that a mesh listens on. The default is 4697.
     pub fn port(self, port: u16) -> Self {
-        self.with(|settings| settings.port = port)
+        self.with(|it| it.settings.port = port)
     }
 
     /// A DNS name or an address for peers to dial in place of the pod's IP, as service meshes need.
     pub fn advertise(self, host: impl AsRef<str>) -> Self {
-        self.with(|settings| settings.host = setting(host.as_ref()))
+        self.with(|it| it.settings.host = setting(host.as_ref()))
     }
 
     /// Which address of a dual-stack peer to prefer. By default it is this pod's own family if it
     /// has only one, and otherwise the peer's first address.
     pub fn address_family(self, family: AddressFamily) -> Self {
-        self.with(|settings| settings.family = Some(family))
+        self.with(|it| it.settings.family = Some(family))
     }
 
     /// The container that this process runs in. Needed if it is not the pod's default or first one.
     pub fn container(self, name: impl AsRef<str>) -> Self {
-        self.with(|settings| settings.container = setting(name.as_ref()))
+        self.with(|it| it.settings.container = setting(name.as_ref()))
     }
 
     /// The name of this pod. By default it is `POD_NAME`, else the host name.
     pub fn pod_name(self, name: impl AsRef<str>) -> Self {
-        self.with(|settings| settings.pod = setting(name.as_ref()))
+        self.with(|it| it.settings.pod = setting(name.as_ref()))
     }
 
     /// The namespace of this pod. By default it is `POD_NAMESPACE`, else the client's.
     pub fn namespace(self, name: impl AsRef<str>) -> Self {
-        self.with(|settings| settings.namespace = setting(name.as_ref()))
+        self.with(|it| it.settings.namespace = setting(name.as_ref()))
     }
 
     /// Also looks for members in these namespaces. Give every member the same ones.
     pub fn peer_namespaces(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.with(|settings| {
-            settings.other_namespaces.extend(names.into_iter().filter_map(|it| setting(it.as_ref())))
+        self.with(|it| {
+            it.settings.other_namespaces.extend(names.into_iter().filter_map(|name| setting(name.as_ref())))
         })
     }
 
     /// Uses this client in place of one from the environment. Build it with `default_retry` off,
     /// or kube's own retries will hide the cause of an outage.
     pub fn client(self, client: kube::Client) -> Self {
-        self.with(|settings| settings.client = Some(client))
+        self.with(|it| it.settings.client = Some(client))
     }
 
     /// Links the member's root actor under this supervisor, which then hears when it stops. If the
     /// supervisor stops, the member removes its record and stops too.
     pub fn supervisor(self, supervisor: impl Into<ActorCell>) -> Self {
-        self.with(|settings| settings.supervisor = Some(supervisor.into()))
+        self.with(|it| it.settings.supervisor = Some(supervisor.into()))
     }
 
     /// The delays between attempts at a failing request.
     pub fn retry(self, retry: impl Into<Retry>) -> Self {
-        self.with(|settings| settings.retry = retry.into())
+        self.with(|it| it.settings.policy.retry = retry.into())
     }
 
     /// How long a join keeps trying through passing failures. The default is 60 s.
     pub fn join_timeout(self, timeout: Duration) -> Self {
-        self.with(|settings| settings.join_timeout = timeout)
+        self.with(|it| it.join_timeout = timeout)
     }
 
     /// The deadline of [`Cluster::leave`]. The default is 10 s; keep it below the pod's grace period.
     pub fn leave_timeout(self, timeout: Duration) -> Self {
-        self.with(|settings| settings.leave_timeout = timeout)
+        self.with(|it| it.leave_timeout = timeout)
     }
 
     /// How long the API server may take to answer a request. The default is 10 s.
     pub fn request_timeout(self, timeout: Duration) -> Self {
-        self.with(|settings| settings.request_timeout = timeout)
+        self.with(|it| it.settings.policy.request_timeout = timeout)
     }
 
     /// The time within which a watch that has gone silent is noticed. The default is 35 s, and the
     /// least is 2 s. A healthy watch is renewed a little more often than this.
     pub fn watch_timeout(self, timeout: Duration) -> Self {
-        self.with(|settings| settings.watch_timeout = timeout)
+        self.with(|it| it.settings.policy.watch_timeout = timeout)
     }
 
     /// How long an entity or a singleton may take to finish its mailbox and stop, before it is
     /// killed. The default is 5 s.
     pub fn stop_timeout(self, timeout: Duration) -> Self {
-        self.with(|settings| settings.stop_timeout = timeout)
+        self.with(|it| it.stop_timeout = timeout)
     }
 
     /// How many members of any status, this one included, it takes for [`Cluster::health`] to be ready.
     pub fn min_members(self, count: usize) -> Self {
-        self.with(|settings| settings.min_members = count)
+        self.with(|it| it.min_members = count)
     }
 
     /// Joins the cluster. Returns once the first list is in, the watch is open and the record is
@@ -149,7 +142,7 @@ impl Builder {
     /// At once for a bad setting, within 10 s if the API server refuses, and otherwise after
     /// [`join_timeout`](Self::join_timeout). A join that fails or is dropped takes its record back.
     pub async fn join(self) -> Result<Cluster, Error> {
-        Box::pin(lifecycle::start(self, true)).await
+        Box::pin(start(self.0, true)).await
     }
 
     /// Watches the cluster without being a member. It needs no pod, and only `list` and `watch`.
@@ -157,18 +150,12 @@ impl Builder {
     /// # Errors
     /// As for [`join`](Self::join). An observer can have no mesh, entities or singletons.
     pub async fn observe(self) -> Result<Cluster, Error> {
-        Box::pin(lifecycle::start(self, false)).await
+        Box::pin(start(self.0, false)).await
     }
 }
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("cluster", &self.settings.cluster).finish_non_exhaustive()
+        f.debug_struct("Builder").field("cluster", &self.0.settings.cluster).finish_non_exhaustive()
     }
-}
-
-/// Drops repeats and keeps the order.
-pub(super) fn distinct(kinds: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut seen: std::collections::HashSet<String> = std::collections::HashSet::new();
-    kinds.into_iter().filter(|kind| seen.insert(kind.clone())).collect()
 }

@@ -8,16 +8,15 @@ use std::{
 };
 
 use ractor::{ActorRef, Message};
-use tokio::{sync::watch, time::timeout_at};
+use tokio::time::timeout_at;
 use tokio_util::sync::DropGuard;
 
-use super::{Builder, builder::distinct};
+use super::{Health, parts::Parts, shutdown_signal};
+#[cfg(feature = "cluster")]
+use crate::entity::{EntityRef, Kind, Target};
 use crate::{
-    Error, ErrorKind, Event, Events, Health, Member, NonMember, Topology,
-    kubernetes::after,
-    membership::{Record, View},
-    provider::Provider,
-    singleton::{Board, Campaign},
+    Error, ErrorKind, Event, Events, Holder, Member, NonMember, Topology, membership::Record, text::distinct,
+    time::after,
 };
 
 /// A member of a cluster, or an observer of one. Clones share it.
@@ -27,28 +26,20 @@ use crate::{
 #[derive(Clone)]
 #[must_use = "dropping the last handle leaves the cluster"]
 pub struct Cluster {
-    pub(super) parts: Arc<Parts>,
-    /// Begins the leave. The handles that entities and singletons get have none.
-    pub(super) _keep: Option<Arc<DropGuard>>,
+    parts: Arc<Parts>,
+    /// Dropping the last of these begins the leave. The handles that factories get have none.
+    _keep: Option<Arc<DropGuard>>,
 }
 
-pub(super) struct Parts {
-    pub provider: Arc<Provider>,
-    pub board: Arc<Board>,
-    pub campaigns: Vec<Arc<Campaign>>,
-    #[cfg(feature = "cluster")]
-    pub mesh: Option<super::entities::Meshed>,
-    /// The kinds that stay in the record whatever `set_kinds` says.
-    pub entity_kinds: Vec<String>,
-    /// How the leave went, once it is over.
-    pub left: watch::Sender<Option<Result<(), Error>>>,
-}
-
-/// Gives factories, which are older than the member, a way to it.
+/// A factory's way to the member, which does not exist yet when the factory is registered.
 #[derive(Clone, Default)]
-pub(super) struct Handle(pub Arc<OnceLock<Weak<Parts>>>);
+pub(super) struct WeakCluster(Arc<OnceLock<Weak<Parts>>>);
 
-impl Handle {
+impl WeakCluster {
+    pub fn set(&self, parts: &Arc<Parts>) {
+        let _ = self.0.set(Arc::downgrade(parts));
+    }
+
     /// Runs an application's factory. `None` if it panics or the member is gone.
     pub fn make<T>(&self, factory: impl FnOnce(Cluster) -> T) -> Option<T> {
         let cluster = Cluster { parts: self.0.get()?.upgrade()?, _keep: None };
@@ -57,14 +48,13 @@ impl Handle {
 }
 
 impl Cluster {
-    /// Begins to set up a member of the cluster `name`, which must be a valid label value.
-    pub fn builder(name: impl AsRef<str>) -> Builder {
-        Builder::new(name.as_ref())
+    pub(super) fn new(parts: Arc<Parts>) -> Self {
+        Self { _keep: Some(Arc::new(parts.lifecycle().leaving.clone().drop_guard())), parts }
     }
 
     /// The cluster's name.
     pub fn name(&self) -> &str {
-        &self.parts.provider.cluster
+        &self.parts.provider.api.cluster
     }
 
     /// This member's id, or `None` for an observer.
@@ -79,25 +69,25 @@ impl Cluster {
 
     /// The members as they are now known. It is never behind an event that was already received.
     pub fn topology(&self) -> Topology {
-        self.parts.provider.hub.topology()
+        self.parts.provider.topology.current()
     }
 
     /// The pods that have the cluster's label and are no members, each with the reason.
     pub fn non_members(&self) -> Vec<NonMember> {
-        self.parts.provider.hub.inspect(View::non_members)
+        self.parts.provider.topology.snapshot().findings.non_members()
     }
 
     /// Sends `actor` the present members and then every change, in order, until either stops.
     ///
-    /// `wrap` makes the actor's message of an event. It runs while the view is locked, so it should
-    /// do nothing else.
+    /// `wrap` makes the actor's message of an event. It may use this handle. It should be quick,
+    /// because the next event waits for it.
     pub fn subscribe<M: Message>(&self, actor: &ActorRef<M>, wrap: impl Fn(Event) -> M + Send + 'static) {
-        self.parts.provider.hub.subscribe((actor.clone(), wrap));
+        self.parts.provider.topology.subscribe((actor.clone(), wrap));
     }
 
     /// The present members and then every change, as a stream.
     pub fn events(&self) -> Events {
-        self.parts.provider.hub.events()
+        self.parts.provider.topology.events()
     }
 
     /// Waits for a topology that meets `condition`, and returns it.
@@ -109,14 +99,15 @@ impl Cluster {
         mut condition: impl FnMut(&Topology) -> bool,
         timeout: Duration,
     ) -> Result<Topology, Error> {
-        let (Provider { hub, life, .. }, deadline) = (&*self.parts.provider, after(timeout));
-        let mut changes = hub.watch();
+        let (lifecycle, deadline) = (self.parts.lifecycle(), after(timeout));
+        let mut changes = self.parts.provider.topology.watch();
         loop {
-            let topology = changes.borrow_and_update().clone();
+            let topology = changes.borrow_and_update().topology.clone();
             if condition(&topology) {
                 return Ok(topology);
             }
-            let changed = timeout_at(deadline, life.stopped.run_until_cancelled(changes.changed())).await;
+            let changed =
+                timeout_at(deadline, lifecycle.stopped.run_until_cancelled(changes.changed())).await;
             let late = |_| {
                 let (name, count, stale) =
                     (self.name(), topology.len(), if topology.is_stale() { "stale " } else { "" });
@@ -152,30 +143,39 @@ impl Cluster {
     }
 
     async fn amend(&self, edit: impl FnOnce(&mut Record)) -> Result<(), Error> {
-        let Provider { registrar, life, .. } = &*self.parts.provider;
+        let (registrar, lifecycle) = (&self.parts.provider.registrar, self.parts.lifecycle());
         let registrar =
             registrar.as_ref().ok_or_else(|| Error::config("an observer has no record to change"))?;
         tokio::select! {
             biased;
-            () = life.evicted.cancelled() => Err(Error::new(ErrorKind::Evicted, "this member is evicted, and writes nothing")),
-            () = life.leaving.cancelled() => Err(Error::stopped()),
+            () = lifecycle.evicted.cancelled() => Err(Error::new(ErrorKind::Evicted, "this member is evicted, and writes nothing")),
+            () = lifecycle.leaving.cancelled() => Err(Error::stopped()),
             outcome = registrar.amend(edit) => outcome,
         }
     }
 
+    /// Reads from the API server who holds the singleton `name`. A holder that has just died is
+    /// named until another takes over.
+    ///
+    /// # Errors
+    /// If the request fails. It needs `get` on Leases.
+    pub async fn holder(&self, name: &str) -> Result<Option<Holder>, Error> {
+        self.parts.leases.holder(name).await
+    }
+
     /// Answers for liveness and readiness probes.
     pub fn health(&self) -> Health {
-        Health::of(&self.parts.provider)
+        Health::of(&self.parts)
     }
 
     /// Says `leaving`, stops this member's entities and singletons, removes its record, and ends its
     /// tasks. It goes on if the caller stops waiting, and every call gives the same result.
     ///
     /// # Errors
-    /// If the record could not be removed within [`leave_timeout`](Builder::leave_timeout). The
+    /// If the record could not be removed within [`leave_timeout`](crate::Builder::leave_timeout). The
     /// member has stopped all the same, and peers see it leave when its container exits.
     pub async fn leave(&self) -> Result<(), Error> {
-        self.parts.provider.life.leaving.cancel();
+        self.parts.lifecycle().leaving.cancel();
         let mut left = self.parts.left.subscribe();
         let outcome = left.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         outcome.unwrap_or_else(|| Err(Error::stopped()))
@@ -185,10 +185,28 @@ impl Cluster {
     /// for another reason.
     ///
     /// # Errors
-    /// As for [`leave`](Self::leave) and [`shutdown_signal`](crate::shutdown_signal).
+    /// As for [`leave`](Self::leave) and [`shutdown_signal`].
     pub async fn leave_on_signal(&self) -> Result<(), Error> {
-        self.parts.provider.life.leaving.run_until_cancelled(crate::shutdown_signal()?).await;
+        self.parts.lifecycle().leaving.run_until_cancelled(shutdown_signal()?).await;
         self.leave().await
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl Cluster {
+    /// The address of the entity of `kind` with this identity. This member need not host the kind.
+    pub fn entity<M, R>(&self, kind: Kind<M, R>, identity: impl Into<String>) -> EntityRef<M, R> {
+        self.address(kind, Target::Identity(identity.into()))
+    }
+
+    /// The address of a singleton. A member that is no candidate needs `list` and `watch` on Leases.
+    pub fn singleton<M, R>(&self, kind: Kind<M, R>) -> EntityRef<M, R> {
+        let locate = self.parts.leases.locator(kind.name(), self.parts.provider.topology.clone());
+        self.address(kind, Target::Singleton(Arc::new(locate)))
+    }
+
+    fn address<M, R>(&self, kind: Kind<M, R>, target: Target) -> EntityRef<M, R> {
+        EntityRef::new(self.parts.mesh.as_ref().map(|mesh| mesh.router.clone()), kind, target)
     }
 }
 

@@ -2,16 +2,20 @@
 
 mod builder;
 mod cluster;
+mod context;
+mod health;
 #[cfg(feature = "cluster")]
-mod entities;
-mod lifecycle;
-#[cfg(feature = "local")]
-mod local;
-mod singletons;
+mod mesh;
+mod parts;
+mod setup;
+mod shutdown;
+mod signal;
+mod start;
 
 pub use builder::Builder;
 pub use cluster::Cluster;
 #[cfg(feature = "cluster")]
-pub use entities::Activation;
-pub use lifecycle::shutdown_signal;
-pub use singletons::Term;
+pub use context::Activation;
+pub use context::Term;
+pub use health::Health;
+pub use signal::shutdown_signal;

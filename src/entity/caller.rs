@@ -10,26 +10,27 @@ use tokio::{
 
 use super::{
     CallError,
-    CallErrorKind::{self, *},
-    Entities, Inlet, Kind, Request,
-    envelope::{Head, MESSAGE_LIMIT, Status},
-    request::Back,
+    CallErrorKind::*,
+    Code, Dispatcher, Kind, Request, Router,
+    envelope::{Head, MESSAGE_LIMIT},
+    failure::Failure,
+    request::ReplyTo,
 };
 use crate::{
     Member,
-    kubernetes::after,
     mesh::{Lost, Unsent, wire},
     text::Escaped,
+    time::after,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Calls wait this long after a link is lost, for it to mend or its member to leave. Later ones fail at once.
-const LINK_PATIENCE: Duration = Duration::from_secs(2);
+const LINK_WAIT: Duration = Duration::from_secs(2);
 const FIRST_DELAY: Duration = Duration::from_millis(2);
 const LONGEST_DELAY: Duration = Duration::from_millis(50);
 
 /// Finds the holder of a singleton, or says why there is none.
-pub(crate) type Locate = dyn Fn() -> Result<Member, String> + Send + Sync;
+type Locate = dyn Fn() -> Result<Member, String> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) enum Target {
@@ -39,65 +40,15 @@ pub(crate) enum Target {
 
 /// The address of an entity or a singleton. It stays valid when the actor moves or is not running.
 pub struct EntityRef<M, R = ()> {
-    entities: Option<Arc<Entities>>,
+    router: Option<Arc<Router>>,
     kind: Kind<M, R>,
     target: Target,
     timeout: Duration,
 }
 
-/// Why one attempt failed.
-struct Failure {
-    kind: CallErrorKind,
-    cause: String,
-    delivered: bool,
-    /// The message was not delivered, and waiting may help.
-    passing: bool,
-}
-
-impl Failure {
-    fn new(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
-        Self { kind, cause: cause.to_string(), delivered: kind == OutcomeUnknown, passing: false }
-    }
-
-    fn passing(self, passing: bool) -> Self {
-        Self { passing, ..self }
-    }
-
-    fn of_reply(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
-        Self { delivered: true, ..Self::new(kind, cause) }
-    }
-
-    fn of(status: Status, owner: &Member, detail: &[u8]) -> Self {
-        let detail = String::from_utf8_lossy(detail);
-        let detail = Escaped(&detail);
-        match status {
-            Status::NotHere => {
-                Self::new(NotDelivered, format_args!("{owner} could not take it over in time")).passing(true)
-            }
-            Status::NoSuchKind => Self::new(NoHost, format_args!("{owner} has no factory for it")),
-            Status::Overloaded => {
-                Self::new(Overloaded, format_args!("too much is waiting for it on {owner}"))
-            }
-            Status::BadMessage => {
-                Self::new(Undecodable, format_args!("{owner} cannot decode the message: {detail}"))
-            }
-            Status::Dropped => {
-                Self::new(NotDelivered, format_args!("it failed to start, or stopped, on {owner}"))
-            }
-            Status::ReplyTooLarge => Self::of_reply(TooLarge, "its reply is larger than 4 MiB"),
-            Status::BadReply => {
-                Self::of_reply(Undecodable, format_args!("its reply cannot be encoded: {detail}"))
-            }
-            Status::NoReply | Status::Done => {
-                Self::new(OutcomeUnknown, "it took the message and gave no reply")
-            }
-        }
-    }
-}
-
 impl<M, R> EntityRef<M, R> {
-    pub(crate) fn new(entities: Option<Arc<Entities>>, kind: Kind<M, R>, target: Target) -> Self {
-        Self { entities, kind, target, timeout: DEFAULT_TIMEOUT }
+    pub(crate) fn new(router: Option<Arc<Router>>, kind: Kind<M, R>, target: Target) -> Self {
+        Self { router, kind, target, timeout: DEFAULT_TIMEOUT }
     }
 
     /// Sets the deadline of each call and cast. The default is 5 s.
@@ -128,16 +79,16 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
     }
 
     async fn send(&self, message: M, wants_reply: bool) -> Result<Option<R>, CallError> {
-        let Some(entities) = &self.entities else {
+        let Some(router) = &self.router else {
             return Err(
                 self.error(Failure::new(NotDelivered, "this member has no mesh; call `Builder::mesh`"))
             );
         };
         let began = Instant::now();
-        let outcome = self.persist(entities, message, wants_reply).await;
+        let outcome = self.retry(router, message, wants_reply).await;
         metrics::histogram!(
             "ractor_kube_call_seconds",
-            "cluster" => entities.provider.cluster.clone(),
+            "cluster" => router.cluster.clone(),
             "kind" => self.kind.name(),
             "outcome" => outcome.as_ref().map_or_else(|failure| failure.kind.name(), |_| "ok")
         )
@@ -145,16 +96,11 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
         outcome.map_err(|failure| self.error(failure))
     }
 
-    async fn persist(
-        &self,
-        entities: &Entities,
-        message: M,
-        wants_reply: bool,
-    ) -> Result<Option<R>, Failure> {
-        let life = &entities.provider.life;
+    async fn retry(&self, router: &Router, message: M, wants_reply: bool) -> Result<Option<R>, Failure> {
+        let lifecycle = &router.lifecycle;
         let gone = || Failure::new(NotDelivered, "this member has left the cluster");
-        let _permit = entities.calls.try_acquire().map_err(|_| {
-            if life.is_ending() {
+        let _permit = router.calls.try_acquire().map_err(|_| {
+            if lifecycle.is_ending() {
                 gone()
             } else {
                 Failure::new(Overloaded, "this member has too many calls under way")
@@ -162,14 +108,14 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
         })?;
         let (deadline, mut delay, mut message) = (after(self.timeout), FIRST_DELAY, Some(message));
         loop {
-            if life.evicted.is_cancelled() || life.stopped.is_cancelled() {
+            if lifecycle.evicted.is_cancelled() || lifecycle.stopped.is_cancelled() {
                 return Err(gone());
             }
-            let attempt = timeout_at(deadline, self.attempt(entities, &mut message, wants_reply)).await;
+            let attempt = timeout_at(deadline, self.attempt(router, &mut message, wants_reply)).await;
             let late =
                 |_| Failure::new(OutcomeUnknown, format_args!("no answer came within {:?}", self.timeout));
             match attempt.map_err(late)? {
-                Err(failure) if failure.passing && after(delay + LONGEST_DELAY) < deadline => {}
+                Err(failure) if failure.transient && after(delay + LONGEST_DELAY) < deadline => {}
                 outcome => return outcome,
             }
             sleep_until(after(delay)).await;
@@ -177,37 +123,38 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
         }
     }
 
-    fn owner(&self, entities: &Entities) -> Result<Member, Failure> {
+    fn owner(&self, router: &Router) -> Result<Member, Failure> {
         let identity = match &self.target {
             Target::Identity(identity) => identity,
             Target::Singleton(locate) => {
-                return locate().map_err(|why| Failure::new(NoHost, why).passing(true));
+                return locate().map_err(|why| Failure::new(NoHost, why).transient(true));
             }
         };
-        let (topology, kind) = (entities.provider.hub.topology(), self.kind.name());
+        let (topology, kind) = (router.topology.current(), self.kind.name());
         topology.owner(kind, identity).cloned().ok_or_else(|| {
             let coming = topology.members().any(|member| member.kinds().iter().any(|hosted| hosted == kind));
             let cause =
                 if coming { "no member that hosts the kind is up" } else { "no member hosts the kind" };
-            Failure::new(NoHost, cause).passing(coming)
+            Failure::new(NoHost, cause).transient(coming)
         })
     }
 
-    /// Leaves the message in place whenever the failure is a passing one.
+    /// Leaves the message in place whenever the failure is transient.
     async fn attempt(
         &self,
-        entities: &Entities,
+        router: &Router,
         message: &mut Option<M>,
         wants_reply: bool,
     ) -> Result<Option<R>, Failure> {
-        let (owner, head) = (self.owner(entities)?, self.head(wants_reply));
-        if owner.id() == entities.me {
-            return Self::locally(entities, &owner, head, message).await;
+        let (owner, head) = (self.owner(router)?, self.head(wants_reply));
+        if owner.id() == router.me {
+            return Self::locally(router, &owner, head, message).await;
         }
         let unreachable = || Failure::new(Unreachable, format_args!("there is no link to its owner {owner}"));
-        let link = entities
-            .link(owner.id())
-            .map_err(|since| unreachable().passing(since.elapsed() < LINK_PATIENCE))?;
+        let link = router
+            .links
+            .get(owner.id())
+            .map_err(|since| unreachable().transient(since.elapsed() < LINK_WAIT))?;
         let unencodable =
             |cause: String| Failure::new(Undecodable, format_args!("cannot encode the message: {cause}"));
         let body = head.encode(
@@ -220,18 +167,18 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
             ));
         }
         let mut awaited = link.request(&body).map_err(|unsent| match unsent {
-            Unsent::Closed => unreachable().passing(true),
+            Unsent::Closed => unreachable().transient(true),
             Unsent::Busy => Failure::new(Overloaded, format_args!("too much is queued for {owner}")),
         })?;
         drop(body);
         let response = awaited.response().await.map_err(|lost| match lost {
-            Lost::Unread => unreachable().passing(true),
+            Lost::Unread => unreachable().transient(true),
             Lost::Unknown => {
                 Failure::new(OutcomeUnknown, format_args!("the link to {owner} broke before it answered"))
             }
         })?;
-        match response.split_first().map(|(status, rest)| (Status::from_byte(*status), rest)) {
-            Some((Status::Done, reply)) => {
+        match response.split_first().map(|(code, rest)| (Code::from_byte(*code), rest)) {
+            Some((Code::Done, reply)) => {
                 wants_reply.then(|| wire::decode(reply)).transpose().map_err(|cause| {
                     Failure::of_reply(
                         Undecodable,
@@ -239,33 +186,33 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
                     )
                 })
             }
-            Some((status, detail)) => Err(Failure::of(status, &owner, detail)),
-            None => Err(Failure::of(Status::NoReply, &owner, &[])),
+            Some((code, detail)) => Err(Failure::of(code, &owner, detail)),
+            None => Err(Failure::of(Code::NoReply, &owner, &[])),
         }
     }
 
     async fn locally(
-        entities: &Entities,
+        router: &Router,
         me: &Member,
         head: Head<'_>,
         message: &mut Option<M>,
     ) -> Result<Option<R>, Failure> {
-        let failure = |status: Status| Failure::of(status, me, &[]);
-        let door: &(dyn Any + Sync) =
-            entities.door(head.singleton, head.kind).ok_or_else(|| failure(Status::NoSuchKind))?;
-        let inlet: &Inlet<M, R> = (door as &dyn Any).downcast_ref().ok_or_else(|| {
+        let failure = |code: Code| Failure::of(code, me, &[]);
+        let dispatcher: &(dyn Any + Sync) =
+            router.dispatcher(&head).ok_or_else(|| failure(Code::NoSuchKind))?;
+        let dispatcher: &Dispatcher<M, R> = (dispatcher as &dyn Any).downcast_ref().ok_or_else(|| {
             Failure::new(Undecodable, "this member registered the kind with other types of message or reply")
         })?;
         let (sender, reply) = oneshot::channel();
-        let back = if head.wants_reply { Back::Local(sender) } else { Back::Nowhere };
-        let mut request = message.take().map(|message| Request::new(message, back));
-        let delivery = (inlet.0)(head.identity, &mut request);
+        let to = if head.wants_reply { ReplyTo::Local(sender) } else { ReplyTo::Nowhere };
+        let mut request = message.take().map(|message| Request::new(message, to));
+        let delivery = dispatcher.dispatch(head.identity, &mut request);
         *message = request.map(Request::withdraw);
         delivery.map_err(failure)?;
         if !head.wants_reply {
             return Ok(None);
         }
-        reply.await.unwrap_or(Err(Status::NoReply)).map(Some).map_err(failure)
+        reply.await.unwrap_or(Err(Code::NoReply)).map(Some).map_err(failure)
     }
 
     fn error(&self, Failure { kind, cause, delivered, .. }: Failure) -> CallError {
@@ -284,7 +231,7 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
 
 impl<M, R> Clone for EntityRef<M, R> {
     fn clone(&self) -> Self {
-        Self { entities: self.entities.clone(), target: self.target.clone(), ..*self }
+        Self { router: self.router.clone(), target: self.target.clone(), ..*self }
     }
 }
 

@@ -1,9 +1,6 @@
-//! What members send each other about entities. `docs/record.md` describes the format.
+//! The requests and responses of calls. `docs/record.md` describes the format.
 
 use bytes::{Buf, BufMut};
-use serde::{Deserialize, Serialize};
-
-use super::claims::Claim;
 
 /// For a reply, and for a message together with its kind and identity.
 pub(super) const MESSAGE_LIMIT: usize = 4 << 20;
@@ -13,7 +10,7 @@ const SINGLETON: u8 = 2;
 
 /// What comes before the encoded message in a request.
 #[derive(Debug, PartialEq)]
-pub(super) struct Head<'a> {
+pub(crate) struct Head<'a> {
     pub wants_reply: bool,
     pub singleton: bool,
     pub kind: &'a str,
@@ -50,7 +47,7 @@ impl<'a> Head<'a> {
 
 /// The first byte of a response.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Status {
+pub(crate) enum Code {
     /// The reply follows; for a cast, the message is in the mailbox.
     Done = 0,
     /// The entity cannot run here now. Look up its owner again.
@@ -65,29 +62,19 @@ pub(crate) enum Status {
     BadReply = 8,
 }
 
-impl Status {
-    /// A status of a later version says nothing sure about the message.
+impl Code {
+    /// A code of a later version says nothing sure about the message.
     pub(super) fn from_byte(byte: u8) -> Self {
-        use Status::*;
+        use Code::*;
         let known =
             [Done, NotHere, NoSuchKind, Overloaded, BadMessage, Dropped, NoReply, ReplyTooLarge, BadReply];
         known.get(usize::from(byte)).copied().unwrap_or(NoReply)
     }
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Note {
-    /// Replaces the sender's last claim for the kind.
-    Claim {
-        kind: String,
-        number: u64,
-        claim: Claim,
-    },
-    Heard {
-        kind: String,
-        number: u64,
-    },
+/// The start of a cause, for a response. The whole of it can quote the whole message.
+pub(super) fn brief(cause: &str) -> &[u8] {
+    &cause.as_bytes()[..cause.len().min(1024)]
 }
 
 #[cfg(test)]

@@ -1,22 +1,21 @@
 //! Actors addressed by kind and identity, each running on its owner and nowhere else.
 
+mod activations;
 mod caller;
-mod claims;
-mod door;
+mod dispatcher;
 mod envelope;
 mod error;
-mod gateway;
-mod isolation;
+mod failure;
 mod kind;
 mod request;
-mod shelf;
+mod router;
 
+pub(crate) use activations::Activations;
 pub use caller::EntityRef;
-pub(crate) use caller::{Locate, Target};
-pub(crate) use door::{Door, Inlet, Mailbox};
-pub(crate) use envelope::Status as Refusal;
+pub(crate) use caller::Target;
+pub(crate) use dispatcher::{AnyDispatcher, Dispatcher};
+pub(crate) use envelope::Code;
 pub use error::{CallError, CallErrorKind};
-pub(crate) use gateway::Entities;
 pub use kind::Kind;
 pub use request::{Reply, Request};
-pub(crate) use shelf::Shelf;
+pub(crate) use router::{Route, Router};

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use tokio::sync::oneshot;
 
-use super::envelope::{MESSAGE_LIMIT, Status};
+use super::envelope::{Code, MESSAGE_LIMIT, brief};
 use crate::mesh::Link;
 
 /// A call or a cast, as an entity receives it.
@@ -18,13 +18,13 @@ pub struct Request<M, R = ()> {
 /// Answers one call. It may be moved to another task. If it is dropped unused, the call fails at
 /// once; for a cast it does nothing.
 pub struct Reply<R> {
-    back: Back<R>,
+    to: ReplyTo<R>,
     opened: bool,
 }
 
-pub(super) enum Back<R> {
+pub(super) enum ReplyTo<R> {
     Nowhere,
-    Local(oneshot::Sender<Result<R, Status>>),
+    Local(oneshot::Sender<Result<R, Code>>),
     Remote(Arc<Link>, u64, fn(&R) -> Result<Vec<u8>, String>),
 }
 
@@ -32,13 +32,13 @@ pub(super) enum Back<R> {
 impl<M: Send + 'static, R: Send + 'static> ractor::Message for Request<M, R> {}
 
 impl<M, R> Request<M, R> {
-    pub(super) fn new(message: M, back: Back<R>) -> Self {
-        Self { message, reply: Reply { back, opened: false } }
+    pub(super) fn new(message: M, to: ReplyTo<R>) -> Self {
+        Self { message, reply: Reply { to, opened: false } }
     }
 
     /// Takes the message back from a request that was never sent.
     pub(super) fn withdraw(mut self) -> M {
-        self.reply.back = Back::Nowhere;
+        self.reply.to = ReplyTo::Nowhere;
         self.message
     }
 
@@ -55,17 +55,17 @@ impl<R> Reply<R> {
         self.finish(Ok(value));
     }
 
-    fn finish(&mut self, outcome: Result<R, Status>) {
-        match std::mem::replace(&mut self.back, Back::Nowhere) {
-            Back::Nowhere => {}
-            Back::Local(caller) => drop(caller.send(outcome)),
-            Back::Remote(link, id, encode) => match outcome.map(|value| encode(&value)) {
+    fn finish(&mut self, outcome: Result<R, Code>) {
+        match std::mem::replace(&mut self.to, ReplyTo::Nowhere) {
+            ReplyTo::Nowhere => {}
+            ReplyTo::Local(caller) => drop(caller.send(outcome)),
+            ReplyTo::Remote(link, id, encode) => match outcome.map(|value| encode(&value)) {
                 Ok(Ok(bytes)) if bytes.len() > MESSAGE_LIMIT => {
-                    link.respond(id, Status::ReplyTooLarge as u8, &[])
+                    link.respond(id, Code::ReplyTooLarge as u8, &[])
                 }
-                Ok(Ok(bytes)) => link.respond(id, Status::Done as u8, &bytes),
-                Ok(Err(cause)) => link.respond(id, Status::BadReply as u8, super::door::brief(&cause)),
-                Err(status) => link.respond(id, status as u8, &[]),
+                Ok(Ok(bytes)) => link.respond(id, Code::Done as u8, &bytes),
+                Ok(Err(cause)) => link.respond(id, Code::BadReply as u8, brief(&cause)),
+                Err(code) => link.respond(id, code as u8, &[]),
             },
         }
     }
@@ -73,7 +73,7 @@ impl<R> Reply<R> {
 
 impl<R> Drop for Reply<R> {
     fn drop(&mut self) {
-        self.finish(Err(if self.opened { Status::NoReply } else { Status::Dropped }));
+        self.finish(Err(if self.opened { Code::NoReply } else { Code::Dropped }));
     }
 }
 

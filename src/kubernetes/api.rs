@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Connection, Object,
+    Connection, Object, Retry,
     call::{Call, chain},
     decode::OBJECT_LIMIT,
 };
@@ -21,17 +21,25 @@ use crate::Error;
 
 const ERROR_BODY_LIMIT: usize = 64 * 1024;
 
+/// How long to wait for the API server, and when to try again.
+#[derive(Clone)]
+pub(crate) struct Policy {
+    pub retry: Retry,
+    pub request_timeout: Duration,
+    pub watch_timeout: Duration,
+}
+
 pub(crate) struct Api {
     connection: Connection,
-    cluster: Arc<str>,
-    pub timeout: Duration,
+    pub cluster: Arc<str>,
+    pub policy: Policy,
     /// The server's time as its last answer gave it, and when that came.
     clock: Mutex<(Timestamp, Instant)>,
 }
 
 impl Api {
-    pub fn new(connection: Connection, cluster: Arc<str>, timeout: Duration) -> Self {
-        Self { connection, cluster, timeout, clock: Mutex::new((Timestamp::now(), Instant::now())) }
+    pub fn new(connection: Connection, cluster: Arc<str>, policy: Policy) -> Self {
+        Self { connection, cluster, policy, clock: Mutex::new((Timestamp::now(), Instant::now())) }
     }
 
     /// The API server's time, at most a second behind. Grace periods end by that clock, not by ours.
@@ -53,16 +61,16 @@ impl Api {
     }
 
     /// Finds out whether `verb` is allowed on the object, and changes nothing.
-    pub async fn rehearse<T: Object>(
+    pub async fn dry_run<T: Object>(
         &self,
         verb: &'static str,
         namespace: &str,
         name: &str,
         body: Option<&Value>,
     ) -> Result<(), Error> {
-        let dry_run: &[(&str, &str)] = if body.is_some() { &[("dryRun", "All")] } else { &[] };
+        let query: &[(&str, &str)] = if body.is_some() { &[("dryRun", "All")] } else { &[] };
         let call = Call::new::<T>(verb, namespace, Some(name));
-        match self.object::<IgnoredAny>(call, dry_run, body).await {
+        match self.object::<IgnoredAny>(call, query, body).await {
             Err(error) if !error.is_absent() && error.status() != Some(409) => Err(error),
             _ => Ok(()),
         }
@@ -88,10 +96,9 @@ impl Api {
         self.bounded(call, self.send(call, query, None)).await
     }
 
-    /// The error for a body that has stopped coming.
-    pub(super) fn gone_silent(&self, call: Call<'_>, waited: Duration) -> Error {
+    /// Makes the next request use a new connection, because this one has gone silent.
+    pub(super) fn reconnect(&self) {
         self.connection.distrust();
-        call.silent(waited)
     }
 
     async fn bounded<T>(
@@ -99,7 +106,8 @@ impl Api {
         call: Call<'_>,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        let result = timeout(self.timeout, work).await.unwrap_or_else(|_| Err(call.silent(self.timeout)));
+        let limit = self.policy.request_timeout;
+        let result = timeout(limit, work).await.unwrap_or_else(|_| Err(call.silent(limit)));
         let outcome = match result.as_ref().map_err(Error::status) {
             Ok(_) => "ok",
             Err(Some(404)) => "not_found",

@@ -16,13 +16,6 @@ pub(crate) trait Object: DeserializeOwned {
     fn version(&self) -> &str;
 }
 
-/// The objects of one namespace that a label selects.
-#[derive(Clone)]
-pub(crate) struct Collection {
-    pub namespace: String,
-    pub selector: String,
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub verb: &'static str,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Object;
 
-/// The annotation that holds a [`Tenure`].
+/// The annotation that holds a [`TermRecord`].
 pub(crate) const ANNOTATION: &str = "ractor-kube/term";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,13 +17,13 @@ pub(crate) struct Lease {
     pub seconds: Option<i64>,
     pub transitions: i64,
     /// The present term, or the last one if there is no holder.
-    pub tenure: Option<Tenure>,
+    pub term: Option<TermRecord>,
 }
 
 /// One term of a singleton, and what it takes to prove that its holder has died.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Tenure {
+pub(crate) struct TermRecord {
     pub singleton: String,
     pub token: u64,
     pub namespace: String,
@@ -50,7 +50,7 @@ struct Metadata {
 #[derive(Default, Deserialize)]
 struct Annotations {
     #[serde(rename = "ractor-kube/term")]
-    tenure: Option<String>,
+    term: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -79,7 +79,7 @@ impl<'de> Deserialize<'de> for Lease {
             holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
             seconds: spec.lease_duration_seconds,
             transitions: spec.lease_transitions.unwrap_or(0),
-            tenure: metadata.annotations.tenure.and_then(|text| serde_json::from_str(&text).ok()),
+            term: metadata.annotations.term.and_then(|text| serde_json::from_str(&text).ok()),
         })
     }
 }

@@ -1,27 +1,16 @@
-//! How long to wait after a failure, and when to give up.
+//! How long to wait after a failure.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::Instant;
 
-use super::Api;
-use crate::{Error, ErrorKind};
+use crate::{Error, time::LONGEST};
 
 /// No policy may make a hot loop.
 const SHORTEST: Duration = Duration::from_millis(10);
-/// Settings are cut to this, so that adding one to an instant cannot overflow.
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 /// A `Retry-After` beyond this would hold up recovery.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(8);
-/// Rides out a role binding that is a moment late, and leaves time to clean up within 10 s.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(6);
-const REFUSAL_DELAY: Duration = Duration::from_secs(1);
-
-/// The instant that is `wait` from now.
-pub(crate) fn after(wait: Duration) -> Instant {
-    Instant::now() + wait.min(LONGEST)
-}
 
 /// The delays between attempts at a failing request. By default they double from 200 ms to 10 s.
 ///
@@ -89,66 +78,13 @@ impl Delays {
         self.steps = self.builder.build();
     }
 
-    /// When to follow an attempt that began at `began`. Time spent waiting for it counts as delay.
-    pub fn after_failure(&mut self, began: Instant, error: &Error) -> Instant {
+    /// When to try again after an attempt that began at `began`. The time that it took counts
+    /// towards the delay.
+    pub fn after_failure(&mut self, began: Instant, error: &Error, now: Instant) -> Instant {
         let asked = error.answer.and_then(|answer| answer.retry_after).unwrap_or_default();
-        let spread = (self.retry.first + asked.min(LONGEST_RETRY_AFTER) / 5).mul_f64(fastrand::f64());
-        (began + self.next()).max(after(asked.min(LONGEST_RETRY_AFTER) + spread))
-    }
-}
-
-/// Retries the steps of a join or a leave, which unlike all others have an end.
-pub(crate) struct Patience<'a> {
-    api: &'a Api,
-    delays: Delays,
-    deadline: Instant,
-    refused_since: Option<Instant>,
-    last: Option<Error>,
-}
-
-impl<'a> Patience<'a> {
-    pub fn new(api: &'a Api, retry: &Retry, deadline: Instant) -> Self {
-        Self { api, delays: retry.delays(), deadline, refused_since: None, last: None }
-    }
-
-    /// Runs one attempt. `None` means that it failed, the delay is over, and another is due.
-    pub async fn attempt<T>(
-        &mut self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<Option<T>, Error> {
-        let began = Instant::now();
-        let error = match timeout_at(self.deadline, work).await {
-            Ok(Ok(value)) => {
-                (self.refused_since, self.last) = (None, None);
-                self.delays.reset();
-                return Ok(Some(value));
-            }
-            Ok(Err(error)) => error,
-            Err(_) => return Err(self.out_of_time()),
-        };
-        let mut next = self.delays.after_failure(began, &error);
-        match error.kind() {
-            ErrorKind::Unavailable => self.refused_since = None,
-            ErrorKind::Refused if self.refused_since.get_or_insert(began).elapsed() < REFUSAL_PATIENCE => {
-                next = next.min(after(REFUSAL_DELAY));
-            }
-            _ => return Err(error),
-        }
-        if self.last.is_none() {
-            tracing::warn!(%error, "retrying");
-        }
-        self.last = Some(error);
-        self.api.count_retry();
-        sleep_until(next.min(self.deadline)).await;
-        if next < self.deadline { Ok(None) } else { Err(self.out_of_time()) }
-    }
-
-    fn out_of_time(&mut self) -> Error {
-        match self.last.take() {
-            Some(error) if error.kind() == ErrorKind::Refused => error,
-            Some(error) => Error::new(ErrorKind::Timeout, format!("time ran out: {error}")),
-            None => Error::new(ErrorKind::Timeout, "time ran out before the API server answered"),
-        }
+        let asked = asked.min(LONGEST_RETRY_AFTER);
+        let spread = (self.retry.first + asked / 5).mul_f64(fastrand::f64());
+        (began + self.next()).max(now + asked + spread)
     }
 }
 

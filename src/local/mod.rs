@@ -20,68 +20,26 @@
 //! ```
 
 #[cfg(feature = "cluster")]
-pub(crate) mod network;
+mod network;
 mod pod;
 mod server;
 mod store;
+mod world;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fmt,
     net::{IpAddr, Ipv4Addr},
-    sync::Arc,
-    time::Duration,
 };
 
-use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
 pub use pod::Pod;
-pub(crate) use pod::Process;
-use tokio::sync::watch;
-
-use self::store::Store;
-
-/// The namespace of the stand-in's pods, and the default of its clients.
-pub(crate) const NAMESPACE: &str = "default";
+pub use world::Fault;
+use world::Shared;
+pub(crate) use world::{NAMESPACE, Process};
 
 /// An API server with pods and Leases, and the kubelet of those pods. Clones share it.
 #[derive(Clone, Default)]
-pub struct Kubernetes(Arc<Shared>);
-
-#[derive(Default)]
-struct Shared {
-    world: Mutex<World>,
-    changed: watch::Sender<()>,
-}
-
-#[derive(Default)]
-struct World {
-    store: Store,
-    /// By pod name. `None` stands for every client.
-    faults: BTreeMap<Option<String>, Fault>,
-    /// The pods that are cut off from the others.
-    island: BTreeSet<String>,
-    #[cfg(feature = "cluster")]
-    listeners: BTreeMap<std::net::SocketAddr, network::Listener>,
-    /// How many pods and members there have been.
-    serial: u32,
-}
-
-/// A way in which the API fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fault {
-    /// Connections are refused, and open watches are cut.
-    Down,
-    /// Requests are never answered, and open watches go silent for good.
-    Silent,
-    /// Every request gets this HTTP status, and open watches are cut.
-    Status(u16),
-    /// Requests with this verb, such as `"watch"`, get a 403.
-    Forbidden(&'static str),
-    /// Writes take effect after this long, and are never answered.
-    LateWrites(Duration),
-}
+pub struct Kubernetes(Shared);
 
 impl Kubernetes {
     /// A healthy server with no pods.
@@ -91,13 +49,13 @@ impl Kubernetes {
 
     /// Adds a running, Ready pod with an address of its own. It replaces any pod of that name.
     pub fn add_pod(&self, name: &str) -> Pod {
-        let ip = Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + self.next_serial());
+        let ip = Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + self.0.next_serial());
         self.add_pod_at(name, ip.into())
     }
 
     /// Like [`add_pod`](Self::add_pod), at a given address.
     pub fn add_pod_at(&self, name: &str, ip: IpAddr) -> Pod {
-        Pod::create(self.clone(), name, ip)
+        Pod::create(self.0.clone(), name, ip)
     }
 
     /// A client that belongs to no pod, for observers and for reading or editing objects.
@@ -105,57 +63,34 @@ impl Kubernetes {
     /// # Panics
     /// Outside a tokio runtime.
     pub fn client(&self) -> kube::Client {
-        server::client(self.clone(), None)
+        server::client(self.0.clone(), None)
     }
 
     /// Makes the API fail for every client, until [`repair_api`](Self::repair_api).
     pub fn break_api(&self, fault: Fault) {
-        self.change(|world| world.faults.insert(None, fault));
+        self.0.change(|world| world.faults.insert(None, fault));
     }
 
     /// Ends every fault of the API, also those of single pods.
     pub fn repair_api(&self) {
-        self.change(|world| world.faults.clear());
+        self.0.change(|world| world.faults.clear());
     }
 
     /// Ends every watch with a 410, as a compaction of etcd can, so that members list again.
     pub fn expire_watches(&self) {
-        self.change(|world| world.store.compact());
+        self.0.change(|world| world.store.compact());
     }
 
     /// Silently drops all traffic between these pods and the others, until [`heal`](Self::heal).
     /// Both sides still reach the API.
     pub fn partition<'a>(&self, side: impl IntoIterator<Item = &'a Pod>) {
         let island: BTreeSet<String> = side.into_iter().map(|pod| pod.name().to_owned()).collect();
-        self.change(|world| world.island = island);
+        self.0.change(|world| world.island = island);
     }
 
     /// Ends a partition.
     pub fn heal(&self) {
-        self.change(|world| world.island.clear());
-    }
-
-    /// The clock of the pods' node. It follows tokio's, so that a seed repeats on paused time. It
-    /// stays ahead of the wall clock, which a member that joins through a plain client reads.
-    pub(crate) fn node_time(&self) -> Timestamp {
-        let clock = self.world().store.clock();
-        clock.checked_add(Duration::from_secs(2)).unwrap_or(clock).max(Timestamp::now())
-    }
-
-    fn next_serial(&self) -> u32 {
-        let mut world = self.world();
-        world.serial += 1;
-        world.serial
-    }
-
-    fn world(&self) -> MutexGuard<'_, World> {
-        self.0.world.lock()
-    }
-
-    fn change<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
-        let outcome = change(&mut self.world());
-        self.0.changed.send_replace(());
-        outcome
+        self.0.change(|world| world.island.clear());
     }
 }
 

@@ -2,44 +2,68 @@
 
 use std::{future::pending, io, net::SocketAddr};
 
+use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     io::{DuplexStream, copy_bidirectional, duplex},
     sync::{Mutex, mpsc},
 };
 
-use super::{Kubernetes, Pod};
+use super::{
+    Pod,
+    world::{Listener, Shared},
+};
+use crate::{
+    Address,
+    mesh::{Network, Socket},
+};
 
 const BUFFER: usize = 64 * 1024;
 const BACKLOG: usize = 128;
 
-#[derive(Clone)]
-pub(super) struct Listener {
-    pod: String,
-    queue: mpsc::Sender<DuplexStream>,
-}
-
 /// One member's place on the network.
-pub(crate) struct Plug {
+struct Endpoint {
     pod: Pod,
     incoming: Mutex<mpsc::Receiver<DuplexStream>>,
 }
 
-impl Plug {
-    pub fn listen(pod: &Pod, port: u16) -> Self {
+impl Pod {
+    /// Listens on `port`, for a member's mesh.
+    pub(crate) fn network(&self, port: u16) -> Box<dyn Network> {
         let (queue, incoming) = mpsc::channel(BACKLOG);
-        let listener = Listener { pod: pod.name().into(), queue };
-        pod.kubernetes.world().listeners.insert(SocketAddr::new(pod.ip(), port), listener);
-        Self { pod: pod.clone(), incoming: Mutex::new(incoming) }
+        let listener = Listener { pod: self.name().into(), queue };
+        self.kubernetes.world().listeners.insert(SocketAddr::new(self.ip(), port), listener);
+        Box::new(Endpoint { pod: self.clone(), incoming: Mutex::new(incoming) })
     }
+}
 
-    pub async fn accept(&self) -> DuplexStream {
-        match self.incoming.lock().await.recv().await {
-            Some(stream) => stream,
-            None => pending().await,
+impl Network for Endpoint {
+    fn accept(&self) -> BoxFuture<'_, io::Result<Socket>> {
+        async {
+            match self.incoming.lock().await.recv().await {
+                Some(stream) => Ok(Box::new(stream) as Socket),
+                None => pending().await,
+            }
         }
+        .boxed()
     }
 
-    pub async fn dial(&self, address: SocketAddr) -> io::Result<DuplexStream> {
+    fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>> {
+        async move {
+            let Address::Ip(address) = address else {
+                return Err(io::Error::other("the stand-in has no DNS"));
+            };
+            Ok(Box::new(self.connect(*address).await?) as Socket)
+        }
+        .boxed()
+    }
+
+    fn joins_processes(&self) -> bool {
+        false
+    }
+}
+
+impl Endpoint {
+    async fn connect(&self, address: SocketAddr) -> io::Result<DuplexStream> {
         let kubernetes = self.pod.kubernetes.clone();
         let listener =
             kubernetes.world().listeners.get(&address).cloned().ok_or(io::ErrorKind::ConnectionRefused)?;
@@ -60,8 +84,8 @@ impl Plug {
 }
 
 /// Waits until there is, or is not, a partition between two pods.
-async fn until_cut(kubernetes: &Kubernetes, [one, other]: &[String; 2], cut: bool) {
-    let mut changed = kubernetes.0.changed.subscribe();
+async fn until_cut(kubernetes: &Shared, [one, other]: &[String; 2], cut: bool) {
+    let mut changed = kubernetes.changes();
     let is_cut = || {
         let island = &kubernetes.world().island;
         island.contains(one) != island.contains(other)

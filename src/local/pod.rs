@@ -5,11 +5,11 @@ use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Fault, Kubernetes, NAMESPACE, server,
+    Fault, NAMESPACE, Process, server,
     store::{Key, whole},
+    world::Shared,
 };
 
 /// A pod with one container. Give it to [`Builder::local`](crate::Builder::local) to run a member in it.
@@ -17,7 +17,7 @@ use super::{
 /// Once the pod is deleted or replaced, its methods change nothing on the server.
 #[derive(Clone)]
 pub struct Pod {
-    pub(crate) kubernetes: Kubernetes,
+    pub(crate) kubernetes: Shared,
     key: Key,
     uid: Value,
     ip: IpAddr,
@@ -32,23 +32,8 @@ struct Container {
     ready: bool,
 }
 
-/// One run of a pod's container.
-#[derive(Clone)]
-pub(crate) struct Process {
-    pub pod: String,
-    pub dead: CancellationToken,
-    /// The members in it that have not stopped yet.
-    pub members: TaskTracker,
-}
-
-impl Process {
-    fn new(pod: &str) -> Self {
-        Self { pod: pod.into(), dead: CancellationToken::new(), members: TaskTracker::new() }
-    }
-}
-
 impl Pod {
-    pub(super) fn create(kubernetes: Kubernetes, name: &str, ip: IpAddr) -> Self {
+    pub(super) fn create(kubernetes: Shared, name: &str, ip: IpAddr) -> Self {
         let key = Key { resource: "pods".into(), namespace: NAMESPACE.into(), name: name.into() };
         let object = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "app"}]}});
         let created = kubernetes.change(|world| {
@@ -112,7 +97,7 @@ impl Pod {
         self.terminate(Duration::ZERO);
     }
 
-    /// Makes the API fail for this pod alone, until [`Kubernetes::repair_api`].
+    /// Makes the API fail for this pod alone, until [`Kubernetes::repair_api`](super::Kubernetes::repair_api).
     pub fn break_api(&self, fault: Fault) {
         self.kubernetes.change(|world| world.faults.insert(Some(self.name().into()), fault));
     }

@@ -11,16 +11,17 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    Fault, Kubernetes, NAMESPACE, Process,
-    store::{Key, Refusal},
+    Fault, NAMESPACE, Process,
+    store::{Key, Rejection},
+    world::Shared,
 };
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// One client's way to the server.
 #[derive(Clone)]
-struct Wire {
-    kubernetes: Kubernetes,
+struct Session {
+    kubernetes: Shared,
     process: Option<Process>,
 }
 
@@ -31,12 +32,12 @@ struct Call {
     body: Value,
 }
 
-pub(super) fn client(kubernetes: Kubernetes, process: Option<Process>) -> kube::Client {
-    let wire = Wire { kubernetes, process };
-    kube::Client::new(tower::service_fn(move |request| wire.clone().serve(request)), NAMESPACE)
+pub(super) fn client(kubernetes: Shared, process: Option<Process>) -> kube::Client {
+    let session = Session { kubernetes, process };
+    kube::Client::new(tower::service_fn(move |request| session.clone().serve(request)), NAMESPACE)
 }
 
-impl Wire {
+impl Session {
     fn fault(&self) -> Option<Fault> {
         if self.process.as_ref().is_some_and(|process| process.dead.is_cancelled()) {
             return Some(Fault::Down);
@@ -48,14 +49,14 @@ impl Wire {
 
     async fn serve(self, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
         let Some(call) = Call::parse(request).await else {
-            return Ok(self.refuse("", (404, "the server could not find the requested resource".into())));
+            return Ok(self.reject("", (404, "the server could not find the requested resource".into())));
         };
         let name = call.key.name.clone();
         let outcome = match self.fault() {
             Some(Fault::Down) => return Err(io::ErrorKind::ConnectionRefused.into()),
             Some(Fault::Silent) => pending().await,
             Some(Fault::Status(code)) => {
-                return Ok(self.refuse("", (code, "the stand-in is set to fail".into())));
+                return Ok(self.reject("", (code, "the stand-in is set to fail".into())));
             }
             Some(Fault::Forbidden(verb)) if verb == call.verb => {
                 Err((403, format!("{} is forbidden: the user cannot {verb} them", call.key.resource)))
@@ -73,11 +74,11 @@ impl Wire {
         };
         Ok(match outcome {
             Ok(object) => self.respond(200, whole(&object)),
-            Err(refusal) => self.refuse(&name, refusal),
+            Err(rejection) => self.reject(&name, rejection),
         })
     }
 
-    fn execute(&self, call: Call) -> Result<Value, Refusal> {
+    fn execute(&self, call: Call) -> Result<Value, Rejection> {
         let (Call { key, body, .. }, kubernetes) = (&call, &self.kubernetes);
         match call.verb {
             "get" => kubernetes.world().store.get(key),
@@ -100,9 +101,9 @@ impl Wire {
         let from: u64 =
             call.parameter("resourceVersion").parse().unwrap_or(self.kubernetes.world().store.version);
         let lines = futures::stream::try_unfold(Some((self, call, from)), move |state| async move {
-            let Some((wire, call, from)) = state else { return Ok(None) };
-            let (lines, next) = wire.next_lines(&call, from, end).await?;
-            Ok(Some((Frame::data(lines.into()), next.map(|next| (wire, call, next)))))
+            let Some((session, call, from)) = state else { return Ok(None) };
+            let (lines, next) = session.next_lines(&call, from, end).await?;
+            Ok(Some((Frame::data(lines.into()), next.map(|next| (session, call, next)))))
         });
         StreamBody::new(lines).boxed_unsync()
     }
@@ -114,7 +115,7 @@ impl Wire {
         mut from: u64,
         end: Instant,
     ) -> io::Result<(String, Option<u64>)> {
-        let mut changed = self.kubernetes.0.changed.subscribe();
+        let mut changed = self.kubernetes.changes();
         let last =
             |kind: &str, object: Value| Ok((format!("{}\n", json!({"type": kind, "object": object})), None));
         loop {
@@ -140,8 +141,8 @@ impl Wire {
         }
     }
 
-    fn refuse(&self, name: &str, refusal: Refusal) -> Response<Body> {
-        self.respond(refusal.0, whole(&status(name, &refusal)))
+    fn reject(&self, name: &str, rejection: Rejection) -> Response<Body> {
+        self.respond(rejection.0, whole(&status(name, &rejection)))
     }
 
     fn respond(&self, code: u16, body: Body) -> Response<Body> {
@@ -155,7 +156,7 @@ impl Wire {
     }
 }
 
-fn status(name: &str, (code, message): &Refusal) -> Value {
+fn status(name: &str, (code, message): &Rejection) -> Value {
     let reason =
         StatusCode::from_u16(*code).ok().and_then(|code| code.canonical_reason()).unwrap_or_default();
     json!({

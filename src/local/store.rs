@@ -24,7 +24,7 @@ pub(super) struct Key {
 }
 
 /// An HTTP status and a message.
-pub(super) type Refusal = (u16, String);
+pub(super) type Rejection = (u16, String);
 
 pub(super) struct Store {
     objects: BTreeMap<Key, Arc<Value>>,
@@ -62,7 +62,7 @@ impl Store {
         whole(self.clock())
     }
 
-    pub fn get(&self, key: &Key) -> Result<Value, Refusal> {
+    pub fn get(&self, key: &Key) -> Result<Value, Rejection> {
         let missing = || (404, format!("{} \"{}\" not found", key.resource, key.name));
         self.objects.get(key).map(|object| Value::clone(object)).ok_or_else(missing)
     }
@@ -98,7 +98,7 @@ impl Store {
         self.version += 1;
     }
 
-    pub fn create(&mut self, key: &Key, mut object: Value) -> Result<Value, Refusal> {
+    pub fn create(&mut self, key: &Key, mut object: Value) -> Result<Value, Rejection> {
         if self.objects.contains_key(key) {
             return Err((409, format!("{} \"{}\" already exists", key.resource, key.name)));
         }
@@ -111,7 +111,7 @@ impl Store {
         self.put(key, object)
     }
 
-    pub fn patch(&mut self, key: &Key, patch: &Value) -> Result<Value, Refusal> {
+    pub fn patch(&mut self, key: &Key, patch: &Value) -> Result<Value, Rejection> {
         let old = self.get(key)?;
         let mut new = old.clone();
         json_patch::merge(&mut new, patch);
@@ -126,7 +126,7 @@ impl Store {
     }
 
     /// A pod is first marked as terminating, and goes only when it is deleted with no grace period.
-    pub fn delete(&mut self, key: &Key, grace: Duration) -> Result<Value, Refusal> {
+    pub fn delete(&mut self, key: &Key, grace: Duration) -> Result<Value, Rejection> {
         let mut object = self.get(key)?;
         let pod = key.resource == "pods";
         if pod && (grace.is_zero() || object["metadata"]["deletionTimestamp"].is_null()) {
@@ -141,7 +141,7 @@ impl Store {
         Ok(object)
     }
 
-    fn put(&mut self, key: &Key, mut object: Value) -> Result<Value, Refusal> {
+    fn put(&mut self, key: &Key, mut object: Value) -> Result<Value, Rejection> {
         let metadata = object["metadata"].as_object_mut().ok_or((400, "metadata is no object".to_owned()))?;
         metadata.retain(|_, field| field.as_object().is_none_or(|map| !map.is_empty()));
         validate(metadata).map_err(|fault| (422, fault))?;

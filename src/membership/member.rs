@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Pod, Record};
+use super::{Pod, Record, Status};
 use crate::text::Escaped;
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
@@ -28,18 +28,6 @@ struct Facts {
     kinds: Vec<String>,
     meta: BTreeMap<String, String>,
     started: SystemTime,
-}
-
-/// How far a member takes part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Status {
-    /// Its pod is Ready. Only such members own anything.
-    Up,
-    /// It runs, but its pod is not Ready.
-    NotReady,
-    /// It has begun to leave, or its pod is terminating.
-    Leaving,
 }
 
 /// Where a member can be dialled.
@@ -154,23 +142,6 @@ impl fmt::Debug for Member {
 impl fmt::Display for Member {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", Escaped(self.pod()), Escaped(self.id()))
-    }
-}
-
-impl Status {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Up => "up",
-            Self::NotReady => "not_ready",
-            Self::Leaving => "leaving",
-        }
-    }
-}
-
-/// Shows `up`, `not_ready` or `leaving`.
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 

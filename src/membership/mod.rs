@@ -2,11 +2,13 @@
 
 mod backlog;
 mod event;
+mod findings;
 mod member;
 pub(crate) mod placement;
 pub(crate) mod pod;
 pub(crate) mod record;
 mod roster;
+mod status;
 mod topology;
 mod view;
 
@@ -15,9 +17,11 @@ pub(crate) mod tests;
 
 pub(crate) use backlog::Backlog;
 pub use event::{Event, LeftReason};
-pub use member::{Address, AddressFamily, Member, Status};
+pub(crate) use findings::Findings;
+pub use findings::NonMember;
+pub use member::{Address, AddressFamily, Member};
 pub(crate) use pod::Pod;
 pub(crate) use record::Record;
+pub use status::Status;
 pub use topology::Topology;
-pub use view::NonMember;
 pub(crate) use view::View;

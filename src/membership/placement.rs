@@ -2,12 +2,12 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// A member's number in the draw.
+/// The hash of a member's id.
 pub(crate) fn seed(id: &str) -> u64 {
     xxh3_64(id.as_bytes())
 }
 
-/// An identity's number in the draw.
+/// The hash of an identity and its kind.
 pub(crate) fn key(kind: &str, identity: &str) -> u64 {
     xxh3_64_with_seed(identity.as_bytes(), xxh3_64(kind.as_bytes()))
 }

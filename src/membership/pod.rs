@@ -1,4 +1,4 @@
-//! The few facts about a pod that membership depends on, and rules 1 to 3 over them.
+//! The few facts about a pod that membership depends on, and whether they make it a member.
 
 use std::net::IpAddr;
 

@@ -35,12 +35,16 @@ pub(crate) struct Record {
     pub container: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
-    /// The label was on the pod before any member. After a crash nothing else could tell.
+    /// The label came from the pod template, so a leave keeps it. A successor after a crash reads that here.
     #[serde(default, rename = "keepLabel", skip_serializing_if = "is_false")]
     pub keep_label: bool,
     /// The container's restart count while this process runs in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
+    /// The newest version of the mesh's protocol that it speaks, or 0 if it has no mesh. Release 1
+    /// does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<u32>,
 }
 
 fn is_false(value: &bool) -> bool {
@@ -80,6 +84,7 @@ impl Record {
             meta,
             keep_label: false,
             restarts: None,
+            protocol: None,
         }
     }
 

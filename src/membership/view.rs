@@ -1,28 +1,26 @@
-//! Pods in, true differences out: rules 4 and 5.
+//! Takes in pods, and gives out the events that describe how the members have changed.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    fmt,
     sync::Arc,
 };
 
 use jiff::Timestamp;
 
-use super::{AddressFamily, Event, LeftReason, Member, Pod, Topology, pod::Absence};
-use crate::text::Escaped;
-
-/// A pod's namespace and name.
-type Key = (Arc<str>, Arc<str>);
+use super::{
+    AddressFamily, Event, Findings, LeftReason, Member, NonMember, Pod, Topology, findings::Key, pod::Absence,
+};
 
 pub(crate) struct View {
     family: Option<AddressFamily>,
     pods: HashMap<Key, Entry>,
     /// The pods that carry each id. A copied pod has its original's record; the older pod counts.
-    claims: HashMap<String, Vec<(Option<Timestamp>, Key)>>,
+    carriers: HashMap<String, Vec<(Option<Timestamp>, Key)>>,
     grace_ends: BTreeSet<(Timestamp, Key)>,
     /// The ids whose pods have changed since the last `settle`, and why each left if it did.
     touched: BTreeMap<String, LeftReason>,
     topology: Topology,
+    findings: Findings,
 }
 
 struct Entry {
@@ -30,32 +28,28 @@ struct Entry {
     created: Option<Timestamp>,
     grace_ends: Option<Timestamp>,
     said_leaving: bool,
-    exited: Option<Timestamp>,
     verdict: Result<Member, Absence>,
-}
-
-/// A pod that has the cluster's label and is no member.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NonMember {
-    key: Key,
-    reason: String,
 }
 
 impl View {
     pub fn new(family: Option<AddressFamily>) -> Self {
-        let (pods, claims, grace_ends, touched) = Default::default();
-        Self { family, pods, claims, grace_ends, touched, topology: Topology::new() }
+        let (pods, carriers, grace_ends, touched, findings) = Default::default();
+        Self { family, pods, carriers, grace_ends, touched, topology: Topology::new(), findings }
     }
 
     pub fn topology(&self) -> &Topology {
         &self.topology
     }
 
+    pub fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
     pub fn set_stale(&mut self, stale: bool) {
         self.topology.set_stale(stale);
     }
 
-    /// Takes in a pod. Returns it if its record has just become unusable, which deserves one warning.
+    /// Takes in a pod. If its record has just become unusable, returns it for the caller to warn of.
     pub fn put(&mut self, namespace: &Arc<str>, pod: &Pod, now: Timestamp) -> Option<NonMember> {
         let record = pod.decode_record();
         let said_leaving = record.as_ref().is_ok_and(|record| record.leaving);
@@ -71,7 +65,8 @@ impl View {
             && self.pods.get(&key).is_none_or(|old| old.verdict != verdict);
         let warning = verdict.as_ref().err().filter(|_| unusable).map(|why| NonMember::new(&key, why));
         let (uid, created, grace_ends) = (pod.uid.clone(), pod.created, pod.grace_ends);
-        self.set(key, Some(Entry { uid, created, grace_ends, said_leaving, exited, verdict }));
+        self.findings.set_exit(&key, exited.map(|at| (uid.clone(), at)));
+        self.set(key, Some(Entry { uid, created, grace_ends, said_leaving, verdict }));
         warning
     }
 
@@ -104,8 +99,14 @@ impl View {
     pub fn settle(&mut self) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
         for (id, reason) in std::mem::take(&mut self.touched) {
-            let oldest = self.claims.get(&id).and_then(|claims| claims.iter().min());
+            let carriers = self.carriers.get(&id).map_or(&[][..], Vec::as_slice);
+            let oldest = carriers.iter().min();
             let new = oldest.and_then(|(_, key)| self.pods[key].verdict.as_ref().ok());
+            for carrier in carriers {
+                let original = new.filter(|_| Some(carrier) != oldest);
+                let reason = original.map(|original| format!("its record is a copy of that of {original}"));
+                self.findings.set_non_member(&carrier.1, reason);
+            }
             match (self.topology.member(&id), new) {
                 (old, new) if old == new => continue,
                 (None, Some(new)) => events.push(Event::Joined(new.clone())),
@@ -121,33 +122,14 @@ impl View {
         events
     }
 
-    /// Whether the kubelet saw the member's container in that very pod exit after `started`.
-    pub fn has_exited(&self, namespace: &str, pod: &str, uid: &str, started: Timestamp) -> bool {
-        let entry = self.pods.get(&(namespace.into(), pod.into()));
-        entry.is_some_and(|entry| entry.uid == uid && entry.exited.is_some_and(|at| at > started))
-    }
-
-    pub fn non_members(&self) -> Vec<NonMember> {
-        let explain = |(key, entry): (&Key, &Entry)| match &entry.verdict {
-            Err(absence) => Some(NonMember::new(key, absence)),
-            Ok(copy) => {
-                let original = self.topology.member(copy.id()).filter(|original| *original != copy)?;
-                Some(NonMember::new(key, format_args!("its record is a copy of that of {original}")))
-            }
-        };
-        let mut all: Vec<NonMember> = self.pods.iter().filter_map(explain).collect();
-        all.sort_by(|one, other| one.key.cmp(&other.key));
-        all
-    }
-
     fn set(&mut self, key: Key, new: Option<Entry>) {
         if let Some(old) = self.pods.remove(&key)
             && let Ok(member) = &old.verdict
         {
-            if let Some(claims) = self.claims.get_mut(member.id()) {
-                claims.retain(|(_, claimant)| *claimant != key);
-                if claims.is_empty() {
-                    self.claims.remove(member.id());
+            if let Some(carriers) = self.carriers.get_mut(member.id()) {
+                carriers.retain(|(_, carrier)| *carrier != key);
+                if carriers.is_empty() {
+                    self.carriers.remove(member.id());
                 }
             }
             if let Some(end) = old.grace_ends {
@@ -155,9 +137,10 @@ impl View {
             }
             self.touched.insert(member.id().to_owned(), old.reason(new.as_ref()));
         }
-        let Some(new) = new else { return };
+        self.findings.set_non_member(&key, new.as_ref().and_then(|new| new.verdict.as_ref().err()));
+        let Some(new) = new else { return self.findings.set_exit(&key, None) };
         if let Ok(member) = &new.verdict {
-            self.claims.entry(member.id().to_owned()).or_default().push((new.created, key.clone()));
+            self.carriers.entry(member.id().to_owned()).or_default().push((new.created, key.clone()));
             self.grace_ends.extend(new.grace_ends.map(|end| (end, key.clone())));
             self.touched.entry(member.id().to_owned()).or_insert(LeftReason::Removed);
         }
@@ -178,29 +161,6 @@ impl Entry {
             Some(Err(Absence::Expired)) => LeftReason::Expired,
             Some(Err(Absence::NotRunning(_) | Absence::Phase(_) | Absence::NoAddress)) => LeftReason::Lost,
         }
-    }
-}
-
-impl NonMember {
-    fn new(key: &Key, reason: impl fmt::Display) -> Self {
-        Self { key: key.clone(), reason: reason.to_string() }
-    }
-
-    /// The pod's name.
-    pub fn pod(&self) -> &str {
-        &self.key.1
-    }
-
-    /// The pod's namespace.
-    pub fn namespace(&self) -> &str {
-        &self.key.0
-    }
-}
-
-/// Shows the pod and why it is no member, on one line that is safe to print.
-impl fmt::Display for NonMember {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "pod {}/{} is no member: {}", self.namespace(), Escaped(self.pod()), self.reason)
     }
 }
 

@@ -1,13 +1,13 @@
-//! Mends the link to one member, for as long as it is one.
+//! Dials one member whenever there is no link to it.
 
 use std::{io, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{HANDSHAKE, Mesh};
+use super::connector::{Connector, HANDSHAKE};
 use crate::{Member, Retry, text::Escaped};
 
-/// The larger id waits this long, and so dials only a peer that has not seen it yet.
+/// The larger id waits this long for the smaller one to dial, which it does if its view shows the larger.
 const DEFERENCE: Duration = Duration::from_secs(1);
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 /// Short, so that a healed partition is noticed soon.
@@ -15,14 +15,13 @@ const LONGEST_DELAY: Duration = Duration::from_secs(2);
 /// A link that lasts this long resets the backoff.
 const STABLE: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(mesh: Arc<Mesh>, peer: String) {
-    let (mut changed, mut delays) =
-        (mesh.changed.subscribe(), Retry::exponential(FIRST_DELAY, LONGEST_DELAY).delays());
+pub(super) async fn run(connector: Arc<Connector>, peer: String) {
+    let mut delays = Retry::exponential(FIRST_DELAY, LONGEST_DELAY).delays();
     let (mut deferred, mut complaint) = (false, String::new());
     loop {
-        if mesh.is_linked(&peer) {
+        if connector.links.has(&peer) {
             let since = Instant::now();
-            while mesh.is_linked(&peer) && changed.changed().await.is_ok() {}
+            connector.links.until(|| !connector.links.has(&peer)).await;
             if since.elapsed() > STABLE {
                 delays.reset();
             }
@@ -30,13 +29,13 @@ pub(super) async fn run(mesh: Arc<Mesh>, peer: String) {
             sleep(delays.next()).await;
             continue;
         }
-        if mesh.credentials.id > peer && !std::mem::replace(&mut deferred, true) {
+        if connector.credentials.id > peer && !std::mem::replace(&mut deferred, true) {
             sleep(DEFERENCE).await;
             continue;
         }
         let (began, delay) = (Instant::now(), delays.next());
-        let outcome = match mesh.provider.hub.topology().member(&peer) {
-            Some(member) => dial(&mesh, member).await.map_err(|error| (member.clone(), error)),
+        let outcome = match connector.topology.current().member(&peer) {
+            Some(member) => dial(&connector, member).await.map_err(|error| (member.clone(), error)),
             None => Ok(()),
         };
         if let Err((member, error)) = outcome {
@@ -51,22 +50,23 @@ pub(super) async fn run(mesh: Arc<Mesh>, peer: String) {
                 tracing::debug!(%member, cause = %Escaped(&cause), "cannot link");
             }
         }
-        if !mesh.is_linked(&peer) {
+        if !connector.links.has(&peer) {
             sleep_until(began + delay).await;
         }
     }
 }
 
-/// Dials a former member only to refuse it, because it may be running on without knowing.
-pub(super) async fn disown(mesh: Arc<Mesh>, member: Member) {
-    let _ = dial(&mesh, &member).await;
+/// Dials a former member, so that our refusal of the link tells it that it has left.
+pub(super) async fn disown(connector: Arc<Connector>, member: Member) {
+    let _ = dial(&connector, &member).await;
 }
 
 /// Tries each address in turn, which finds a family that both ends have.
-async fn dial(mesh: &Arc<Mesh>, member: &Member) -> io::Result<()> {
+async fn dial(connector: &Arc<Connector>, member: &Member) -> io::Result<()> {
     let mut first_error: Option<io::Error> = None;
     for address in member.addresses() {
-        let attempt = async { mesh.establish(mesh.network.dial(address).await?, Some(member.id())).await };
+        let attempt =
+            async { connector.establish(connector.network.dial(address).await?, Some(member.id())).await };
         match timeout(HANDSHAKE, attempt).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(()) => return Ok(()),
             Err(error) => drop(first_error.get_or_insert(error)),

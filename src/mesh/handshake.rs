@@ -10,15 +10,26 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{Socket, Tls, wire};
 use crate::text::Escaped;
 
-const VERSION: u32 = 1;
+/// The newest version of the protocol that this build speaks.
+pub(crate) const VERSION: u32 = 1;
+/// The oldest. Release 1 speaks only this one, so it stays.
+const OLDEST_VERSION: u32 = 1;
 /// All that an unproved peer can make us hold.
 const FRAME_LIMIT: u32 = 4096;
 
 pub(crate) struct Credentials {
     pub(super) id: String,
-    cluster: String,
+    pub(super) cluster: String,
+    version: u32,
     key: hmac::Key,
     tls: Option<Tls>,
+}
+
+/// The other end, as its hello describes it.
+pub(super) struct Peer {
+    pub id: String,
+    /// The newest version that both ends speak.
+    pub version: u32,
 }
 
 /// The first byte of a refusal, and the words that follow it.
@@ -46,7 +57,7 @@ struct Hello {
 impl Credentials {
     pub fn new(cluster: &str, id: &str, secret: &str, tls: Option<Tls>) -> Self {
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
-        Self { id: id.into(), cluster: cluster.into(), key, tls }
+        Self { id: id.into(), cluster: cluster.into(), version: VERSION, key, tls }
     }
 
     /// ractor_cluster's cookie. It is derived, so that nothing there can show the secret.
@@ -54,12 +65,12 @@ impl Credentials {
         hex(hmac::sign(&self.key, b"cookie").as_ref())
     }
 
-    /// Returns the proved id of the peer. `expected` is whom we dialled, if we did.
+    /// Returns the peer, once it has proved the secret. `expected` is whom we dialled, if we did.
     pub(super) async fn introduce(
         &self,
         socket: Socket,
         expected: Option<&str>,
-    ) -> io::Result<(Socket, String)> {
+    ) -> io::Result<(Socket, Peer)> {
         let (mut socket, binding) = match &self.tls {
             Some(tls) => tls.secure(socket, expected.is_some()).await?,
             None => (socket, [0; 32]),
@@ -71,10 +82,10 @@ impl Credentials {
         Ok((socket, peer))
     }
 
-    async fn as_dialer(&self, socket: &mut Socket, peer: &str, binding: &[u8; 32]) -> io::Result<String> {
+    async fn as_dialer(&self, socket: &mut Socket, peer: &str, binding: &[u8; 32]) -> io::Result<Peer> {
         let ours = self.greet(socket, peer).await?;
         let (theirs, from) = self.hear(socket).await?;
-        if from != peer {
+        if from.id != peer {
             return Err(refuse(socket, OTHER_MEMBER).await);
         }
         let statement = |role: u8| statement(role, binding, &ours, &theirs);
@@ -84,9 +95,9 @@ impl Credentials {
     }
 
     /// The listener proves itself last, so that a stranger gets nothing to guess the secret against.
-    async fn as_listener(&self, socket: &mut Socket, binding: &[u8; 32]) -> io::Result<String> {
+    async fn as_listener(&self, socket: &mut Socket, binding: &[u8; 32]) -> io::Result<Peer> {
         let (theirs, from) = self.hear(socket).await?;
-        let ours = self.greet(socket, &from).await?;
+        let ours = self.greet(socket, &from.id).await?;
         let statement = |role: u8| statement(role, binding, &theirs, &ours);
         self.verify(socket, &statement(b'D')).await?;
         send(socket, wire::PROOF, hmac::sign(&self.key, &statement(b'L')).as_ref()).await?;
@@ -97,19 +108,19 @@ impl Credentials {
         let nonce =
             ring::rand::generate(&SystemRandom::new()).map_err(|_| io::Error::other("no random numbers"))?;
         let (cluster, from) = (self.cluster.clone(), self.id.clone());
-        let hello = Hello { v: VERSION, cluster, from, to: to.into(), nonce: nonce.expose() };
+        let hello = Hello { v: self.version, cluster, from, to: to.into(), nonce: nonce.expose() };
         let bytes = wire::encode(&hello).map_err(io::Error::other)?;
         send(socket, wire::HELLO, &bytes).await?;
         Ok(bytes)
     }
 
-    async fn hear(&self, socket: &mut Socket) -> io::Result<(Vec<u8>, String)> {
+    async fn hear(&self, socket: &mut Socket) -> io::Result<(Vec<u8>, Peer)> {
         let bytes = expect(socket, wire::HELLO).await?;
         let why = match wire::decode::<Hello>(&bytes).map_err(|_| foreign())? {
-            hello if hello.v < VERSION => OTHER_VERSION,
+            hello if hello.v < OLDEST_VERSION => OTHER_VERSION,
             hello if hello.cluster != self.cluster => OTHER_CLUSTER,
             hello if hello.to != self.id || hello.from == self.id => OTHER_MEMBER,
-            hello => return Ok((bytes, hello.from)),
+            hello => return Ok((bytes, Peer { id: hello.from, version: hello.v.min(self.version) })),
         };
         Err(refuse(socket, why).await)
     }
@@ -198,7 +209,19 @@ mod tests {
             listener.introduce(Box::new(far), None)
         );
         assert_eq!(dialled.is_ok(), heard.is_ok());
-        dialled.map(|_| heard.unwrap().1).map_err(|error| error.to_string())
+        dialled.map(|_| heard.unwrap().1.id).map_err(|error| error.to_string())
+    }
+
+    #[tokio::test]
+    async fn both_ends_keep_the_lower_of_their_versions() {
+        let member = |id, version| Credentials { version, ..Credentials::new("shop", id, "s", None) };
+        for (dialer, listener, agreed) in [(1, 1, 1), (7, 1, 1), (1, 7, 1), (7, 3, 3)] {
+            let (a, b, (near, far)) = (member("a", dialer), member("b", listener), tokio::io::duplex(4096));
+            let ends =
+                tokio::try_join!(a.introduce(Box::new(near), Some("b")), b.introduce(Box::new(far), None));
+            assert_eq!(ends.map(|(a, b)| [a.1.version, b.1.version]).unwrap(), [agreed; 2]);
+        }
+        assert!(meet(member("a", 0), "b", member("b", 7)).await.unwrap_err().contains("share no version"));
     }
 
     #[tokio::test]

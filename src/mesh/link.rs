@@ -1,45 +1,32 @@
-//! One connection to one peer: a bounded queue out, frames in, and a heartbeat.
+//! The sending side of one link: a bounded queue of frames, and the requests that await a response.
 
 use std::{
     collections::BTreeMap,
-    future::pending,
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, split},
-    sync::{Notify, oneshot},
-    task::unconstrained,
-    time::sleep,
-};
+use tokio::sync::{Notify, oneshot};
 
-use super::{Gateway, Socket, TICK, wire};
+use super::wire;
 
-/// Ticks without a byte from the peer. They are counted, not timed, so our own pause adds only one.
-const SILENT_TICKS: u32 = 10;
-const TICKS_PER_HEARTBEAT: u32 = 2;
-/// Past this many queued bytes, requests are refused and ractor_cluster has to wait.
+/// Past this many queued bytes, requests are refused.
 const BUSY: usize = 16 << 20;
+/// Past this many, ractor_cluster has to wait.
+const TUNNEL_BUSY: usize = 1 << 20;
 /// Past this many, the peer is not reading its answers, and the link is cut.
 const FULL: usize = 64 << 20;
-const READ_SIZE: usize = 16 * 1024;
-/// After a farewell, closing with the peer's bytes unread could reset the connection and lose ours.
-const LAST_WORD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Link {
     pub peer: String,
+    /// The version of the protocol that both ends speak.
+    pub version: u32,
     outbox: Mutex<Outbox>,
     queued: Notify,
-    drained: Notify,
+    written: Notify,
     cut: Notify,
-    heard: AtomicBool,
+    replaced: AtomicBool,
 }
 
 #[derive(Default)]
@@ -73,14 +60,9 @@ pub(crate) struct Awaited<'a> {
 }
 
 impl Link {
-    /// The end that decided on the link begins by saying so.
-    pub(super) fn new(peer: String, deciding: bool) -> Self {
-        let (outbox, queued, drained, cut, heard) = Default::default();
-        let link = Self { peer, outbox, queued, drained, cut, heard };
-        if deciding {
-            link.push(wire::ACCEPT, &[]);
-        }
-        link
+    pub(super) fn new(peer: String, version: u32) -> Self {
+        let (outbox, queued, written, cut, replaced) = Default::default();
+        Self { peer, version, outbox, queued, written, cut, replaced }
     }
 
     pub fn request(&self, body: &[u8]) -> Result<Awaited<'_>, Unsent> {
@@ -100,14 +82,11 @@ impl Link {
     }
 
     pub fn respond(&self, id: u64, status: u8, body: &[u8]) {
-        self.push(wire::RESPONSE, &[&id.to_be_bytes(), &[status], body]);
+        self.send(wire::RESPONSE, &[&id.to_be_bytes(), &[status], body]);
     }
 
-    pub fn note(&self, body: &[u8]) {
-        self.push(wire::NOTE, &[body]);
-    }
-
-    fn push(&self, tag: u8, parts: &[&[u8]]) {
+    /// Queues a frame whose body is `parts`, one after another.
+    pub fn send(&self, tag: u8, parts: &[&[u8]]) {
         let mut outbox = self.outbox.lock();
         if outbox.bytes.len() > FULL {
             drop(outbox);
@@ -119,11 +98,6 @@ impl Link {
         }
     }
 
-    /// Tells the peer that it has left our view, which its own view may not show.
-    pub(super) fn disown(&self) {
-        self.push(wire::DISOWN, &[]);
-    }
-
     /// Ends the link once all that is queued has been sent.
     pub(super) fn say_farewell(&self) {
         self.outbox.lock().farewell_due = true;
@@ -131,131 +105,70 @@ impl Link {
     }
 
     /// Ends the link now.
-    pub(super) fn cut(&self) {
-        *self.outbox.lock() = Outbox { closed: true, ..Outbox::default() };
+    pub fn cut(&self) {
+        let unsent =
+            std::mem::replace(&mut *self.outbox.lock(), Outbox { closed: true, ..Outbox::default() });
+        drop(unsent);
         self.cut.notify_one();
     }
 
-    /// Runs the link to its end. `Ok` means that the peer said farewell.
-    pub(super) async fn run(
-        self: &Arc<Self>,
-        socket: Socket,
-        tunnel: Option<DuplexStream>,
-        gateway: &dyn Gateway,
-    ) -> io::Result<()> {
-        let ((reader, writer), (from_node, to_node)) = (split(socket), tunnel.map(split).unzip());
-        // A peer that floods us would use up the task's budget for reading alone, and hear nothing
-        // back. Sending needs no budget, because the queue's bounds make it wait.
-        tokio::select! {
-            biased;
-            end = self.pulse() => end,
-            end = self.read(reader, to_node, gateway) => end,
-            end = unconstrained(self.relay(from_node)) => end,
-            end = unconstrained(self.write(writer)) => end,
-            () = unconstrained(self.cut.notified()) => Err(io::Error::other("this end cut it")),
-        }
+    /// Cuts a link because a newer one to the same peer has taken its place.
+    pub(super) fn replace(&self) {
+        self.replaced.store(true, SeqCst);
+        self.cut();
     }
 
-    async fn read(
-        self: &Arc<Self>,
-        mut socket: ReadHalf<Socket>,
-        mut node: Option<WriteHalf<DuplexStream>>,
-        gateway: &dyn Gateway,
-    ) -> io::Result<()> {
-        let mut buffer = BytesMut::new();
-        let number =
-            |body: &mut Bytes| body.try_get_u64().map_err(|_| wire::invalid("the peer sent a short frame"));
-        loop {
-            if buffer.capacity() - buffer.len() < READ_SIZE / 4 {
-                buffer.reserve(READ_SIZE);
-            }
-            if socket.read_buf(&mut buffer).await? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            self.heard.store(true, Relaxed);
-            while let Some((tag, mut body)) = wire::take_frame(&mut buffer)? {
-                match (tag, &mut node) {
-                    (wire::REQUEST, _) => {
-                        let id = number(&mut body)?;
-                        if self.admit(id) {
-                            gateway.request(self, id, body);
-                        }
-                    }
-                    (wire::RESPONSE, _) => {
-                        let awaited = self.outbox.lock().awaited.remove(&number(&mut body)?);
-                        let _ = awaited.map(|awaited| awaited.send(Ok(body)));
-                    }
-                    (wire::DISOWN, _) => gateway.disowned(),
-                    (wire::NOTE, _) => gateway.note(self, body),
-                    (wire::TUNNEL, Some(node)) => node.write_all(&body).await?,
-                    (wire::FAREWELL, _) => {
-                        let first_unread = number(&mut body)?.saturating_add(1);
-                        let mut outbox = self.outbox.lock();
-                        outbox.closed = true;
-                        for (_, awaited) in outbox.awaited.split_off(&first_unread) {
-                            let _ = awaited.send(Err(Lost::Unread));
-                        }
-                        return Ok(());
-                    }
-                    // A heartbeat, or a frame of a later version.
-                    _ => {}
-                }
-            }
-        }
+    /// If so, what it still delivers is older than what the new link has delivered.
+    pub fn is_replaced(&self) -> bool {
+        self.replaced.load(SeqCst)
     }
 
-    fn admit(&self, id: u64) -> bool {
+    pub(super) async fn until_cut(&self) {
+        self.cut.notified().await;
+    }
+
+    /// Notes that the peer's request was read. Returns false if it came after our farewell.
+    pub(super) fn admit(&self, id: u64) -> bool {
         let mut outbox = self.outbox.lock();
         outbox.last_read = id;
         !outbox.closed
     }
 
-    async fn write(&self, mut socket: WriteHalf<Socket>) -> io::Result<()> {
-        loop {
-            self.queued.notified().await;
-            let (bytes, last) = {
-                let outbox = &mut *self.outbox.lock();
-                // Written here, in the task that also reads, so that no request is half taken.
-                if outbox.farewell_due {
-                    outbox.closed = true;
-                    wire::put_frame(&mut outbox.bytes, wire::FAREWELL, &[&outbox.last_read.to_be_bytes()]);
-                }
-                (outbox.bytes.split(), outbox.farewell_due)
-            };
-            socket.write_all(&bytes).await?;
-            socket.flush().await?;
-            self.drained.notify_one();
-            if last {
-                sleep(LAST_WORD).await;
-                return Err(io::Error::other("this end said farewell"));
-            }
-        }
+    /// Hands a response to the request that awaits it.
+    pub(super) fn resolve(&self, id: u64, body: Bytes) {
+        let awaited = self.outbox.lock().awaited.remove(&id);
+        let _ = awaited.map(|awaited| awaited.send(Ok(body)));
     }
 
-    async fn relay(&self, node: Option<ReadHalf<DuplexStream>>) -> io::Result<()> {
-        let Some(mut node) = node else { return pending().await };
-        let mut buffer: Vec<u8> = Vec::with_capacity(READ_SIZE);
-        while node.read_buf(&mut buffer).await? > 0 {
-            while self.outbox.lock().bytes.len() > BUSY / 16 {
-                self.drained.notified().await;
-            }
-            self.push(wire::TUNNEL, &[&buffer]);
-            buffer.clear();
-        }
-        Err(io::Error::other("its ractor_cluster session ended"))
+    /// Takes the peer's farewell, which says that it read no request after `last_read`.
+    pub(super) fn hear_farewell(&self, last_read: u64) {
+        let unread = {
+            let mut outbox = self.outbox.lock();
+            outbox.closed = true;
+            outbox.awaited.split_off(&last_read.saturating_add(1))
+        };
+        unread.into_values().for_each(|awaited| drop(awaited.send(Err(Lost::Unread))));
     }
 
-    async fn pulse(&self) -> io::Result<()> {
-        let (mut ticks, mut silent): (u32, u32) = (0, 0);
-        while silent < SILENT_TICKS {
-            sleep(TICK).await;
-            silent = if self.heard.swap(false, Relaxed) { 0 } else { silent + 1 };
-            ticks = (ticks + 1) % TICKS_PER_HEARTBEAT;
-            if ticks == 0 {
-                self.push(wire::HEARTBEAT, &[]);
-            }
+    /// Waits for bytes to write. Also returns whether they end with our farewell.
+    pub(super) async fn next_bytes(&self) -> (BytesMut, bool) {
+        self.written.notify_one();
+        self.queued.notified().await;
+        let outbox = &mut *self.outbox.lock();
+        // The caller's task also reads, so no request is being admitted at this moment.
+        if outbox.farewell_due {
+            outbox.closed = true;
+            wire::put_frame(&mut outbox.bytes, wire::FAREWELL, &[&outbox.last_read.to_be_bytes()]);
         }
-        Err(io::Error::new(io::ErrorKind::TimedOut, "the peer has gone silent"))
+        (outbox.bytes.split(), outbox.farewell_due)
+    }
+
+    /// Queues bytes of the ractor_cluster session, once there is room.
+    pub(super) async fn tunnel(&self, bytes: &[u8]) {
+        while self.outbox.lock().bytes.len() > TUNNEL_BUSY {
+            self.written.notified().await;
+        }
+        self.send(wire::TUNNEL, &[bytes]);
     }
 }
 

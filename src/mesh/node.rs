@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::Credentials;
-use crate::provider::{Never, Provider};
+use crate::runtime::{Never, Supervisor};
 
 const TUNNEL_BUFFER: usize = 256 * 1024;
 
@@ -21,15 +21,15 @@ type Address = watch::Sender<Option<ActorRef<NodeServerMessage>>>;
 pub(super) struct Node(Address);
 
 impl Node {
-    pub fn start(provider: &Provider, credentials: &Credentials) -> Arc<Self> {
+    pub fn start(supervisor: &Supervisor, credentials: &Credentials) -> Arc<Self> {
         let node = Arc::new(Self(Address::new(None)));
         let (address, cookie, id) = (node.0.clone(), credentials.cookie(), credentials.id.clone());
-        provider.supervisor.keep_actor("node", move || {
+        supervisor.keep_actor("node", move || {
             // Named by member id, so that a stale session never locks out a restarted peer.
             let mode = Some(NodeConnectionMode::Isolated);
             let server = NodeServer::new(0, cookie.clone(), id.clone(), id.clone(), None, mode);
             // It insists on a listener of its own, which nothing uses.
-            (Holder, (server.with_listen_addr(Ipv4Addr::LOCALHOST.into()), address.clone()))
+            (NodeParent, (server.with_listen_addr(Ipv4Addr::LOCALHOST.into()), address.clone()))
         });
         node
     }
@@ -46,9 +46,9 @@ impl Node {
 }
 
 /// Publishes the node's address, and stops when the node does so that both are restarted.
-struct Holder;
+struct NodeParent;
 
-impl Actor for Holder {
+impl Actor for NodeParent {
     type Msg = Never;
     type State = ();
     type Arguments = (NodeServer, Address);

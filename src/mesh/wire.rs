@@ -12,9 +12,9 @@ pub(super) const REFUSE: u8 = 4;
 pub(super) const HEARTBEAT: u8 = 5;
 pub(super) const FAREWELL: u8 = 6;
 pub(super) const TUNNEL: u8 = 7;
-pub(super) const REQUEST: u8 = 8;
+pub(crate) const REQUEST: u8 = 8;
 pub(super) const RESPONSE: u8 = 9;
-pub(super) const NOTE: u8 = 10;
+pub(crate) const CONTROL: u8 = 10;
 pub(super) const DISOWN: u8 = 11;
 
 /// A length of four bytes, then a tag.

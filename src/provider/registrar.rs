@@ -8,14 +8,13 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
-use super::{
-    Provider,
-    registration::{Intent, Plan, check_record},
-};
+use super::registration::{Intent, Plan, check_record};
 use crate::{
-    Error, ErrorKind, Retry,
-    kubernetes::{Api, Patience, after},
+    Error, ErrorKind,
+    kubernetes::{Api, RetryBudget},
     membership::{Pod, Record},
+    runtime::Lifecycle,
+    time::after,
 };
 
 /// Writes in a row that may lose to another writer before that counts as a failure.
@@ -23,7 +22,7 @@ const CONFLICTS: u64 = 20;
 /// After this long without a repair, the next one is made at once.
 const CALM: Duration = Duration::from_secs(60);
 /// How long to wait for our own write to come back through the watch. Nothing depends on it.
-const ECHO: Duration = Duration::from_secs(2);
+const ECHO_LIMIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Registrar {
     pub id: String,
@@ -35,17 +34,17 @@ pub(crate) struct Registrar {
     /// The last intent that the pod was found to match.
     achieved: watch::Sender<Option<Intent>>,
     /// Our pod as the watch last showed it; `None` if the watch does not select it.
-    sighted: watch::Sender<Option<Pod>>,
+    observed: watch::Sender<Option<Pod>>,
     /// The pod's version at the last write that was not refused. `None` if nothing was ever written.
     in_doubt: Mutex<Option<String>>,
     /// One reconciliation at a time.
-    turn: tokio::sync::Mutex<()>,
+    reconciling: tokio::sync::Mutex<()>,
 }
 
 impl Registrar {
     pub(super) fn new(api: Arc<Api>, namespace: String, pod: String, intent: Intent) -> Self {
         let (id, uid) = (intent.record.id.clone(), intent.uid.clone());
-        let (achieved, sighted, in_doubt, turn) = Default::default();
+        let (achieved, observed, in_doubt, reconciling) = Default::default();
         Self {
             id,
             namespace,
@@ -54,9 +53,9 @@ impl Registrar {
             api,
             intent: watch::Sender::new(intent),
             achieved,
-            sighted,
+            observed,
             in_doubt,
-            turn,
+            reconciling,
         }
     }
 
@@ -86,7 +85,7 @@ impl Registrar {
         let current = |achieved: &Option<Intent>| {
             achieved.as_ref().is_some_and(|achieved| achieved.record == self.intent.borrow().record)
         };
-        timeout(self.api.timeout, achieved.wait_for(current)).await.map(drop).map_err(|_| {
+        timeout(self.api.policy.request_timeout, achieved.wait_for(current)).await.map(drop).map_err(|_| {
             let Self { namespace, pod, .. } = self;
             let message =
                 format!("the change is not on pod {namespace}/{pod} yet; it is retried until it is");
@@ -94,11 +93,11 @@ impl Registrar {
         })
     }
 
-    pub(super) fn sight(&self, pod: Option<&Pod>) {
+    pub(super) fn observe(&self, pod: Option<&Pod>) {
         if let Some(pod) = pod {
             self.intent.send_if_modified(|intent| intent.restamp(pod));
         }
-        self.sighted.send_replace(pod.cloned());
+        self.observed.send_replace(pod.cloned());
     }
 
     /// Waits a moment for the view to show our last write.
@@ -108,12 +107,12 @@ impl Registrar {
                 (self.intent.borrow(), pod.as_ref().and_then(|pod| pod.decode_record().ok()));
             found.filter(|found| found.id == self.id).as_ref() == intent.present.then_some(&intent.record)
         };
-        let _ = timeout_at(deadline.min(after(ECHO)), self.sighted.subscribe().wait_for(shown)).await;
+        let _ = timeout_at(deadline.min(after(ECHO_LIMIT)), self.observed.subscribe().wait_for(shown)).await;
     }
 
     /// Reads the pod and writes what differs, until nothing does.
     pub(super) async fn reconcile(&self) -> Result<(), Error> {
-        let _turn = self.turn.lock().await;
+        let _reconciling = self.reconciling.lock().await;
         let (mut known, mut writes): (Option<Pod>, u64) = (None, 0);
         loop {
             let pod = match known.take() {
@@ -158,70 +157,69 @@ impl Registrar {
     }
 
     /// Says `leaving`.
-    pub async fn announce(&self, retry: &Retry, deadline: Instant) -> Result<(), Error> {
+    pub async fn announce(&self, deadline: Instant) -> Result<(), Error> {
         if !self.intent.borrow().written {
             return Ok(());
         }
         self.intent.send_modify(|intent| intent.record.leaving = true);
-        self.insist(retry, deadline).await
+        self.retry_until(deadline).await
     }
 
     /// Removes our keys.
-    pub async fn withdraw(&self, retry: &Retry, deadline: Instant) -> Result<(), Error> {
+    pub async fn withdraw(&self, deadline: Instant) -> Result<(), Error> {
         self.intent.send_modify(|intent| intent.present = false);
         if self.in_doubt.lock().is_none() {
             return Ok(());
         }
-        self.insist(retry, deadline).await
+        self.retry_until(deadline).await
     }
 
-    async fn insist(&self, retry: &Retry, deadline: Instant) -> Result<(), Error> {
-        let mut patience = Patience::new(&self.api, retry, deadline);
+    async fn retry_until(&self, deadline: Instant) -> Result<(), Error> {
         // One lost reply must not use up all the time there is.
-        let turn = deadline.duration_since(Instant::now()) / 2;
-        let once = async || {
+        let limit = deadline.duration_since(Instant::now()) / 2;
+        let once = || async {
             let silent =
                 format!("cannot patch pods \"{}\" in namespace \"{}\": no answer", self.pod, self.namespace);
-            match timeout(turn, self.reconcile()).await {
+            match timeout(limit, self.reconcile()).await {
                 Ok(Err(error)) if error.kind() == ErrorKind::Evicted => Ok(()),
                 outcome => outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, silent))),
             }
         };
-        while patience.attempt(once()).await?.is_none() {}
-        Ok(())
+        RetryBudget::new(&self.api, deadline).retry(once).await
     }
 
-    /// The actor's loop. It ends when the member does, and the leave takes over.
-    pub(super) async fn run(provider: Arc<Provider>) {
-        let Some(registrar) = &provider.registrar else { return };
-        tokio::select! {
+    /// The actor's loop. It ends when the member begins to leave, because the leave makes its own writes.
+    pub(super) async fn run(self: Arc<Self>, lifecycle: Lifecycle) {
+        let why = tokio::select! {
             biased;
-            () = provider.life.ending() => {}
-            why = registrar.seen_evicted() => provider.hub.evict(&why),
-            why = registrar.maintain(&provider.settings.retry) => provider.hub.evict(&why),
-        }
+            () = lifecycle.ending() => return,
+            why = self.seen_evicted() => why,
+            why = self.maintain() => why,
+        };
+        lifecycle.evict(&self.api.cluster, &why);
     }
 
-    /// A deleted pod's token dies with it, so what the watch shows may be all that we ever learn.
+    /// Learns of an eviction from the watch. A deleted pod's token is void, so a read might never tell.
     async fn seen_evicted(&self) -> String {
-        let mut sighted = self.sighted.subscribe();
+        let mut observed = self.observed.subscribe();
         loop {
             let final_state =
-                sighted.borrow_and_update().clone().filter(|pod| pod.deleted || pod.uid != self.uid);
+                observed.borrow_and_update().clone().filter(|pod| pod.deleted || pod.uid != self.uid);
             if let Some(Plan::Evicted(why)) = final_state.map(|pod| self.intent.borrow().plan(&pod, None)) {
                 return why;
             }
-            let _ = sighted.changed().await;
+            let _ = observed.changed().await;
         }
     }
 
     /// Returns only if the member is evicted, with the reason.
-    async fn maintain(&self, retry: &Retry) -> String {
-        let (mut intent, mut sighted) = (self.intent.subscribe(), self.sighted.subscribe());
+    async fn maintain(&self) -> String {
+        let retry = &self.api.policy.retry;
+        let (mut intent, mut observed) = (self.intent.subscribe(), self.observed.subscribe());
         let (mut failures, mut repairs) = (retry.delays(), retry.delays());
         let mut next_repair = Instant::now();
         loop {
-            let (wanted, pod) = (intent.borrow_and_update().clone(), sighted.borrow_and_update().clone());
+            let (wanted, pod) = (intent.borrow_and_update().clone(), observed.borrow_and_update().clone());
             let achieved = self.achieved.borrow().clone();
             let written = achieved.is_some_and(|achieved| wanted.is_met_by(&achieved));
             let intact = pod.is_some_and(|pod| wanted.plan(&pod, None) == Plan::Nothing);
@@ -243,13 +241,13 @@ impl Registrar {
                         _ => {}
                     }
                     self.api.count_retry();
-                    sleep_until(failures.after_failure(began, &error)).await;
+                    sleep_until(failures.after_failure(began, &error, Instant::now())).await;
                 }
             }
             tokio::select! {
                 biased;
                 _ = intent.changed() => {}
-                _ = sighted.changed() => {}
+                _ = observed.changed() => {}
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What to write on our own pod, given what is there: rules 6 and 7.
+//! What to write on our own pod, given what is there.
 
 use serde_json::{Map, Value, json};
 
@@ -42,8 +42,8 @@ pub(super) enum Plan {
 impl Intent {
     /// `in_doubt` is the pod's version at the last write that got no answer.
     ///
-    /// Every write names the version that it builds on, so a late one fails once anything else has
-    /// been written. If nothing else needs writing, something is written for that reason alone.
+    /// Such a write may still arrive. It names the version that it builds on, so any newer write
+    /// makes it fail. If the pod is right as it is, a write is made just to change the version.
     pub(super) fn plan(&self, pod: &Pod, in_doubt: Option<&str>) -> Plan {
         let found = pod.decode_record().ok();
         if let Some(why) = self.eviction(pod, found.as_ref()) {
@@ -79,8 +79,8 @@ impl Intent {
                 record.encode()
             };
             // JSON ignores a trailing space, but the server stores a new version for it.
-            let fence = pod.record.as_ref().map_or_else(farewell, |text| format!("{text} "));
-            annotations.insert(ANNOTATION.into(), json!(fence));
+            let changed = pod.record.as_ref().map_or_else(farewell, |text| format!("{text} "));
+            annotations.insert(ANNOTATION.into(), json!(changed));
         }
         let (uid, version) = (&self.uid, &pod.version);
         Plan::Write(json!({

@@ -6,6 +6,7 @@ use ractor::ActorCell;
 
 use crate::{
     AddressFamily, Error, Retry,
+    kubernetes::Policy,
     text::{Escaped, is_label_value},
 };
 
@@ -25,13 +26,9 @@ pub(crate) struct Settings {
     pub other_namespaces: Vec<String>,
     pub client: Option<kube::Client>,
     pub supervisor: Option<ActorCell>,
-    pub retry: Retry,
-    pub join_timeout: Duration,
-    pub leave_timeout: Duration,
-    pub request_timeout: Duration,
-    pub watch_timeout: Duration,
-    pub stop_timeout: Duration,
-    pub min_members: usize,
+    pub policy: Policy,
+    /// The newest version of the mesh's protocol that this member speaks, or 0 if it has no mesh.
+    pub protocol: u32,
     pub deletion_cost: Option<i32>,
     /// In place of a random id. The stand-in's ids make placement repeatable.
     pub id: Option<String>,
@@ -54,13 +51,12 @@ impl Settings {
             other_namespaces: Vec::new(),
             client: None,
             supervisor: None,
-            retry: Retry::default(),
-            join_timeout: Duration::from_secs(60),
-            leave_timeout: Duration::from_secs(10),
-            request_timeout: Duration::from_secs(10),
-            watch_timeout: Duration::from_secs(35),
-            stop_timeout: Duration::from_secs(5),
-            min_members: 0,
+            policy: Policy {
+                retry: Retry::default(),
+                request_timeout: Duration::from_secs(10),
+                watch_timeout: Duration::from_secs(35),
+            },
+            protocol: 0,
             deletion_cost: None,
             id: None,
             started: None,
@@ -75,24 +71,15 @@ impl Settings {
                 Escaped(&self.cluster)
             )));
         }
-        let moment = Duration::from_millis(1);
-        for (name, value, least) in [
-            ("join_timeout", self.join_timeout, moment),
-            ("leave_timeout", self.leave_timeout, moment),
-            ("request_timeout", self.request_timeout, moment),
-            ("stop_timeout", self.stop_timeout, moment),
-            // The server counts a watch in whole seconds, and must end it before we give up on it.
-            ("watch_timeout", self.watch_timeout, Duration::from_secs(2)),
-        ] {
-            Self::check_duration(name, value, least)?;
-        }
-        Ok(())
+        check_duration("request_timeout", self.policy.request_timeout, Duration::from_millis(1))?;
+        // The server counts a watch in whole seconds, and must end it before we give up on it.
+        check_duration("watch_timeout", self.policy.watch_timeout, Duration::from_secs(2))
     }
+}
 
-    pub fn check_duration(name: &str, value: Duration, least: Duration) -> Result<(), Error> {
-        if (least..=DAY).contains(&value) {
-            return Ok(());
-        }
-        Err(Error::config(format!("{name} is {value:?}: give between {least:?} and a day")))
+pub(crate) fn check_duration(name: &str, value: Duration, least: Duration) -> Result<(), Error> {
+    if (least..=DAY).contains(&value) {
+        return Ok(());
     }
+    Err(Error::config(format!("{name} is {value:?}: give between {least:?} and a day")))
 }

@@ -2,67 +2,54 @@
 
 use std::sync::Arc;
 
-use super::{Provider, topology_actor::Feed};
+use super::{Registrar, TopologyHandle};
 use crate::{
     Error,
-    kubernetes::{Follower, Patience, Update},
+    kubernetes::{Api, RetryBudget, Update, Watcher},
     membership::Pod,
+    runtime::Supervisor,
 };
 
-pub(super) struct Watcher {
-    provider: Arc<Provider>,
-    namespace: Arc<str>,
-    feed: Feed,
-    follower: Follower<Pod>,
+#[derive(Clone)]
+pub(super) struct PodWatcher {
+    pub api: Arc<Api>,
+    pub namespace: Arc<str>,
+    pub topology: TopologyHandle,
+    /// Only for the namespace of our own pod.
+    pub registrar: Option<Arc<Registrar>>,
 }
 
-impl Watcher {
-    fn new(provider: Arc<Provider>, namespace: &str, feed: Feed) -> Self {
-        let follower = provider.follower(namespace, provider.refresh.subscribe());
-        Self { provider, namespace: namespace.into(), feed, follower }
-    }
-
+impl PodWatcher {
     /// Returns once the first list is in and the watch is open, and leaves an actor watching.
-    pub async fn start(
-        provider: &Arc<Provider>,
-        namespace: &str,
-        feed: &Feed,
-        patience: &mut Patience<'_>,
-    ) -> Result<(), Error> {
-        let mut watcher = Self::new(provider.clone(), namespace, feed.clone());
-        let mut open = false;
-        while !open {
-            if let Some(update) = patience.attempt(watcher.follower.step()).await? {
-                open = matches!(update, Update::Fresh(_));
-                watcher.deliver(update).await;
-            }
+    pub async fn start(self, supervisor: &Supervisor, budget: &mut RetryBudget<'_>) -> Result<(), Error> {
+        let mut watcher = self.watcher();
+        for update in watcher.sync(budget).await? {
+            self.deliver(update).await;
         }
-        let (shared, namespace, feed) = (provider.clone(), namespace.to_owned(), feed.clone());
-        provider.supervisor.keep_from("watcher", watcher, move |first| {
-            first.unwrap_or_else(|| Self::new(shared.clone(), &namespace, feed.clone())).run()
-        });
+        supervisor.keep_from("watcher", watcher, move |first| self.clone().run(first));
         Ok(())
     }
 
-    async fn run(mut self) {
+    fn watcher(&self) -> Watcher<Pod> {
+        Watcher::new(self.api.clone(), &self.namespace, self.topology.refreshes())
+    }
+
+    async fn run(self, first: Option<Watcher<Pod>>) {
+        let mut watcher = first.unwrap_or_else(|| self.watcher());
         loop {
-            let update = self.follower.next().await;
-            self.deliver(update).await;
+            self.deliver(watcher.next().await).await;
         }
     }
 
-    async fn deliver(&mut self, update: Update<Pod>) {
+    async fn deliver(&self, update: Update<Pod>) {
         let update = Arc::new(update);
-        self.feed.send(&self.namespace, &update).await;
-        let registrar = self.provider.registrar.as_ref();
-        let Some(registrar) = registrar.filter(|registrar| *registrar.namespace == *self.namespace) else {
-            return;
-        };
+        self.topology.apply(&self.namespace, &update).await;
+        let Some(registrar) = &self.registrar else { return };
         let own = |pod: &&Pod| pod.name == registrar.pod;
         match &*update {
-            Update::Listed { objects, .. } => registrar.sight(objects.iter().find(own)),
-            Update::Put(pod) if own(&pod) => registrar.sight(Some(pod)),
-            Update::Removed(pod) if own(&pod) => registrar.sight(Some(pod).filter(|pod| pod.deleted)),
+            Update::Listed { objects, .. } => registrar.observe(objects.iter().find(own)),
+            Update::Put(pod) if own(&pod) => registrar.observe(Some(pod)),
+            Update::Removed(pod) if own(&pod) => registrar.observe(Some(pod).filter(|pod| pod.deleted)),
             _ => {}
         }
     }

@@ -3,68 +3,76 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use ractor::ActorCell;
 use serde_json::json;
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 
-use super::{Board, candidate, election::Election};
+use super::{LeaseCache, election::Election};
 use crate::{
     Error,
-    kubernetes::lease::Lease,
-    provider::guard::{Gate, Load, Running},
+    kubernetes::{RetryBudget, lease::Lease},
+    provider::{Registrar, TopologyHandle},
+    runtime::{Instance, Lifecycle, LocalLease, Mailbox},
 };
 
 /// Starts the actor for the term with this token. `None` if that failed.
-pub(crate) type Start = dyn Fn(u64, Gate, Arc<Load>) -> Option<(ActorCell, Running)> + Send + Sync;
+type Start = dyn Fn(u64, LocalLease) -> Option<(Instance, Arc<Mailbox>)> + Send + Sync;
 
-/// The actor, while it takes calls.
-pub(crate) type Seat = Mutex<Option<(ActorCell, Arc<Load>, Gate)>>;
+/// What the application gave for a singleton.
+pub(crate) struct Singleton {
+    pub name: String,
+    pub start: Box<Start>,
+    pub current: CurrentInstance,
+}
+
+/// The singleton's actor on this member, while it takes calls.
+#[derive(Clone, Default)]
+pub(crate) struct CurrentInstance(Arc<Mutex<Option<Serving>>>);
+
+type Serving = (Arc<Mailbox>, LocalLease);
+
+impl CurrentInstance {
+    #[cfg(feature = "cluster")]
+    pub fn mailbox(&self) -> Option<Arc<Mailbox>> {
+        self.0.lock().as_ref().filter(|(_, lease)| lease.is_held()).map(|(mailbox, _)| mailbox.clone())
+    }
+
+    pub(super) fn set(&self, instance: Option<Serving>) {
+        *self.0.lock() = instance;
+    }
+}
 
 pub(crate) struct Campaign {
-    pub(super) singleton: String,
-    duration: Duration,
-    pub(super) board: Arc<Board>,
-    pub(super) start: Box<Start>,
-    pub(super) seat: Arc<Seat>,
-    /// Locked from a bid until the release.
-    pub(super) in_office: tokio::sync::Mutex<()>,
+    pub singleton: Singleton,
+    pub lease_duration: Duration,
+    pub stop_timeout: Duration,
+    pub cache: Arc<LeaseCache>,
+    pub registrar: Arc<Registrar>,
+    pub topology: TopologyHandle,
+    pub lifecycle: Lifecycle,
+    /// Holds a token from each bid until the release that follows it.
+    pub terms: TaskTracker,
 }
 
 impl Campaign {
-    pub fn new(
-        singleton: String,
-        duration: Duration,
-        board: Arc<Board>,
-        start: Box<Start>,
-        seat: Arc<Seat>,
-    ) -> Arc<Self> {
-        Arc::new(Self { singleton, duration, board, start, seat, in_office: tokio::sync::Mutex::new(()) })
-    }
-
     /// Fails now for a permission that would otherwise be missed only at a failover.
     pub async fn check_permissions(&self, deadline: Instant) -> Result<(), Error> {
-        let Board { provider, namespace, .. } = &*self.board;
-        let election = self.election("");
-        let (lease, nothing) = (election.release(), json!({}));
-        let mut patience = provider.patience(deadline);
+        let (LeaseCache { api, namespace, .. }, election) = (&*self.cache, self.election());
+        let (lease, nothing, mut budget) = (election.release(), json!({}), RetryBudget::new(api, deadline));
         for (verb, body) in [("get", None), ("create", Some(&lease)), ("patch", Some(&nothing))] {
-            let rehearse = || provider.api.rehearse::<Lease>(verb, namespace, &election.name, body);
-            while patience.attempt(rehearse()).await?.is_none() {}
+            budget.retry(|| api.dry_run::<Lease>(verb, namespace, &election.name, body)).await?;
         }
         Ok(())
     }
 
-    pub fn start(self: &Arc<Self>) {
-        let campaign = self.clone();
-        self.board.provider.supervisor.keep("singleton", move || candidate::run(campaign.clone()));
-    }
-
     /// Once the member is leaving or evicted, waits until its term is over and the Lease released.
     pub async fn resigned(&self) {
-        drop(self.in_office.lock().await);
+        self.terms.close();
+        self.terms.wait().await;
     }
 
-    pub(super) fn election(&self, me: &str) -> Election {
-        Election::new(&self.board.provider.cluster, &self.singleton, me, self.duration, Instant::now())
+    pub(super) fn election(&self) -> Election {
+        let (cluster, me) = (&self.cache.api.cluster, &self.registrar.id);
+        Election::new(cluster, &self.singleton.name, me, self.lease_duration, Instant::now())
     }
 }

@@ -10,58 +10,54 @@ use tokio::{
 
 use super::{
     Campaign,
-    board::Posted,
     election::{Election, Evidence, token},
+    lease_cache::Cached,
+    term_guard::TermGuard,
 };
 use crate::{
-    Error, ErrorKind, Member, Status, Topology,
-    kubernetes::{
-        after,
-        lease::{Lease, Tenure},
-    },
-    provider::{
-        Provider, Registrar,
-        guard::{Gate, Load},
-    },
+    Error, ErrorKind, Member, Status,
+    kubernetes::lease::{Lease, TermRecord},
+    provider::{Registrar, Snapshot},
+    runtime::{LocalLease, Supervisor},
+    time::after,
 };
 
 /// After its actor has failed, a member lets the others go first.
 const REST: Duration = Duration::from_secs(1);
 
-pub(super) async fn run(campaign: Arc<Campaign>) {
-    let provider = &campaign.board.provider;
-    let Some(registrar) = &provider.registrar else { return };
-    let (election, posted) = (campaign.election(&registrar.id), campaign.board.posted.subscribe());
-    Candidate { campaign: &campaign, provider, registrar, election, posted, last_posted: None }.run().await;
+/// Keeps a candidate running for the campaign.
+pub(crate) fn start(campaign: Arc<Campaign>, supervisor: &Supervisor) {
+    supervisor.keep("singleton", move || run(campaign.clone()));
+}
+
+async fn run(campaign: Arc<Campaign>) {
+    let (election, cached) = (campaign.election(), campaign.cache.cached.subscribe());
+    Candidate { campaign: &campaign, election, cached, last_cached: None }.run().await;
 }
 
 struct Candidate<'a> {
     campaign: &'a Campaign,
-    provider: &'a Provider,
-    registrar: &'a Registrar,
     election: Election,
-    posted: watch::Receiver<Posted>,
-    /// Answers to our own requests can be newer than the watch, so only its changes are taken in.
-    last_posted: Option<Lease>,
+    cached: watch::Receiver<Cached>,
+    /// Answers to our own requests can be newer than the cache, so only its changes are taken in.
+    last_cached: Option<Lease>,
 }
 
 impl Candidate<'_> {
     async fn run(mut self) {
-        // The kubelet's times are whole seconds, so an exit within the second of our start could
-        // not be told from a predecessor's. A holder's must be.
-        let started = self.registrar.record().started.subsec_millisecond();
+        let campaign = self.campaign;
+        // The kubelet's times are whole seconds. Waiting out the second of our start makes any exit
+        // during a term later than `started`, which lets others take it as proof.
+        let started = campaign.registrar.record().started.subsec_millisecond();
         sleep(Duration::from_millis(1000 - u64::from(started.unsigned_abs()))).await;
-        let (campaign, life) = (self.campaign, &self.provider.life);
-        let mut delays = self.provider.settings.retry.delays();
-        let mut not_before = Instant::now();
+        let (mut delays, mut not_before) = (campaign.cache.api.policy.retry.delays(), Instant::now());
         loop {
             tokio::select! {
                 biased;
-                () = life.ending() => return,
+                () = campaign.lifecycle.ending() => return,
                 () = self.wait_for_turn(not_before) => {}
             }
-            let _in_office = campaign.in_office.lock().await;
-            let sent = Instant::now();
+            let (_term, sent) = (campaign.terms.token(), Instant::now());
             match self.bid().await {
                 Ok(token) => {
                     delays.reset();
@@ -71,70 +67,64 @@ impl Candidate<'_> {
                 }
                 Err(error) => {
                     if error.kind() == ErrorKind::Refused && !error.is_absent() {
-                        tracing::warn!(singleton = ?campaign.singleton, %error, "cannot bid for the Lease");
+                        tracing::warn!(singleton = ?campaign.singleton.name, %error, "cannot bid for the Lease");
                     }
                     if error.status() == Some(409) && self.election.due(&self.evidence()) > Instant::now() {
                         delays.reset();
                     }
-                    not_before = delays.after_failure(sent, &error);
+                    not_before = delays.after_failure(sent, &error, Instant::now());
                 }
             }
         }
     }
 
     async fn wait_for_turn(&mut self, not_before: Instant) {
-        let mut topology = self.provider.hub.watch();
+        let mut topology = self.campaign.topology.watch();
         loop {
-            self.read_board(0);
-            let up = self.me(&topology.borrow_and_update()) == Some(Status::Up);
+            self.read_cache(0);
+            let up = own_status(self.campaign, &topology.borrow_and_update()) == Some(Status::Up);
             let due = self.election.due(&self.evidence()).max(not_before);
             if up && due <= Instant::now() {
                 return;
             }
             tokio::select! {
                 biased;
-                _ = self.posted.changed() => {}
+                _ = self.cached.changed() => {}
                 _ = topology.changed() => {}
                 () = sleep_until(due), if up => {}
             }
         }
     }
 
-    fn me(&self, topology: &Topology) -> Option<Status> {
-        topology.member(&self.registrar.id).map(Member::status)
-    }
-
     fn evidence(&self) -> Evidence {
-        let (hub, seen) = (&self.provider.hub, self.election.seen.as_ref());
-        let holder_died = seen.and_then(|lease| lease.tenure.as_ref()).is_some_and(|tenure| {
-            hub.inspect(|view| {
-                view.has_exited(&tenure.namespace, &tenure.pod, &tenure.pod_uid, tenure.started)
-            })
-        });
-        let is_eldest = |topology: Topology| {
-            topology
-                .members()
-                .min_by_key(|member| member.started())
-                .is_some_and(|it| it.id() == self.registrar.id)
-        };
-        Evidence { holder_died, eldest: seen.is_none() && is_eldest(hub.topology()) }
+        let (Snapshot { topology, findings, .. }, seen) =
+            (self.campaign.topology.snapshot(), &self.election.seen);
+        let term = seen.as_ref().and_then(|lease| lease.term.as_ref());
+        let eldest = || topology.members().min_by_key(|member| member.started()).map(Member::id);
+        Evidence {
+            holder_died: term
+                .is_some_and(|it| findings.has_exited(&it.namespace, &it.pod, &it.pod_uid, it.started)),
+            eldest: seen.is_none() && eldest() == Some(&self.campaign.registrar.id),
+        }
     }
 
-    /// States from before the term with the token `ours` are the watch catching up.
-    fn read_board(&mut self, ours: u64) {
-        let posted = self.posted.borrow_and_update().leases.get(&self.election.name).cloned();
-        if posted != self.last_posted {
-            self.last_posted.clone_from(&posted);
-            if posted.as_ref().is_none_or(|lease| token(lease) >= ours) {
-                self.election.observe(posted, Instant::now());
+    /// Takes in a change of the cached Lease. One with a token below `ours` is from before our term,
+    /// and only shows that the cache is behind.
+    fn read_cache(&mut self, ours: u64) {
+        let cached = self.cached.borrow_and_update().leases.get(&self.election.name).cloned();
+        if cached != self.last_cached {
+            self.last_cached.clone_from(&cached);
+            if cached.as_ref().is_none_or(|lease| token(lease) >= ours) {
+                self.election.observe(cached, Instant::now());
             }
         }
     }
 
     /// Makes a write that builds on the Lease as last seen. If that was out of date, reads it again.
     async fn write(&mut self, body: &Value) -> Result<(), Error> {
-        let (board, api, patience) = (&self.campaign.board, &self.provider.api, self.election.timing.renew());
-        let (namespace, name) = (&board.namespace, self.election.name.clone());
+        let (cache, api, limit) =
+            (&self.campaign.cache, &self.campaign.cache.api, self.election.timing.renew());
+        let (namespace, name) = (&cache.namespace, self.election.name.clone());
         let attempt = async {
             let written = match self.election.seen {
                 Some(_) => api.patch::<Lease>(namespace, &name, body).await,
@@ -143,7 +133,7 @@ impl Candidate<'_> {
             let (lease, outcome) = match written {
                 Ok(lease) => (Some(lease), Ok(())),
                 Err(error) if matches!(error.status(), Some(404 | 409)) => {
-                    (board.fetch(&name).await?, Err(error))
+                    (cache.fetch(&name).await?, Err(error))
                 }
                 Err(error) => return Err(error),
             };
@@ -152,81 +142,78 @@ impl Candidate<'_> {
         };
         let silent =
             |_| Error::new(ErrorKind::Unavailable, format!("no answer about the Lease {namespace}/{name}"));
-        timeout(patience, attempt).await.map_err(silent)?
+        timeout(limit, attempt).await.map_err(silent)?
     }
 
     async fn bid(&mut self) -> Result<u64, Error> {
-        let (now, Registrar { namespace, pod, uid, .. }) = (self.provider.api.now(), self.registrar);
-        let tenure = Tenure {
-            singleton: self.campaign.singleton.clone(),
+        let (now, Registrar { namespace, pod, uid, .. }) =
+            (self.campaign.cache.api.now(), &*self.campaign.registrar);
+        let term = TermRecord {
+            singleton: self.campaign.singleton.name.clone(),
             token: self.election.next_token(now),
             namespace: namespace.clone(),
             pod: pod.clone(),
             pod_uid: uid.clone(),
-            started: self.registrar.record().started,
+            started: self.campaign.registrar.record().started,
         };
-        self.write(&self.election.bid(&tenure, now)).await.map(|()| tenure.token)
+        self.write(&self.election.bid(&term, now)).await.map(|()| term.token)
     }
 
     /// Returns once the actor is gone.
     async fn serve(&mut self, token: u64, sent: Instant) {
-        let (campaign, provider, timing) = (self.campaign, self.provider, self.election.timing);
-        let (gate, load): (_, Arc<Load>) = (Gate::until(sent + timing.end()), Arc::default());
-        let started =
-            (!provider.life.is_ending()).then(|| (campaign.start)(token, gate.clone(), load.clone()));
-        let Some((actor, mut running)) = started.flatten() else { return };
-        *campaign.seat.lock() = Some((actor, load, gate.clone()));
-        let office = Office::enter(campaign, self.registrar, gate.clone(), token);
+        let (campaign, timing) = (self.campaign, self.election.timing);
+        let Campaign { singleton, lifecycle, .. } = campaign;
+        let lease = LocalLease::until(sent + timing.end());
+        let started = (!lifecycle.is_ending()).then(|| (singleton.start)(token, lease.clone()));
+        let Some((mut instance, mailbox)) = started.flatten() else { return };
+        let guard = TermGuard::new(campaign, mailbox, lease.clone(), token);
 
-        let (renewals, renewed) = watch::channel(sent);
-        let (mut topology, id) = (provider.hub.watch(), self.registrar.id.clone());
-        let leaving =
-            |topology: &Topology| topology.member(&id).is_some_and(|me| me.status() == Status::Leaving);
+        let ((renewals, renewed), mut topology) = (watch::channel(sent), campaign.topology.watch());
         let orderly = async {
             tokio::select! {
                 biased;
-                () = running.ended() => {}
-                () = provider.life.ending() => {}
-                _ = topology.wait_for(leaving) => {}
+                () = instance.ended_or_closed() => {}
+                () = lifecycle.ending() => {}
+                _ = topology.wait_for(|it| own_status(campaign, it) == Some(Status::Leaving)) => {}
                 () = lapse(&renewed, timing.wind_down()) => {}
             }
-            campaign.seat.lock().take();
-            running.stop(provider.settings.stop_timeout).await;
+            singleton.current.set(None);
+            instance.stop(campaign.stop_timeout).await;
         };
         tokio::select! {
             biased;
             () = lapse(&renewed, timing.end()) => {}
             () = orderly => {}
-            () = self.renew(token, &gate, &renewals) => {}
+            () = self.renew(token, &lease, &renewals) => {}
         }
-        drop(office);
-        running.kill().await;
+        drop(guard);
+        instance.kill().await;
     }
 
     /// Returns when the Lease is no longer ours. A renewal that merely fails is tried again.
-    async fn renew(&mut self, token: u64, gate: &Gate, renewals: &watch::Sender<Instant>) {
+    async fn renew(&mut self, token: u64, lease: &LocalLease, renewals: &watch::Sender<Instant>) {
         let timing = self.election.timing;
         let mut due = *renewals.borrow() + timing.renew();
         while self.election.is_held_with(token) {
             tokio::select! {
                 biased;
                 () = sleep_until(due) => {}
-                _ = self.posted.changed() => {
-                    self.read_board(token);
+                _ = self.cached.changed() => {
+                    self.read_cache(token);
                     continue;
                 }
             }
             let (sent, before) = (Instant::now(), self.election.seen.clone());
-            match self.write(&self.election.renewal(self.provider.api.now())).await {
-                // A write that changed nothing restarted nobody's wait.
+            match self.write(&self.election.renewal(self.campaign.cache.api.now())).await {
+                // Others count from the last change of the Lease, so a write that changed nothing extends nothing.
                 Ok(()) if self.election.seen == before => due = sent + timing.retry(),
-                Ok(()) if gate.extend(sent + timing.end()) => {
+                Ok(()) if lease.extend(sent + timing.end()) => {
                     renewals.send_replace(sent);
                     due = sent + timing.renew();
                 }
                 Ok(()) => return,
                 Err(error) => {
-                    tracing::debug!(singleton = ?self.campaign.singleton, %error, "a renewal failed");
+                    tracing::debug!(singleton = ?self.campaign.singleton.name, %error, "a renewal failed");
                     due = sent + timing.retry();
                 }
             }
@@ -251,35 +238,6 @@ async fn lapse(renewed: &watch::Receiver<Instant>, wait: Duration) {
     }
 }
 
-/// All that shows while a term lasts. It is undone however the term ends.
-struct Office<'a> {
-    campaign: &'a Campaign,
-    registrar: &'a Registrar,
-    gate: Gate,
-}
-
-impl<'a> Office<'a> {
-    fn enter(campaign: &'a Campaign, registrar: &'a Registrar, gate: Gate, token: u64) -> Self {
-        tracing::info!(singleton = ?campaign.singleton, token, "a term begins");
-        registrar.count_term(1);
-        let office = Self { campaign, registrar, gate };
-        office.gauge().set(1);
-        office
-    }
-
-    fn gauge(&self) -> metrics::Gauge {
-        let (cluster, singleton) =
-            (self.campaign.board.provider.cluster.clone(), self.campaign.singleton.clone());
-        metrics::gauge!("ractor_kube_singleton_held", "cluster" => cluster, "singleton" => singleton)
-    }
-}
-
-impl Drop for Office<'_> {
-    fn drop(&mut self) {
-        tracing::info!(singleton = ?self.campaign.singleton, in_time = self.gate.is_open(), "a term ends");
-        self.gate.shut();
-        self.campaign.seat.lock().take();
-        self.registrar.count_term(-1);
-        self.gauge().set(0);
-    }
+fn own_status(campaign: &Campaign, snapshot: &Snapshot) -> Option<Status> {
+    snapshot.topology.member(&campaign.registrar.id).map(Member::status)
 }

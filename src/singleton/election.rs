@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    kubernetes::lease::{ANNOTATION, Lease, Tenure},
+    kubernetes::lease::{ANNOTATION, Lease, TermRecord},
     membership::record::LABEL,
 };
 
@@ -115,13 +115,13 @@ impl Election {
 
     /// A new Lease counts from the API server's time, and so passes the tokens of one that was deleted.
     pub fn next_token(&self, now: Timestamp) -> u64 {
-        let remembered = self.seen.as_ref().is_some_and(|lease| lease.tenure.is_some());
+        let remembered = self.seen.as_ref().is_some_and(|lease| lease.term.is_some());
         let floor = if remembered { 0 } else { u64::try_from(now.as_millisecond()).unwrap_or(0) };
         self.highest_token.saturating_add(1).max(floor)
     }
 
     /// The Lease to create or the patch to make, which fails unless the Lease is still as it was seen.
-    pub fn bid(&self, tenure: &Tenure, now: Timestamp) -> Value {
+    pub fn bid(&self, term: &TermRecord, now: Timestamp) -> Value {
         let transitions = self.seen.as_ref().map_or(0, |lease| lease.transitions.saturating_add(1));
         let mut bid = self.write(json!({
             "holderIdentity": self.me,
@@ -131,7 +131,7 @@ impl Election {
             "renewTime": micro_time(now),
         }));
         bid["metadata"]["labels"] = json!({LABEL: self.cluster});
-        bid["metadata"]["annotations"] = json!({ANNOTATION: serde_json::to_string(tenure).ok()});
+        bid["metadata"]["annotations"] = json!({ANNOTATION: serde_json::to_string(term).ok()});
         bid
     }
 
@@ -154,7 +154,7 @@ impl Election {
 }
 
 pub(super) fn token(lease: &Lease) -> u64 {
-    lease.tenure.as_ref().map_or(0, |tenure| tenure.token)
+    lease.term.as_ref().map_or(0, |term| term.token)
 }
 
 /// Kubernetes insists on exactly six decimals.

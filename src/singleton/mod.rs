@@ -1,10 +1,12 @@
 //! One actor for the whole cluster, on the member that holds a Lease.
 
-mod board;
 mod campaign;
 mod candidate;
 mod election;
+mod lease_cache;
+mod term_guard;
 
-pub(crate) use board::Board;
-pub use board::Holder;
-pub(crate) use campaign::{Campaign, Seat, Start};
+pub(crate) use campaign::{Campaign, CurrentInstance, Singleton};
+pub(crate) use candidate::start;
+pub use lease_cache::Holder;
+pub(crate) use lease_cache::LeaseCache;

@@ -137,3 +137,21 @@ async fn an_entity_that_will_not_stop_is_killed_and_the_leave_keeps_its_deadline
     sleep(millis(1)).await;
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_of_any_of_the_members_actors_stops_no_entity() {
+    let fixture = Fixture::default();
+    let parent = Probe { journal: Journal::default(), identity: "parent".into(), host: "a".into() };
+    let (parent, _) = Actor::spawn(None, parent, ()).await.unwrap();
+    let a =
+        fixture.host(&fixture.kubernetes.add_pod("a")).supervisor(parent.get_cell()).join().await.unwrap();
+    let [(_, b)] = fixture.hosts().await;
+    let (root, identity) = (parent.get_children().remove(0), owned_by(&a, "x"));
+    for (number, actor) in (0..).zip(root.get_children()) {
+        actor.kill();
+        sleep(seconds(10)).await;
+        assert_eq!(b.entity(PROBE, &identity).call(Order::Note(number)).await.as_deref().ok(), a.id());
+    }
+    let record = fixture.journal.lock().unwrap();
+    assert_eq!((record.starts, record.notes[&identity].len()), (1, 6));
+}

@@ -3,6 +3,7 @@
 mod calls;
 mod churn;
 mod handover;
+mod reentry;
 #[path = "../support/mod.rs"]
 mod support;
 

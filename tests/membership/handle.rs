@@ -125,3 +125,40 @@ async fn a_process_that_is_restarted_within_the_second_of_its_join_leaves_no_gho
     };
     assert_eq!(second(&old), second(&new), "all of it happened within one second");
 }
+
+#[test]
+fn a_subscribers_closure_may_use_the_cluster() {
+    without_deadlock(async || {
+        let (kubernetes, (application, mut heard)) = (Kubernetes::new(), Listener::spawn().await);
+        let (_, a) = join(&kubernetes, "a").await;
+        let cluster = a.clone();
+        a.subscribe(&application, move |event| {
+            assert_eq!(cluster.non_members(), []);
+            assert!(futures::FutureExt::now_or_never(cluster.events().recv()).is_some());
+            assert!(event.member().is_none_or(|member| cluster.topology().member(member.id()).is_some()));
+            event
+        });
+        let (_, b) = join(&kubernetes, "b").await;
+        for expected in [Event::Joined(a.me().unwrap()), Event::Synced, Event::Joined(b.me().unwrap())] {
+            assert_eq!(heard.recv().await, Some(expected));
+        }
+    });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_change_during_a_subscribers_replay_reaches_it_afterwards() {
+    let (kubernetes, (application, mut heard)) = (Kubernetes::new(), Listener::spawn().await);
+    let (pod, a) = join(&kubernetes, "a").await;
+    let (cluster, before) = (a.clone(), a.me().unwrap());
+    a.subscribe(&application, move |event| {
+        if event == Event::Synced {
+            pod.set_ready(false);
+            let changed = cluster.wait_for(|topology| topology.hosts("cart").count() == 0, seconds(60));
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(changed)).unwrap();
+        }
+        event
+    });
+    for expected in [Event::Joined(before), Event::Synced, Event::Changed(a.me().unwrap())] {
+        assert_eq!(tokio::time::timeout(seconds(60), heard.recv()).await.unwrap(), Some(expected));
+    }
+}

@@ -30,6 +30,20 @@ async fn a_restart_of_any_actor_loses_no_subscriber_and_sends_no_false_event() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_subscription_that_is_made_while_the_actors_are_down_misses_nothing() {
+    let (kubernetes, (application, _heard)) = (Kubernetes::new(), Listener::spawn().await);
+    let a = member(&kubernetes.add_pod("a")).supervisor(application.get_cell()).join().await.unwrap();
+    let root = application.get_children().remove(0);
+    for actor in root.get_children() {
+        actor.kill_and_wait(None).await.unwrap();
+    }
+    let (mut events, (_, b)) = (a.events(), join(&kubernetes, "b").await);
+    for expected in [Event::Joined(a.me().unwrap()), Event::Synced, Event::Joined(b.me().unwrap())] {
+        assert_eq!(events.recv().await, Some(expected));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn dropping_the_last_handle_leaves_and_ends_every_task() {
     let kubernetes = Kubernetes::new();
     let (_pod, a) = join(&kubernetes, "a").await;

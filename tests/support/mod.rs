@@ -17,6 +17,15 @@ pub fn paused_runtime() -> Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap()
 }
 
+/// Runs a test on paused time in a thread of its own, so that a deadlock fails it.
+pub fn without_deadlock(test: impl AsyncFnOnce() + Send + 'static) {
+    let (done, finished) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        done.send(paused_runtime().block_on(async { timeout(seconds(120), test()).await }))
+    });
+    finished.recv_timeout(seconds(60)).expect("it deadlocked or panicked").expect("it waited for ever");
+}
+
 /// Skips events until one passes `test`.
 pub async fn until(events: &mut Events, test: impl Fn(&Event) -> bool) -> Event {
     let found = async {

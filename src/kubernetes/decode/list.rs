@@ -107,8 +107,8 @@ impl Page {
         self.read(LOOKAHEAD, into)
     }
 
-    /// Leaves up to `patience` bytes unread, if more of them could allow a guess.
-    fn read<T: DeserializeOwned>(&mut self, patience: usize, into: &mut Listing<T>) -> Result<(), String> {
+    /// Leaves up to `most` bytes unread, if more of them could allow a guess.
+    fn read<T: DeserializeOwned>(&mut self, most: usize, into: &mut Listing<T>) -> Result<(), String> {
         static NEXT: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#"},{"metadata":{"#));
         let (mut unread, mut done) = (std::mem::take(&mut self.unread), 0);
         while let rest @ [_, ..] = &unread[done..] {
@@ -118,7 +118,7 @@ impl Page {
                     into.objects.push(object);
                     done += end + 1;
                     continue;
-                } else if end.is_none() && rest.len() < patience {
+                } else if end.is_none() && rest.len() < most {
                     break;
                 }
             }

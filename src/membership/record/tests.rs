@@ -20,6 +20,13 @@ fn version_1_vectors_are_read_and_written_unchanged() {
 }
 
 #[test]
+fn the_fields_added_since_release_1_match_their_version_1_vector() {
+    let vector = SMALLEST.replace('}', r#","restarts":2,"protocol":1}"#);
+    let record = Record::decode(&vector).unwrap();
+    assert_eq!((record.restarts, record.protocol, record.encode()), (Some(2), Some(1), vector));
+}
+
+#[test]
 fn unknown_fields_and_other_time_zones_are_read() {
     let newer = SMALLEST.replace("09:30:00.123Z\"", "10:30:00.123+01:00\",\"weight\":{\"a\":[1]}");
     assert_eq!(Record::decode(&newer), Record::decode(SMALLEST));

@@ -45,7 +45,9 @@ fn a_copy_of_a_pod_neither_doubles_nor_removes_the_original() {
     let mut view = View::new(None);
     put(&mut view, &Pod { created: Some(at(1.0)), ..pod("p", &record("a")) });
     assert!(put(&mut view, &Pod { created: Some(at(2.0)), ..pod("copy", &record("a")) }).is_empty());
-    assert!(view.non_members()[0].to_string().contains("ns/copy is no member: its record is a copy"));
+    assert!(
+        view.findings().non_members()[0].to_string().contains("ns/copy is no member: its record is a copy")
+    );
     view.remove(&"ns".into(), "copy");
     assert!(settled(&mut view).is_empty());
 }
@@ -63,8 +65,8 @@ fn only_an_observed_exit_in_the_same_pod_proves_a_death() {
         let (mut view, mut pod) = (View::new(None), pod("p", &record("a")));
         pod.containers[0].exit = Some(Exit { at: Some(at(150.0)), observed });
         put(&mut view, &pod);
-        assert_eq!(view.has_exited("ns", "p", uid, at(100.2)), proved);
-        assert!(!view.has_exited("ns", "p", uid, at(150.5)));
+        assert_eq!(view.findings().has_exited("ns", "p", uid, at(100.2)), proved);
+        assert!(!view.findings().has_exited("ns", "p", uid, at(150.5)));
     }
 }
 

@@ -47,7 +47,7 @@ fn a_successors_record_is_never_touched_and_a_predecessors_is_replaced() {
 }
 
 #[test]
-fn a_write_in_doubt_is_fenced_even_when_the_pod_looks_right() {
+fn a_write_in_doubt_is_made_to_fail_even_when_the_pod_looks_right() {
     let bare = Pod { cluster: None, record: None, ..pod("p", &record("me")) };
     assert_eq!(intent(false).plan(&bare, Some("0")), Plan::Nothing);
     assert!(keys(intent(false).plan(&bare, Some("1")))[1][ANNOTATION].as_str().unwrap().contains("leaving"));

@@ -26,9 +26,9 @@ fn candidate(me: &str) -> (Election, Instant) {
 
 #[test]
 fn the_lease_matches_the_version_1_vectors() {
-    let (election, tenure) = (candidate("a").0, stored().tenure.unwrap());
-    assert_eq!(election.next_token(tenure.started), tenure.token);
-    assert_eq!(election.bid(&tenure, tenure.started), serde_json::from_str::<Value>(VERSION_1).unwrap());
+    let (election, term) = (candidate("a").0, stored().term.unwrap());
+    assert_eq!(election.next_token(term.started), term.token);
+    assert_eq!(election.bid(&term, term.started), serde_json::from_str::<Value>(VERSION_1).unwrap());
     assert_eq!(lease_name("Shop_1", "购物/车"), "ractor-kube-shop1--f7c06e1615071d3b");
 }
 

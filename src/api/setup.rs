@@ -1,0 +1,81 @@
+//! All that a builder collects. `docs/settings.md` gives the reason for each default.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::cluster::WeakCluster;
+use crate::{
+    Error,
+    kubernetes::identity,
+    provider::{Settings, check_duration},
+    singleton::Singleton,
+    text::Escaped,
+};
+
+pub(super) struct Setup {
+    pub settings: Settings,
+    pub join_timeout: Duration,
+    pub leave_timeout: Duration,
+    pub stop_timeout: Duration,
+    pub min_members: usize,
+    pub singletons: Vec<Singleton>,
+    pub lease_duration: Duration,
+    pub lease_namespace: Option<String>,
+    #[cfg(feature = "cluster")]
+    pub mesh: super::mesh::MeshSetup,
+    #[cfg(feature = "local")]
+    pub local: Option<crate::local::Pod>,
+    pub cluster: WeakCluster,
+}
+
+impl Setup {
+    pub fn new(cluster: String) -> Self {
+        Self {
+            settings: Settings::new(cluster),
+            join_timeout: Duration::from_secs(60),
+            leave_timeout: Duration::from_secs(10),
+            stop_timeout: Duration::from_secs(5),
+            min_members: 0,
+            singletons: Vec::new(),
+            lease_duration: Duration::from_secs(10),
+            lease_namespace: None,
+            #[cfg(feature = "cluster")]
+            mesh: super::mesh::MeshSetup::default(),
+            #[cfg(feature = "local")]
+            local: None,
+            cluster: WeakCluster::default(),
+        }
+    }
+
+    pub fn check(&self, member: bool) -> Result<(), Error> {
+        self.settings.check()?;
+        let moment = Duration::from_millis(1);
+        check_duration("join_timeout", self.join_timeout, moment)?;
+        check_duration("leave_timeout", self.leave_timeout, moment)?;
+        check_duration("stop_timeout", self.stop_timeout, moment)?;
+        check_duration("lease_duration", self.lease_duration, Duration::from_secs(1))?;
+        self.lease_namespace.clone().map(|name| identity::checked("namespace", name)).transpose()?;
+        self.check_singletons(member)
+    }
+
+    fn check_singletons(&self, member: bool) -> Result<(), Error> {
+        let mut names: HashSet<&str> = HashSet::new();
+        for Singleton { name, .. } in &self.singletons {
+            let fault = if !member {
+                "an observer cannot run it; call `join`"
+            } else if name.len() > 64 * 1024 {
+                "its name is longer than 64 KiB"
+            } else if !names.insert(name) {
+                "it is registered twice"
+            } else if self.lease_namespace.is_none() && !self.settings.other_namespaces.is_empty() {
+                "the cluster spans namespaces, so give every member the same `lease_namespace`"
+            } else {
+                continue;
+            };
+            return Err(Error::config(format!(
+                "the singleton \"{}\" cannot be used: {fault}",
+                Escaped(name)
+            )));
+        }
+        Ok(())
+    }
+}

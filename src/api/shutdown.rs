@@ -1,0 +1,113 @@
+//! The order in which a member's parts stop.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::parts::Parts;
+use crate::{Error, provider::Provider, time::after};
+
+/// The time for removing the record of a join that failed. A join that is refused still ends within 10 s.
+const UNDO_JOIN: Duration = Duration::from_secs(2);
+
+/// Waits for a reason to stop, and then stops everything. It is a plain task and no actor, so that it
+/// can still remove the record after the supervisor is gone.
+pub(super) async fn run_until_shutdown(
+    parts: Arc<Parts>,
+    leave_timeout: Duration,
+    join_failed: CancellationToken,
+) {
+    let (lifecycle, supervisor) = (parts.lifecycle(), &parts.provider.supervisor);
+    let evicted = async {
+        lifecycle.evicted.cancelled().await;
+        let deadline = after(leave_timeout);
+        drain(&parts, deadline).await;
+        disconnect(&parts, deadline).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        () = lifecycle.leaving.cancelled() => {}
+        () = supervisor.stopped() => lifecycle.leaving.cancel(),
+        () = evicted => {}
+    }
+    let time = if join_failed.is_cancelled() { UNDO_JOIN.min(leave_timeout) } else { leave_timeout };
+    let deadline = after(time);
+    let outcome = lifecycle.stopped.run_until_cancelled(leave(&parts, time)).await;
+    // An application's code that blocks its thread cannot be waited for.
+    let _ = timeout_at(deadline, supervisor.stop()).await;
+    let _ = timeout_at(deadline, parts.provider.close()).await;
+    parts.left.send_replace(Some(outcome.unwrap_or(Ok(()))));
+}
+
+/// Each step has its share of the time, so that one that hangs does not cost the later ones theirs.
+async fn leave(parts: &Parts, time: Duration) -> Result<(), Error> {
+    let (Provider { registrar, topology, .. }, began) = (&parts.provider, Instant::now());
+    let by = |percent: u32| began + time * percent / 100;
+    let registrar = registrar.as_ref().filter(|_| !parts.lifecycle().evicted.is_cancelled());
+    let announce = async {
+        if let Some(registrar) = registrar
+            && let Err(error) = registrar.announce(by(30)).await
+        {
+            tracing::warn!(%error, "could not say that this member is leaving");
+        }
+    };
+    tokio::join!(biased; announce, drain(parts, by(60)));
+    let mut outcome = Ok(());
+    if let Some(registrar) = registrar {
+        outcome = registrar.withdraw(by(90)).await;
+        if outcome.is_ok() && !topology.current().is_stale() {
+            registrar.echo(by(90)).await;
+        }
+    }
+    disconnect(parts, by(95)).await;
+    outcome.map_err(|error| error.during("the record is still on the pod"))
+}
+
+/// Stops the application's actors.
+async fn drain(parts: &Parts, deadline: Instant) {
+    let singletons =
+        timeout_at(deadline, join_all(parts.campaigns.iter().map(|campaign| campaign.resigned())));
+    let entities = async {
+        #[cfg(feature = "cluster")]
+        if let Some(mesh) = &parts.mesh {
+            mesh.drain(deadline).await;
+        }
+    };
+    let _ = tokio::join!(biased; singletons, entities);
+}
+
+#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
+async fn disconnect(parts: &Parts, deadline: Instant) {
+    #[cfg(feature = "cluster")]
+    if let Some(mesh) = &parts.mesh {
+        mesh.close(deadline).await;
+    }
+}
+
+/// Stops a member of the stand-in with no leave if its process is killed, and lets the killer wait
+/// for that.
+#[cfg(feature = "local")]
+pub(super) fn unless_killed(
+    process: Option<crate::local::Process>,
+    supervisor: crate::runtime::Supervisor,
+    running: impl Future<Output = ()>,
+) -> impl Future<Output = ()> {
+    let alive = process.as_ref().map(|process| process.members.token());
+    async move {
+        let kill = async {
+            if let Some(process) = process {
+                process.dead.cancelled().await;
+                supervisor.stop().await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = kill => {}
+            () = running => drop(alive),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The order in which a member's parts start.
+
+use std::sync::Arc;
+
+use tokio::{sync::watch, time::Instant};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{Cluster, parts::Parts, setup::Setup, shutdown};
+use crate::{
+    Error,
+    provider::Provider,
+    singleton::{self, Campaign, LeaseCache},
+    text::distinct,
+    time::after,
+};
+
+pub(super) async fn start(mut setup: Setup, member: bool) -> Result<Cluster, Error> {
+    setup.check(member)?;
+    let (deadline, leave_timeout, weak) =
+        (after(setup.join_timeout), setup.leave_timeout, setup.cluster.clone());
+    #[cfg(feature = "local")]
+    let process = setup.local.as_ref().map(|pod| {
+        setup.settings.started = Some(pod.kubernetes.node_time());
+        pod.process()
+    });
+    setup.settings.kinds = distinct(std::mem::take(&mut setup.settings.kinds));
+    let parts = Arc::new(assemble(setup, member, deadline).await?);
+    weak.set(&parts);
+
+    // From here on, dropping this future or the last handle leaves the cluster.
+    let (cluster, join_failed) = (Cluster::new(parts.clone()), CancellationToken::new());
+    let running = shutdown::run_until_shutdown(parts.clone(), leave_timeout, join_failed.clone());
+    #[cfg(feature = "local")]
+    let running = shutdown::unless_killed(process, parts.provider.supervisor.clone(), running);
+    tokio::spawn(running);
+
+    let joined = parts.lifecycle().leaving.run_until_cancelled(join(&parts, deadline)).await;
+    let Err(error) = joined.unwrap_or_else(|| Err(Error::stopped())) else { return Ok(cluster) };
+    join_failed.cancel();
+    if let Err(error) = cluster.leave().await {
+        tracing::warn!(%error, "a record may be left on the pod");
+    }
+    Err(error)
+}
+
+/// Builds each layer, and hands it the parts of the lower ones that it needs.
+async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts, Error> {
+    let Setup { stop_timeout, lease_duration, min_members, .. } = setup;
+    #[cfg_attr(not(feature = "cluster"), expect(unused_mut))]
+    let (mut settings, mut entity_kinds): (_, Vec<String>) = (setup.settings, Vec::new());
+    #[cfg(feature = "cluster")]
+    let listening = {
+        #[cfg(feature = "local")]
+        let network = setup.local.as_ref().map(|pod| pod.network(settings.port));
+        #[cfg(not(feature = "local"))]
+        let network = None;
+        entity_kinds.extend(setup.mesh.kinds.iter().map(|hosted| hosted.kind.to_owned()));
+        setup.mesh.listen(&mut settings, member, network).await?
+    };
+
+    let provider = Provider::new(settings, member, deadline).await?;
+    let namespace = setup.lease_namespace.unwrap_or_else(|| provider.namespaces[0].clone());
+    let leases = LeaseCache::new(provider.api.clone(), namespace, provider.supervisor.clone());
+    let campaign = |singleton| {
+        Some(Arc::new(Campaign {
+            singleton,
+            lease_duration,
+            stop_timeout,
+            cache: leases.clone(),
+            registrar: provider.registrar.clone()?,
+            topology: provider.topology.clone(),
+            lifecycle: provider.supervisor.lifecycle.clone(),
+            terms: TaskTracker::new(),
+        }))
+    };
+    Ok(Parts {
+        campaigns: setup.singletons.into_iter().filter_map(campaign).collect(),
+        #[cfg(feature = "cluster")]
+        mesh: listening.and_then(|listening| listening.start(&provider, stop_timeout)),
+        provider,
+        leases,
+        entity_kinds,
+        min_members,
+        left: watch::Sender::new(None),
+    })
+}
+
+/// The record is written last, so that no peer ever sees a member that lacks a permission.
+async fn join(parts: &Parts, deadline: Instant) -> Result<(), Error> {
+    let Parts { provider, leases, campaigns, .. } = parts;
+    provider.watch(deadline).await?;
+    if let Some(campaign) = campaigns.first() {
+        leases.watch(deadline).await?;
+        campaign.check_permissions(deadline).await?;
+    }
+    provider.register(deadline).await?;
+    campaigns.iter().for_each(|campaign| singleton::start(campaign.clone(), &provider.supervisor));
+    Ok(())
+}

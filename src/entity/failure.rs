@@ -1,0 +1,53 @@
+//! Why one attempt at a call failed, and whether another may succeed.
+
+use std::fmt;
+
+use super::{
+    CallErrorKind::{self, *},
+    Code,
+};
+use crate::{Member, text::Escaped};
+
+pub(super) struct Failure {
+    pub kind: CallErrorKind,
+    pub cause: String,
+    pub delivered: bool,
+    /// The message was not delivered, and waiting may help.
+    pub transient: bool,
+}
+
+impl Failure {
+    pub fn new(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
+        Self { kind, cause: cause.to_string(), delivered: kind == OutcomeUnknown, transient: false }
+    }
+
+    pub fn transient(self, transient: bool) -> Self {
+        Self { transient, ..self }
+    }
+
+    pub fn of_reply(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
+        Self { delivered: true, ..Self::new(kind, cause) }
+    }
+
+    pub fn of(code: Code, owner: &Member, detail: &[u8]) -> Self {
+        let detail = String::from_utf8_lossy(detail);
+        let detail = Escaped(&detail);
+        match code {
+            Code::NotHere => Self::new(NotDelivered, format_args!("{owner} could not take it over in time"))
+                .transient(true),
+            Code::NoSuchKind => Self::new(NoHost, format_args!("{owner} has no factory for it")),
+            Code::Overloaded => Self::new(Overloaded, format_args!("too much is waiting for it on {owner}")),
+            Code::BadMessage => {
+                Self::new(Undecodable, format_args!("{owner} cannot decode the message: {detail}"))
+            }
+            Code::Dropped => {
+                Self::new(NotDelivered, format_args!("it failed to start, or stopped, on {owner}"))
+            }
+            Code::ReplyTooLarge => Self::of_reply(TooLarge, "its reply is larger than 4 MiB"),
+            Code::BadReply => {
+                Self::of_reply(Undecodable, format_args!("its reply cannot be encoded: {detail}"))
+            }
+            Code::NoReply | Code::Done => Self::new(OutcomeUnknown, "it took the message and gave no reply"),
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! When to list, when to watch and when to wait, as a state machine with no I/O and no clock.
+//!
+//! Its driver asks for a [`Request`], carries it out, and hands back the [`Reply`].
+//! `docs/architecture.md` says why this is not `kube::runtime::watcher`.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    Object, Policy,
+    call::Call,
+    decode::{Line, ListMeta, Listing},
+    retry::Delays,
+};
+use crate::{Error, text::Escaped};
+
+/// A watch that lasts this long resets the backoff.
+const HEALTHY: Duration = Duration::from_secs(1);
+/// A resumed watch gets this long to send what was missed, or a 410, before the view counts as fresh.
+const CATCH_UP: Duration = Duration::from_millis(250);
+const MOST_PAGES: usize = 1000;
+/// How often a list is repeated because an object in it has no name. That object may be a member's pod.
+const NAMELESS_RETRIES: u8 = 2;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Update<T> {
+    /// Everything there is. The objects in `unreadable` exist, and keep their last known state.
+    Listed {
+        objects: Vec<T>,
+        unreadable: Vec<String>,
+    },
+    Put(T),
+    Removed(T),
+    /// All that happened before this instant has been delivered, and the watch is open.
+    Fresh(Instant),
+    Failed(Error),
+}
+
+pub(super) enum Request<T> {
+    /// Wait until then, or until a refresh is asked for.
+    Wait(Instant),
+    /// Add one page to `listing`.
+    List { token: Option<String>, listing: Listing<T> },
+    /// Open a watch that the server ends after `seconds`.
+    Watch { version: String, seconds: u64 },
+    /// Read a line of the open watch, but only until then.
+    Read { until: Instant, heed_refresh: bool },
+}
+
+pub(super) enum Reply<T> {
+    /// The instant of a `Wait` or a `Read` has come.
+    Due,
+    /// Someone wants a new watch now, as proof that the server can be reached.
+    Refresh,
+    Page(Listing<T>, ListMeta),
+    Opened {
+        seconds: u64,
+    },
+    Line(Line<T>),
+    Ended {
+        cleanly: bool,
+    },
+    /// A `List` or a `Watch` failed.
+    Failed(Error),
+}
+
+/// What a reply leads to. After an error, the caller chooses the delay.
+type Outcome<T> = Result<Option<Update<T>>, Error>;
+
+pub(super) struct ListWatch<T> {
+    namespace: String,
+    watch_timeout: Duration,
+    delays: Delays,
+    /// Where to resume. `None` calls for a list.
+    version: Option<String>,
+    /// The continue token of a list that is under way, and its objects so far.
+    partial: Option<(String, Listing<T>)>,
+    pages: usize,
+    watch: Option<Watch>,
+    just_listed: bool,
+    nameless_retries: u8,
+    /// When the present list or watch was asked for.
+    attempted: Instant,
+    not_before: Instant,
+    progressed: Instant,
+}
+
+struct Watch {
+    opened: Instant,
+    silent_at: Instant,
+    fresh_at: Option<Instant>,
+    /// Set once a line was lost. Only a list can tell what it said.
+    relist_at: Option<Instant>,
+}
+
+impl Watch {
+    fn due(&self) -> Instant {
+        [self.fresh_at, self.relist_at].into_iter().flatten().fold(self.silent_at, Instant::min)
+    }
+}
+
+impl<T: Object> ListWatch<T> {
+    pub fn new(namespace: &str, policy: &Policy, now: Instant) -> Self {
+        Self {
+            namespace: namespace.into(),
+            watch_timeout: policy.watch_timeout,
+            delays: policy.retry.delays(),
+            version: None,
+            partial: None,
+            pages: 0,
+            watch: None,
+            just_listed: false,
+            nameless_retries: 0,
+            attempted: now,
+            not_before: now,
+            progressed: now,
+        }
+    }
+
+    pub fn call(&self, verb: &'static str) -> Call<'_> {
+        Call::new::<T>(verb, &self.namespace, None)
+    }
+
+    pub fn request(&mut self, now: Instant) -> Request<T> {
+        if let Some(watch) = &self.watch {
+            return Request::Read { until: watch.due(), heed_refresh: watch.fresh_at.is_none() };
+        } else if let Some((token, listing)) = self.partial.take() {
+            return Request::List { token: Some(token), listing };
+        } else if self.not_before > now {
+            return Request::Wait(self.not_before);
+        }
+        (self.attempted, self.pages) = (now, 0);
+        let Some(version) = self.version.clone() else {
+            return Request::List { token: None, listing: Listing::default() };
+        };
+        // A quiet watch sends nothing, so the server is asked to end it. If it does not, it has gone silent.
+        let seconds = self.watch_timeout.mul_f64(0.7 + 0.15 * fastrand::f64()).as_secs().max(1);
+        Request::Watch { version, seconds }
+    }
+
+    pub fn reply(&mut self, reply: Reply<T>, now: Instant) -> Outcome<T> {
+        match reply {
+            Reply::Due => return self.due(now),
+            Reply::Page(listing, meta) => return self.page(listing, meta, now),
+            Reply::Line(line) => return self.line(line, now),
+            Reply::Ended { cleanly } => return Ok(self.ended(cleanly, now)),
+            Reply::Failed(error) => self.failed(error, now)?,
+            Reply::Opened { seconds } => self.opened(seconds, now),
+            Reply::Refresh => {
+                self.close(now);
+                self.not_before = now;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Delays the next attempt after an error.
+    pub fn back_off(&mut self, error: &Error, now: Instant) {
+        self.not_before = self.delays.after_failure(self.attempted, error, now);
+    }
+
+    fn failed(&mut self, error: Error, now: Instant) -> Result<(), Error> {
+        match error.status() {
+            // The version has expired. That is routine, and no outage.
+            Some(410) if self.version.take().is_some() => {
+                self.pause(now);
+                return Ok(());
+            }
+            // These can mean a version that the server has never had, as after a restore of etcd.
+            Some(400 | 504) => self.version = None,
+            _ => {}
+        }
+        Err(error)
+    }
+
+    fn page(&mut self, listing: Listing<T>, meta: ListMeta, now: Instant) -> Outcome<T> {
+        self.pages += 1;
+        if let Some(token) = meta.next.filter(|token| !token.is_empty()) {
+            if self.pages == MOST_PAGES {
+                return Err(self
+                    .call("list")
+                    .failed(format_args!("the list has more than {MOST_PAGES} pages")));
+            }
+            self.partial = Some((token, listing));
+            return Ok(None);
+        }
+        let Listing { objects, unreadable, nameless, fault } = listing;
+        if let Some(fault) = fault {
+            if nameless > 0 && self.nameless_retries < NAMELESS_RETRIES {
+                self.nameless_retries += 1;
+                return Err(self.call("list").failed(format_args!("an object is unreadable: {fault}")));
+            }
+            let (call, count, fault) = (self.call("list"), unreadable.len() + nameless, Escaped(&fault));
+            tracing::warn!(%call, count, %fault, "skipping unreadable objects");
+        }
+        (self.version, self.just_listed) = (Some(meta.resource_version), true);
+        (self.nameless_retries, self.progressed) = (0, now);
+        Ok(Some(Update::Listed { objects, unreadable }))
+    }
+
+    fn opened(&mut self, seconds: u64, now: Instant) {
+        let catch_up = if std::mem::take(&mut self.just_listed) { Duration::ZERO } else { CATCH_UP };
+        self.watch = Some(Watch {
+            opened: now,
+            silent_at: now + Duration::from_secs(seconds) + self.watch_timeout / 8,
+            fresh_at: Some(now + catch_up),
+            relist_at: None,
+        });
+    }
+
+    fn due(&mut self, now: Instant) -> Outcome<T> {
+        let Some(watch) = &mut self.watch else { return Ok(None) };
+        let due = watch.due();
+        if watch.fresh_at.take_if(|at| *at == due).is_some() {
+            return Ok(Some(Update::Fresh(self.attempted)));
+        }
+        let silence = (due == watch.silent_at).then(|| now - watch.opened);
+        self.close(now);
+        silence.map_or(Ok(None), |waited| Err(self.call("watch").silent(waited)))
+    }
+
+    fn line(&mut self, line: Line<T>, now: Instant) -> Outcome<T> {
+        match line {
+            Line::Put(object) => return Ok(Some(Update::Put(self.advance(object, now)))),
+            Line::Removed(object) => return Ok(Some(Update::Removed(self.advance(object, now)))),
+            Line::Bookmark(version) => self.version = Some(version),
+            Line::Error(code, message) => {
+                self.close(now);
+                self.version = None;
+                if code != 410 {
+                    return Err(self.call("watch").rejected(code, message.as_bytes(), None));
+                }
+                self.pause(now);
+            }
+            Line::Unreadable(fault) => {
+                if let Some(watch) = self.watch.as_mut().filter(|watch| watch.relist_at.is_none()) {
+                    watch.relist_at = Some(now + self.delays.next());
+                    let (call, fault) = (self.call("watch"), Escaped(&fault));
+                    tracing::warn!(%call, %fault, "an event is unreadable; listing again");
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn advance(&mut self, object: T, now: Instant) -> T {
+        object.version().clone_into(self.version.get_or_insert_default());
+        self.progressed = now;
+        object
+    }
+
+    /// The server or the network ended the watch. That is an outage only if the next one fails.
+    fn ended(&mut self, cleanly: bool, now: Instant) -> Option<Update<T>> {
+        let watch = self.watch.as_ref()?;
+        let owes_fresh = cleanly && watch.fresh_at.is_some();
+        if self.progressed > watch.opened && watch.relist_at.is_none() {
+            self.delays.reset();
+        }
+        if !(self.close(now) && cleanly) {
+            self.pause(now);
+        }
+        owes_fresh.then_some(Update::Fresh(self.attempted))
+    }
+
+    /// Forgets the watch, and decides whether a list has to follow. Returns whether it was healthy.
+    fn close(&mut self, now: Instant) -> bool {
+        let Some(watch) = self.watch.take() else { return false };
+        let healthy = now - watch.opened >= HEALTHY && watch.relist_at.is_none();
+        if healthy {
+            self.delays.reset();
+            self.progressed = now;
+        }
+        // Watches that all end at once may be hiding changes, which a list will show.
+        if watch.relist_at.is_some() || now - self.progressed > self.watch_timeout {
+            self.version = None;
+        }
+        healthy
+    }
+
+    fn pause(&mut self, now: Instant) {
+        self.not_before = now + self.delays.next();
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,143 @@
+//! Drives a [`ListWatch`] over the objects of one namespace that have the cluster's label.
+
+use std::sync::Arc;
+
+use kube::client::Body;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until, timeout},
+};
+
+use super::{
+    Api, Object, RetryBudget, Update,
+    api::chunk,
+    decode::{Lines, Listing, PAGE_SIZE, Page},
+    list_watch::{ListWatch, Reply, Request},
+};
+use crate::{Error, membership::record::LABEL};
+
+/// The body of a page may take this many request timeouts.
+const PAGE_TIMEOUTS: u32 = 2;
+
+pub(crate) struct Watcher<T> {
+    api: Arc<Api>,
+    selector: String,
+    machine: ListWatch<T>,
+    refresh: watch::Receiver<()>,
+    /// The body of the open watch.
+    stream: Option<(Body, Lines)>,
+}
+
+impl<T: Object> Watcher<T> {
+    /// A change of `refresh` makes it open a new watch at once.
+    pub fn new(api: Arc<Api>, namespace: &str, refresh: watch::Receiver<()>) -> Self {
+        let machine = ListWatch::new(namespace, &api.policy, Instant::now());
+        Self { selector: format!("{LABEL}={}", api.cluster), api, machine, refresh, stream: None }
+    }
+
+    /// Lists and opens the first watch. Returns the updates up to and including the first `Fresh`.
+    pub async fn sync(&mut self, budget: &mut RetryBudget<'_>) -> Result<Vec<Update<T>>, Error> {
+        let mut updates: Vec<Update<T>> = Vec::new();
+        while !matches!(updates.last(), Some(Update::Fresh(_))) {
+            updates.extend(budget.attempt(self.step()).await?);
+        }
+        Ok(updates)
+    }
+
+    /// The next update. A failure is one too, and the next attempt waits out its delay.
+    pub async fn next(&mut self) -> Update<T> {
+        self.step().await.unwrap_or_else(|error| {
+            self.api.count_retry();
+            self.machine.back_off(&error, Instant::now());
+            Update::Failed(error)
+        })
+    }
+
+    async fn step(&mut self) -> Result<Update<T>, Error> {
+        loop {
+            let request = self.machine.request(Instant::now());
+            let reply = self.perform(request).await.unwrap_or_else(Reply::Failed);
+            let waited_out = matches!(reply, Reply::Due);
+            match self.machine.reply(reply, Instant::now()) {
+                Ok(Some(update)) => return Ok(update),
+                Ok(None) => {}
+                Err(error) => {
+                    self.stream = None;
+                    if waited_out {
+                        self.api.reconnect();
+                    }
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    async fn perform(&mut self, request: Request<T>) -> Result<Reply<T>, Error> {
+        if !matches!(request, Request::Read { .. }) {
+            self.stream = None;
+        }
+        match request {
+            Request::Wait(until) => tokio::select! {
+                biased;
+                () = sleep_until(until) => Ok(Reply::Due),
+                Ok(()) = self.refresh.changed() => Ok(Reply::Refresh),
+            },
+            Request::List { token, listing } => self.list(token, listing).await,
+            Request::Watch { version, seconds } => self.watch(&version, seconds).await,
+            Request::Read { until, heed_refresh } => Ok(self.read(until, heed_refresh).await),
+        }
+    }
+
+    async fn list(&mut self, token: Option<String>, mut listing: Listing<T>) -> Result<Reply<T>, Error> {
+        let (call, size) = (self.machine.call("list"), PAGE_SIZE.to_string());
+        let mut query = vec![("labelSelector", self.selector.as_str()), ("limit", &size)];
+        query.extend(token.as_deref().map(|token| ("continue", token)));
+        let (mut body, mut page) = (self.api.open(call, &query).await?, Page::default());
+        let read = async {
+            while let Some(bytes) = chunk(call, &mut body).await? {
+                page.feed(&bytes, &mut listing).map_err(|fault| call.failed(fault))?;
+            }
+            Ok(())
+        };
+        let limit = self.api.policy.request_timeout * PAGE_TIMEOUTS;
+        timeout(limit, read).await.unwrap_or_else(|_| {
+            self.api.reconnect();
+            Err(call.silent(limit))
+        })?;
+        let meta = page.finish(&mut listing).map_err(|fault| call.failed(fault))?;
+        Ok(Reply::Page(listing, meta))
+    }
+
+    async fn watch(&mut self, version: &str, seconds: u64) -> Result<Reply<T>, Error> {
+        self.refresh.mark_unchanged();
+        let query = [
+            ("watch", "true"),
+            ("labelSelector", &self.selector),
+            ("resourceVersion", version),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &seconds.to_string()),
+        ];
+        self.stream = Some((self.api.open(self.machine.call("watch"), &query).await?, Lines::default()));
+        Ok(Reply::Opened { seconds })
+    }
+
+    async fn read(&mut self, until: Instant, heed_refresh: bool) -> Reply<T> {
+        let Some((body, lines)) = &mut self.stream else { return Reply::Ended { cleanly: false } };
+        loop {
+            if let Some(line) = lines.next() {
+                return Reply::Line(line);
+            } else if until <= Instant::now() {
+                return Reply::Due;
+            }
+            tokio::select! {
+                biased;
+                bytes = chunk(self.machine.call("watch"), body) => match bytes {
+                    Ok(Some(bytes)) => lines.feed(bytes),
+                    end => return Reply::Ended { cleanly: end.is_ok() },
+                },
+                () = sleep_until(until) => {}
+                Ok(()) = self.refresh.changed(), if heed_refresh => return Reply::Refresh,
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Moves one link's bytes: frames from the socket to their services, and the queue to the socket.
+
+use std::{
+    future::pending,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, split},
+    task::unconstrained,
+    time::sleep,
+};
+
+use super::{Link, LinkEvent, Socket, reachability::TICK, service::Services, wire};
+
+/// A link ends after this many ticks without a byte from the peer. Ticks are counted and not timed,
+/// so a pause of our own process counts as one.
+const SILENT_TICKS: u32 = 10;
+const TICKS_PER_HEARTBEAT: u32 = 2;
+const READ_SIZE: usize = 16 * 1024;
+/// How long the socket stays open after our farewell. Closing it with the peer's bytes unread could
+/// reset the connection, and lose the farewell.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Runs the link to its end. `Ok` means that the peer said farewell.
+pub(super) async fn run(
+    link: &Arc<Link>,
+    socket: Socket,
+    tunnel: Option<DuplexStream>,
+    services: &Services,
+) -> io::Result<()> {
+    let ((reader, writer), (from_node, to_node)) = (split(socket), tunnel.map(split).unzip());
+    let heard = AtomicBool::new(false);
+    // A peer that floods us would use up tokio's budget for this task on reads, and nothing would be
+    // sent. So sending is exempt from the budget. The queue's bounds still make it yield.
+    tokio::select! {
+        biased;
+        end = heartbeat(link, &heard) => end,
+        end = read(link, reader, to_node, services, &heard) => end,
+        end = unconstrained(relay(link, from_node)) => end,
+        end = unconstrained(write(link, writer)) => end,
+        () = unconstrained(link.until_cut()) => Err(io::Error::other("this end cut it")),
+    }
+}
+
+async fn read(
+    link: &Arc<Link>,
+    mut socket: ReadHalf<Socket>,
+    mut node: Option<WriteHalf<DuplexStream>>,
+    services: &Services,
+    heard: &AtomicBool,
+) -> io::Result<()> {
+    let mut buffer = BytesMut::new();
+    loop {
+        if buffer.capacity() - buffer.len() < READ_SIZE / 4 {
+            buffer.reserve(READ_SIZE);
+        }
+        if socket.read_buf(&mut buffer).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        heard.store(true, Relaxed);
+        while let Some((tag, mut body)) = wire::take_frame(&mut buffer)? {
+            match (tag, &mut node) {
+                (wire::REQUEST, _) if !link.admit(request_id(&mut &body[..])?) => {}
+                (wire::RESPONSE, _) => link.resolve(request_id::<Bytes>(&mut body)?, body),
+                (wire::DISOWN, _) => services.notify(&LinkEvent::Disowned),
+                (wire::TUNNEL, Some(node)) => node.write_all(&body).await?,
+                (wire::FAREWELL, _) => return request_id(&mut body).map(|id| link.hear_farewell(id)),
+                _ => services.receive(link, tag, body),
+            }
+        }
+    }
+}
+
+fn request_id<B: Buf>(body: &mut B) -> io::Result<u64> {
+    body.try_get_u64().map_err(|_| wire::invalid("the peer sent a short frame"))
+}
+
+async fn write(link: &Link, mut socket: WriteHalf<Socket>) -> io::Result<()> {
+    loop {
+        let (bytes, farewell) = link.next_bytes().await;
+        socket.write_all(&bytes).await?;
+        socket.flush().await?;
+        if farewell {
+            sleep(LINGER).await;
+            return Err(io::Error::other("this end said farewell"));
+        }
+    }
+}
+
+async fn relay(link: &Link, node: Option<ReadHalf<DuplexStream>>) -> io::Result<()> {
+    let Some(mut node) = node else { return pending().await };
+    let mut buffer: Vec<u8> = Vec::with_capacity(READ_SIZE);
+    while node.read_buf(&mut buffer).await? > 0 {
+        link.tunnel(&buffer).await;
+        buffer.clear();
+    }
+    Err(io::Error::other("its ractor_cluster session ended"))
+}
+
+async fn heartbeat(link: &Link, heard: &AtomicBool) -> io::Result<()> {
+    let (mut ticks, mut silent): (u32, u32) = (0, 0);
+    while silent < SILENT_TICKS {
+        sleep(TICK).await;
+        silent = if heard.swap(false, Relaxed) { 0 } else { silent + 1 };
+        ticks = (ticks + 1) % TICKS_PER_HEARTBEAT;
+        if ticks == 0 {
+            link.send(wire::HEARTBEAT, &[]);
+        }
+    }
+    Err(io::Error::new(io::ErrorKind::TimedOut, "the peer has gone silent"))
+}

@@ -1,0 +1,185 @@
+//! Makes links of sockets, and is the only writer of the table of links.
+
+use std::{io, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{
+    Credentials, Link, LinkEvent, Links, Network, Socket, connection,
+    handshake::{self, Peer, Refusal},
+    node::Node,
+    reachability::Reachability,
+    service::Services,
+    wire,
+};
+use crate::{provider::TopologyHandle, runtime::Lifecycle};
+
+/// For connecting, TLS and the proofs together.
+pub(super) const HANDSHAKE: Duration = Duration::from_secs(3);
+
+pub(super) struct Connector {
+    pub credentials: Credentials,
+    pub network: Box<dyn Network>,
+    pub links: Links,
+    pub services: Services,
+    pub node: Option<Arc<Node>>,
+    pub topology: TopologyHandle,
+    pub lifecycle: Lifecycle,
+    /// Also held while the table changes, so that services hear of the changes in order.
+    pub state: Mutex<State>,
+}
+
+pub(super) struct State {
+    reachability: Reachability,
+    closed: bool,
+}
+
+impl State {
+    pub fn new() -> Self {
+        Self { reachability: Reachability::new(Instant::now()), closed: false }
+    }
+
+    fn admit(&self, peer: &str) -> Result<(), Refusal> {
+        match self.reachability.admits(peer) {
+            _ if self.closed => Err(handshake::CLOSING),
+            true => Ok(()),
+            false => Err(handshake::NO_MEMBER),
+        }
+    }
+}
+
+impl Connector {
+    pub fn joined(&self, peer: &str) {
+        let mut state = self.state.lock();
+        state.reachability.joined(peer, Instant::now());
+        if !self.links.has(peer) {
+            self.links.mark_missing(peer);
+        }
+    }
+
+    /// Returns the former member's link, if it still has one.
+    pub fn left(&self, peer: &str) -> Option<Arc<Link>> {
+        let mut state = self.state.lock();
+        state.reachability.left(peer, Instant::now());
+        self.links.get(peer).inspect_err(|_| self.links.remove(peer)).ok()
+    }
+
+    /// Refuses new links, and says farewell on the others.
+    pub fn close(&self) {
+        self.state.lock().closed = true;
+        self.links.all().iter().for_each(|link| link.say_farewell());
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
+    /// Reports the members whose links are overdue, and cuts the links of former members.
+    pub fn review(&self) {
+        let mut state = self.state.lock();
+        if state.closed || self.lifecycle.stopped.is_cancelled() {
+            return;
+        }
+        let review = state.reachability.review(Instant::now());
+        review.unreachable.iter().for_each(|id| self.topology.set_reachable(id, false));
+        review.unwanted.iter().flat_map(|id| self.links.get(id)).for_each(|link| link.cut());
+        if review.view_is_behind {
+            self.topology.refresh();
+        }
+    }
+
+    /// Makes a link of a socket. `expected` is whom we dialled, if we did.
+    pub async fn establish(self: &Arc<Self>, socket: Socket, expected: Option<&str>) -> io::Result<()> {
+        let (mut socket, peer) = self.credentials.introduce(socket, expected).await?;
+        // Two dials can cross. The smaller id decides which one stands.
+        let deciding = self.credentials.id < peer.id;
+        if !deciding {
+            let verdict = self.state.lock().admit(&peer.id);
+            match verdict {
+                Ok(()) => handshake::send(&mut socket, wire::ACCEPT, &[]).await?,
+                Err(why) => return Err(handshake::refuse(&mut socket, why).await),
+            }
+        }
+        handshake::accepted(&mut socket).await.inspect_err(|error| {
+            if error.kind() == io::ErrorKind::NotFound {
+                self.services.notify(&LinkEvent::Disowned);
+            }
+        })?;
+        let installed = match self.install(peer, deciding) {
+            Ok(link) => Installed { connector: self.clone(), link, farewell: false },
+            Err(why) => return Err(handshake::refuse(&mut socket, why).await),
+        };
+        self.count_links();
+        self.lifecycle.spawn(installed.run(socket, deciding));
+        Ok(())
+    }
+
+    fn install(&self, peer: Peer, deciding: bool) -> Result<Arc<Link>, Refusal> {
+        let mut state = self.state.lock();
+        state.admit(&peer.id)?;
+        match self.links.get(&peer.id) {
+            Ok(_) if deciding => return Err(handshake::ALREADY_LINKED),
+            Ok(old) => old.replace(),
+            Err(_) => {}
+        }
+        let link = Arc::new(Link::new(peer.id, peer.version));
+        if deciding {
+            link.send(wire::ACCEPT, &[]);
+        }
+        state.reachability.linked(&link.peer, Instant::now());
+        self.topology.set_reachable(&link.peer, true);
+        self.links.insert(link.clone());
+        self.services.notify(&LinkEvent::Linked(link.clone()));
+        Ok(link)
+    }
+
+    fn uninstall(&self, link: &Link, farewell: bool) {
+        let mut state = self.state.lock();
+        if link.is_replaced() {
+            return;
+        }
+        state.reachability.unlinked(&link.peer, farewell, Instant::now());
+        match state.reachability.is_member(&link.peer) {
+            true => self.links.mark_missing(&link.peer),
+            false => self.links.remove(&link.peer),
+        }
+        self.services.notify(&LinkEvent::Unlinked { peer: link.peer.clone(), farewell });
+    }
+
+    fn count_links(&self) {
+        metrics::gauge!("ractor_kube_links", "cluster" => self.credentials.cluster.clone())
+            .set(self.links.count() as f64);
+    }
+}
+
+/// A link in the table. Dropping this takes it out, however its task ends.
+struct Installed {
+    connector: Arc<Connector>,
+    link: Arc<Link>,
+    farewell: bool,
+}
+
+impl Installed {
+    async fn run(mut self, socket: Socket, is_server: bool) {
+        let Link { peer, version, .. } = &*self.link;
+        tracing::debug!(?peer, version, "linked");
+        let tunnel = match &self.connector.node {
+            Some(node) => Some(node.open(peer, is_server).await),
+            None => None,
+        };
+        match connection::run(&self.link, socket, tunnel, &self.connector.services).await {
+            Ok(()) => self.farewell = true,
+            Err(error) => tracing::debug!(?peer, %error, "a link ended"),
+        }
+    }
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        self.link.cut();
+        self.connector.uninstall(&self.link, self.farewell);
+        self.connector.count_links();
+        self.connector.review();
+    }
+}

@@ -1,0 +1,39 @@
+//! Accepts connections, and gives each a short time to prove the secret.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    connector::{Connector, HANDSHAKE},
+    reachability::TICK,
+};
+
+/// Past this many unproved connections the oldest is dropped, so that idle ones block nobody.
+const UNPROVED: usize = 256;
+
+pub(super) async fn run(connector: Arc<Connector>) {
+    let mut unproved: VecDeque<AbortOnDropHandle<()>> = VecDeque::new();
+    loop {
+        let socket = match connector.network.accept().await {
+            Ok(socket) => socket,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(TICK).await;
+                continue;
+            }
+        };
+        unproved.retain(|handshake| !handshake.is_finished());
+        if unproved.len() == UNPROVED {
+            unproved.pop_front();
+        }
+        let shared = connector.clone();
+        unproved.push_back(AbortOnDropHandle::new(connector.lifecycle.tasks.spawn(async move {
+            // Only a debug line: if it was a member, our own dialer meets the same refusal and warns.
+            if let Ok(Err(error)) = timeout(HANDSHAKE, shared.establish(socket, None)).await {
+                tracing::debug!(%error, "refused a connection");
+            }
+        })));
+    }
+}

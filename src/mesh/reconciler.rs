@@ -1,0 +1,86 @@
+//! Starts the mesh, and keeps a dialer for each member of the view.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::time::{MissedTickBehavior, interval};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Credentials, Links, Network, Service,
+    connector::{Connector, State},
+    dialer, listener,
+    node::Node,
+    reachability::TICK,
+    service::Services,
+    wire,
+};
+use crate::{Event, provider::TopologyHandle, runtime::Supervisor};
+
+pub(crate) struct Mesh(Arc<Connector>);
+
+impl Mesh {
+    /// Fills `links`, and hands each frame to the one of `services` that wants its tag.
+    pub fn start(
+        network: Box<dyn Network>,
+        credentials: Credentials,
+        links: Links,
+        services: Vec<Arc<dyn Service>>,
+        topology: TopologyHandle,
+        supervisor: &Supervisor,
+    ) -> Self {
+        let connector = Arc::new(Connector {
+            node: network.joins_processes().then(|| Node::start(supervisor, &credentials)),
+            credentials,
+            network,
+            links,
+            services: Services(services),
+            topology,
+            lifecycle: supervisor.lifecycle.clone(),
+            state: Mutex::new(State::new()),
+        });
+        let (reconciling, listening) = (connector.clone(), connector.clone());
+        supervisor.keep("mesh", move || reconcile(reconciling.clone()));
+        supervisor.keep("listener", move || listener::run(listening.clone()));
+        Self(connector)
+    }
+
+    /// Says farewell on every link, and waits for them to end.
+    pub async fn close(&self) {
+        self.0.close();
+        self.0.links.until(|| self.0.links.count() == 0).await;
+    }
+}
+
+async fn reconcile(connector: Arc<Connector>) {
+    let mut dialers: BTreeMap<String, AbortOnDropHandle<()>> = BTreeMap::new();
+    let (mut events, mut tick) = (connector.topology.events(), interval(TICK));
+    let (me, lifecycle) = (&connector.credentials.id, &connector.lifecycle);
+    tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        let event = tokio::select! {
+            biased;
+            _ = tick.tick() => None,
+            Some(event) = events.recv() => Some(event),
+        };
+        match event {
+            _ if connector.is_closed() => return,
+            Some(Event::Joined(member)) if member.id() != me => {
+                connector.joined(member.id());
+                let dialer = lifecycle.tasks.spawn(dialer::run(connector.clone(), member.id().into()));
+                dialers.insert(member.id().into(), AbortOnDropHandle::new(dialer));
+            }
+            Some(Event::Left(member, reason)) => {
+                dialers.remove(member.id());
+                // The member may still run, with a view that does not show that it has left.
+                match connector.left(member.id()) {
+                    Some(link) => link.send(wire::DISOWN, &[]),
+                    None if reason.is_final() || member.id() == me => {}
+                    None => lifecycle.spawn(dialer::disown(connector.clone(), member)),
+                }
+            }
+            Some(_) => {}
+            None => connector.review(),
+        }
+    }
+}

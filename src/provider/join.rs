@@ -1,0 +1,145 @@
+//! The steps of a join: find our pod, follow the others, and only then write the record.
+//!
+//! In that order, a member that lacks a permission fails before any peer has seen it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use ring::rand::SystemRandom;
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{
+    Registrar, Settings, TopologyHandle,
+    registration::{Intent, check_record},
+    topology::TopologyActor,
+    watcher::PodWatcher,
+};
+use crate::{
+    AddressFamily, Error,
+    kubernetes::{Api, Connection, RetryBudget, identity},
+    membership::{Pod, Record, record::LABEL},
+    runtime::{Durable, Lifecycle, Supervisor},
+    text::Escaped,
+};
+
+/// The parts of membership. `api` hands each upper layer the few that it needs.
+pub(crate) struct Provider {
+    /// Every namespace that is watched. The pod's comes first, or for an observer the default one.
+    pub namespaces: Vec<String>,
+    pub api: Arc<Api>,
+    pub supervisor: Supervisor,
+    pub topology: TopologyHandle,
+    /// `None` for an observer.
+    pub registrar: Option<Arc<Registrar>>,
+    topology_actor: Durable<TopologyActor>,
+}
+
+impl Provider {
+    /// For a member, checks its record and reads its pod. Nothing is written yet.
+    pub async fn new(mut settings: Settings, member: bool, deadline: Instant) -> Result<Self, Error> {
+        let draft = member.then(|| draft(&settings)).transpose()?;
+        let connection = Connection::new(settings.client.take()).await?;
+        let namespace = identity::namespace(settings.namespace.clone(), &connection.default_namespace())?;
+        let mut namespaces: Vec<String> = vec![namespace.clone()];
+        for other in &settings.other_namespaces {
+            if !namespaces.contains(other) {
+                namespaces.push(identity::checked("namespace", other.clone())?);
+            }
+        }
+        let api = Arc::new(Api::new(connection, settings.cluster.as_str().into(), settings.policy.clone()));
+
+        let (mut family, mut registrar) = (settings.family, None);
+        if let Some((name, record)) = draft {
+            let pod: Pod = RetryBudget::new(&api, deadline).retry(|| api.get(&namespace, &name)).await?;
+            if let [only] = &pod.ips[..] {
+                family.get_or_insert(AddressFamily::of(only));
+            }
+            let intent = intent(&settings, &pod, record)?;
+            registrar = Some(Arc::new(Registrar::new(api.clone(), namespace, name, intent)));
+        }
+
+        let supervisor = Supervisor::start(settings.supervisor, Lifecycle::default()).await?;
+        let (me, lifecycle) = (registrar.as_ref().map(|it| it.id.clone()), supervisor.lifecycle.clone());
+        let (actor, topology) = TopologyActor::new(me, &namespaces, family, api.clone(), lifecycle);
+        let topology_actor = Arc::new(Mutex::new(actor));
+        supervisor.keep_durable("topology", topology_actor.clone(), TopologyActor::run);
+        Ok(Self { namespaces, api, supervisor, topology, registrar, topology_actor })
+    }
+
+    /// Returns once every namespace is listed and watched.
+    pub async fn watch(&self, deadline: Instant) -> Result<(), Error> {
+        let mut budget = RetryBudget::new(&self.api, deadline);
+        for namespace in &self.namespaces {
+            let watcher = PodWatcher {
+                api: self.api.clone(),
+                namespace: namespace.as_str().into(),
+                topology: self.topology.clone(),
+                registrar: self.registrar.clone().filter(|registrar| registrar.namespace == *namespace),
+            };
+            watcher.start(&self.supervisor, &mut budget).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the record is written.
+    pub async fn register(&self, deadline: Instant) -> Result<(), Error> {
+        let Some(registrar) = self.registrar.clone() else { return Ok(()) };
+        RetryBudget::new(&self.api, deadline).retry(|| registrar.reconcile()).await?;
+        registrar.echo(deadline).await;
+        let lifecycle = self.supervisor.lifecycle.clone();
+        self.supervisor.keep("registrar", move || registrar.clone().run(lifecycle.clone()));
+        Ok(())
+    }
+
+    /// Ends every subscription. Call it once the supervisor has stopped.
+    pub async fn close(&self) {
+        self.topology_actor.lock().await.close();
+    }
+}
+
+/// The pod's name and the record, as far as they can be checked without a request.
+fn draft(settings: &Settings) -> Result<(String, Record), Error> {
+    let random = ring::rand::generate::<[u8; 16]>(&SystemRandom::new())
+        .map_err(|_| Error::config("the system gives no random numbers for a member id"))?;
+    let id = settings.id.clone().unwrap_or_else(|| format!("{:032x}", u128::from_be_bytes(random.expose())));
+    let now = settings.started.unwrap_or_else(Timestamp::now);
+    let started = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
+    let mut record = Record::new(id, settings.port, settings.kinds.clone(), started);
+    (record.host, record.container) = (settings.host.clone(), settings.container.clone());
+    record.protocol = Some(settings.protocol);
+    // These two are known only later, so the size is checked with their longest values.
+    (record.meta, record.keep_label, record.restarts) = (settings.meta.clone(), true, Some(u32::MAX));
+    check_record(&record)?;
+    Ok((identity::pod_name(settings.pod.clone())?, record))
+}
+
+fn intent(settings: &Settings, pod: &Pod, mut record: Record) -> Result<Intent, Error> {
+    let name = Escaped(&pod.name);
+    if let Some(other) = pod.cluster.as_ref().filter(|other| **other != settings.cluster) {
+        return Err(Error::config(format!(
+            "pod \"{name}\" is labelled {LABEL}={}, and a pod belongs to one cluster: join that one, or \
+             remove the label",
+            Escaped(other)
+        )));
+    }
+    let container = pod.container(record.container.as_deref()).ok_or_else(|| {
+        let names: Vec<&String> = pod.containers.iter().map(|container| &container.name).collect();
+        let wanted = Escaped(record.container.as_deref().unwrap_or_default());
+        Error::config(format!("pod \"{name}\" has no container \"{wanted}\": name one of {names:?}"))
+    })?;
+    // If the node's clock has stepped back, a predecessor's exit could look later than our start.
+    let known = [container.started, container.exit.and_then(|exit| exit.at)];
+    record.started = known.into_iter().flatten().fold(record.started, Timestamp::max);
+    record.restarts = Some(container.restarts);
+    record.keep_label =
+        pod.cluster.is_some() && pod.decode_record().map_or(true, |earlier| earlier.keep_label);
+    Ok(Intent {
+        cluster: settings.cluster.clone(),
+        uid: pod.uid.clone(),
+        record,
+        present: true,
+        written: false,
+        cost: settings.deletion_cost.map(|cost| cost.to_string()),
+        terms: 0,
+    })
+}

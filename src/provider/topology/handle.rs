@@ -1,0 +1,82 @@
+//! How the other parts read the view, and send the topology actor their changes.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::{Events, Snapshot, snapshot::Cursor, subscriber::Subscriber};
+use crate::{Topology, kubernetes::Update, membership::Pod};
+
+/// The inbox needs no bound of its own. A watcher waits for each update to be applied, and the other
+/// messages come once for each subscriber and for each link that comes or goes.
+pub(super) enum Message {
+    Apply(Arc<str>, Arc<Update<Pod>>, oneshot::Sender<()>),
+    /// The subscriber has been told all that came before the cursor.
+    Subscribe(Box<dyn Subscriber>, Cursor),
+    #[cfg(feature = "cluster")]
+    Reachable(String, bool),
+}
+
+#[derive(Clone)]
+pub(crate) struct TopologyHandle {
+    pub(super) inbox: mpsc::UnboundedSender<Message>,
+    pub(super) snapshots: watch::Receiver<Snapshot>,
+    pub(super) refresh: watch::Sender<()>,
+}
+
+impl TopologyHandle {
+    pub fn current(&self) -> Topology {
+        self.snapshots.borrow().topology.clone()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.snapshots.borrow().clone()
+    }
+
+    /// Each snapshot is published before the events that describe it are sent.
+    pub fn watch(&self) -> watch::Receiver<Snapshot> {
+        self.snapshots.clone()
+    }
+
+    pub fn events(&self) -> Events {
+        let (sender, events) = Events::new();
+        self.subscribe(sender);
+        events
+    }
+
+    /// Tells a subscriber the present state before it returns. The actor sends every later change.
+    pub fn subscribe(&self, mut subscriber: impl Subscriber + 'static) {
+        let snapshot = self.snapshot();
+        if snapshot.replay().all(|event| subscriber.send(&event)) {
+            // Fails once the member has stopped, and dropping the subscriber then ends its stream.
+            let _ = self.inbox.send(Message::Subscribe(Box::new(subscriber), snapshot.later));
+        }
+    }
+
+    /// Returns once the update is in the view.
+    pub(in crate::provider) async fn apply(&self, namespace: &Arc<str>, update: &Arc<Update<Pod>>) {
+        // If the actor fails halfway, the update is sent again. Applying it twice changes nothing.
+        loop {
+            let (done, applied) = oneshot::channel();
+            let message = Message::Apply(namespace.clone(), update.clone(), done);
+            if self.inbox.send(message).is_err() || applied.await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    pub(in crate::provider) fn refreshes(&self) -> watch::Receiver<()> {
+        self.refresh.subscribe()
+    }
+
+    /// Makes the watchers open new watches, which proves whether they can reach the API server.
+    #[cfg(feature = "cluster")]
+    pub fn refresh(&self) {
+        self.refresh.send_replace(());
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn set_reachable(&self, id: &str, reachable: bool) {
+        let _ = self.inbox.send(Message::Reachable(id.into(), reachable));
+    }
+}

@@ -1,0 +1,62 @@
+//! All that the topology actor knows at one moment, for others to read with no round trip.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+};
+
+use tokio::time::Instant;
+
+use crate::{Event, Topology, membership::Findings};
+
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub topology: Topology,
+    pub findings: Findings,
+    /// The view has everything from before this instant.
+    pub confirmed: Instant,
+    /// The last `Synced` or `Stale`.
+    pub(super) freshness: Option<Event>,
+    pub(super) unreachable: Arc<BTreeSet<String>>,
+    pub(super) evicted: bool,
+    /// The events that come after this snapshot.
+    pub(super) later: Cursor,
+}
+
+/// A place in the sequence of events. The events before the earliest cursor are freed.
+#[derive(Clone, Default)]
+pub(super) struct Cursor(Arc<OnceLock<(Vec<Event>, Cursor)>>);
+
+impl Snapshot {
+    pub(super) fn empty(now: Instant) -> Self {
+        let (findings, freshness, unreachable, evicted, later) = Default::default();
+        Self { topology: Topology::new(), findings, confirmed: now, freshness, unreachable, evicted, later }
+    }
+
+    /// The events that tell a new subscriber this state.
+    pub(super) fn replay(&self) -> impl Iterator<Item = Event> {
+        let unreachable = self.unreachable.iter().filter_map(|id| self.topology.member(id)).cloned();
+        (self.topology.members().cloned().map(Event::Joined))
+            .chain(self.freshness.clone())
+            .chain(unreachable.map(Event::Unreachable))
+            .chain(self.evicted.then_some(Event::Evicted))
+    }
+}
+
+impl Cursor {
+    /// Adds events at the end of the sequence, where this cursor is, and moves past them.
+    pub fn append(&mut self, events: Vec<Event>) {
+        *self = self.0.get_or_init(|| (events, Self::default())).1.clone();
+    }
+
+    /// Visits the events from here to the end, until `visit` returns false. Returns whether it never did.
+    pub fn all(mut self, mut visit: impl FnMut(&Event) -> bool) -> bool {
+        let mut wanted = true;
+        // Walks to the end in any case, which frees a long sequence without recursion.
+        while let Some((events, next)) = self.0.get() {
+            wanted = wanted && events.iter().all(&mut visit);
+            self = next.clone();
+        }
+        wanted
+    }
+}

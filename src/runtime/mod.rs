@@ -1,0 +1,14 @@
+//! Running actors: the member's own under a supervisor, and an application's under a local lease.
+
+mod fencing;
+mod instance;
+mod lifecycle;
+mod local_lease;
+mod supervisor;
+
+pub(crate) use instance::{Instance, Mailbox};
+pub(crate) use lifecycle::Lifecycle;
+pub(crate) use local_lease::LocalLease;
+#[cfg(feature = "cluster")]
+pub(crate) use supervisor::Never;
+pub(crate) use supervisor::{Durable, Supervisor};

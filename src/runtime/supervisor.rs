@@ -1,0 +1,205 @@
+//! The root actor, which restarts the others, and the shell that makes a loop an actor.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, SpawnErr, SupervisionEvent};
+use tokio::sync::OwnedMutexGuard;
+
+use super::Lifecycle;
+use crate::{Error, ErrorKind};
+
+/// Keeps a child that fails at once from spinning.
+const RESTART_DELAY: Duration = Duration::from_millis(100);
+
+type Spawn = dyn Fn(ActorCell) -> BoxFuture<'static, Result<ActorCell, SpawnErr>> + Send + Sync;
+
+#[derive(Clone)]
+struct Child {
+    role: &'static str,
+    spawn: Arc<Spawn>,
+}
+
+/// The message of an actor that takes none. ractor_cluster would announce one that took `()`.
+pub(crate) struct Never;
+
+// Without its `cluster` feature, ractor implements this for all types.
+#[cfg(feature = "cluster")]
+impl ractor::Message for Child {}
+#[cfg(feature = "cluster")]
+impl ractor::Message for Never {}
+
+/// An actor's state, its inbox included. One run of the actor has it at a time, and a run that is
+/// killed leaves it for the next.
+pub(crate) type Durable<S> = Arc<tokio::sync::Mutex<S>>;
+
+#[derive(Clone)]
+pub(crate) struct Supervisor {
+    actor: ActorRef<Child>,
+    pub lifecycle: Lifecycle,
+}
+
+impl Supervisor {
+    pub async fn start(parent: Option<ActorCell>, lifecycle: Lifecycle) -> Result<Self, Error> {
+        let spawned = match parent {
+            Some(parent) => Actor::spawn_linked(None, Root, lifecycle.clone(), parent).await,
+            None => Actor::spawn(None, Root, lifecycle.clone()).await,
+        };
+        let failed =
+            |error| Error::new(ErrorKind::Stopped, format!("cannot start under the supervisor: {error}"));
+        Ok(Self { actor: spawned.map_err(failed)?.0, lifecycle })
+    }
+
+    /// Keeps an actor running. Whatever must outlive a restart belongs in `make`.
+    pub fn keep_actor<A: Actor>(
+        &self,
+        role: &'static str,
+        make: impl Fn() -> (A, A::Arguments) + Send + Sync + 'static,
+    ) {
+        let lifecycle = self.lifecycle.clone();
+        let spawn = move |root: ActorCell| {
+            let ((actor, arguments), lifecycle) = (make(), lifecycle.clone());
+            async move {
+                let (actor, task) = Actor::spawn_linked(None, actor, arguments, root).await?;
+                lifecycle.tasks.spawn(task);
+                Ok(actor.get_cell())
+            }
+            .boxed()
+        };
+        // Fails only once the member has stopped.
+        let _ = self.actor.cast(Child { role, spawn: Arc::new(spawn) });
+    }
+
+    /// Keeps a loop running as an actor. A loop that returns is done, and is not started again.
+    pub fn keep<F>(&self, role: &'static str, make: impl Fn() -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.keep_actor(role, move || (Loop, make().boxed()));
+    }
+
+    /// Like [`keep`](Self::keep), for a loop whose state survives a restart.
+    pub fn keep_durable<S, F>(&self, role: &'static str, state: Durable<S>, run: fn(OwnedMutexGuard<S>) -> F)
+    where
+        S: Send + 'static,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.keep(role, move || state.clone().lock_owned().then(run));
+    }
+
+    /// Like [`keep`](Self::keep), for a loop whose first run gets `state` and whose later runs start afresh.
+    pub fn keep_from<S, F>(
+        &self,
+        role: &'static str,
+        state: S,
+        make: impl Fn(Option<S>) -> F + Send + Sync + 'static,
+    ) where
+        S: Send + 'static,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let state = Mutex::new(Some(state));
+        self.keep(role, move || make(state.lock().take()));
+    }
+
+    /// Ends when the root has stopped, whether by us or by the application's supervisor.
+    pub async fn stopped(&self) {
+        let _ = self.actor.wait(None).await;
+    }
+
+    /// Stops every actor and task, and waits for them.
+    pub async fn stop(&self) {
+        self.lifecycle.stopped.cancel();
+        self.actor.stop(Some("left the cluster".into()));
+        self.stopped().await;
+        self.lifecycle.tasks.close();
+        self.lifecycle.tasks.wait().await;
+    }
+}
+
+struct Root;
+
+impl Actor for Root {
+    type Msg = Child;
+    type State = (Lifecycle, HashMap<ActorId, Child>);
+    type Arguments = Lifecycle;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<Child>,
+        lifecycle: Lifecycle,
+    ) -> Result<Self::State, ActorProcessingErr> {
+        Ok((lifecycle, HashMap::new()))
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Child>,
+        child: Child,
+        (_, children): &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        children.insert((child.spawn)(myself.get_cell()).await?.get_id(), child);
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        myself: ActorRef<Child>,
+        event: SupervisionEvent,
+        (lifecycle, children): &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        let (actor, cause) = match event {
+            SupervisionEvent::ActorFailed(actor, error) => (actor, error.to_string()),
+            SupervisionEvent::ActorTerminated(actor, _, reason) => (actor, reason.unwrap_or_default()),
+            _ => return Ok(()),
+        };
+        if let Some(child) = children.remove(&actor.get_id()).filter(|_| cause != DONE) {
+            tracing::error!(actor = child.role, cause, "restarting an actor");
+            lifecycle.spawn(async move {
+                tokio::time::sleep(RESTART_DELAY).await;
+                let _ = myself.cast(child);
+            });
+        }
+        Ok(())
+    }
+
+    /// ractor hands this state to the application's supervisor, where it would keep the member's parts alive.
+    async fn post_stop(
+        &self,
+        _: ActorRef<Child>,
+        (_, children): &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        children.clear();
+        Ok(())
+    }
+}
+
+const DONE: &str = "done";
+
+struct Loop;
+
+impl Actor for Loop {
+    type Msg = Never;
+    type State = Option<BoxFuture<'static, ()>>;
+    type Arguments = BoxFuture<'static, ()>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<Never>,
+        work: Self::Arguments,
+    ) -> Result<Self::State, ActorProcessingErr> {
+        Ok(Some(work))
+    }
+
+    async fn post_start(
+        &self,
+        myself: ActorRef<Never>,
+        work: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        if let Some(work) = work.take() {
+            work.await;
+        }
+        myself.stop(Some(DONE.into()));
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! The cluster's Leases, from one watch that all of a member's singletons share.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Once},
+};
+
+use tokio::{sync::watch, time::Instant};
+
+use super::election::lease_name;
+use crate::{
+    Error,
+    kubernetes::{Api, RetryBudget, Update, Watcher, lease::Lease},
+    runtime::Supervisor,
+};
+
+/// The member that a singleton's Lease names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    id: String,
+    namespace: String,
+    pod: String,
+    token: u64,
+}
+
+impl Holder {
+    /// The member's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The name of its pod.
+    pub fn pod(&self) -> &str {
+        &self.pod
+    }
+
+    /// The namespace of its pod.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// The fencing token of its term.
+    pub fn token(&self) -> u64 {
+        self.token
+    }
+}
+
+pub(crate) struct LeaseCache {
+    pub(super) api: Arc<Api>,
+    pub(super) namespace: String,
+    pub(super) cached: watch::Sender<Cached>,
+    supervisor: Supervisor,
+    watching: Once,
+}
+
+#[derive(Default)]
+pub(super) struct Cached {
+    pub leases: BTreeMap<String, Lease>,
+    failure: Option<Error>,
+}
+
+impl LeaseCache {
+    /// Makes no request, so that a member without singletons needs no permission for Leases.
+    pub fn new(api: Arc<Api>, namespace: String, supervisor: Supervisor) -> Arc<Self> {
+        Arc::new(Self { api, namespace, cached: watch::Sender::default(), supervisor, watching: Once::new() })
+    }
+
+    /// Returns once the Leases are listed and watched.
+    pub async fn watch(self: &Arc<Self>, deadline: Instant) -> Result<(), Error> {
+        let mut watcher = self.watcher();
+        let updates = watcher.sync(&mut RetryBudget::new(&self.api, deadline)).await?;
+        updates.into_iter().for_each(|update| self.apply(update));
+        self.keep_watching(|| watcher);
+        Ok(())
+    }
+
+    fn watcher(&self) -> Watcher<Lease> {
+        Watcher::new(self.api.clone(), &self.namespace, watch::channel(()).1)
+    }
+
+    fn keep_watching(self: &Arc<Self>, first: impl FnOnce() -> Watcher<Lease>) {
+        self.watching.call_once(|| {
+            let cache = self.clone();
+            self.supervisor.keep_from("leases", first(), move |first| cache.clone().run(first));
+        });
+    }
+
+    async fn run(self: Arc<Self>, first: Option<Watcher<Lease>>) {
+        let mut watcher = first.unwrap_or_else(|| self.watcher());
+        loop {
+            self.apply(watcher.next().await);
+        }
+    }
+
+    fn apply(&self, update: Update<Lease>) {
+        if let Update::Failed(error) = &update
+            && self.cached.borrow().failure.is_none()
+        {
+            tracing::warn!(%error, "cannot follow the Leases; retrying");
+        }
+        self.cached.send_modify(|cached| match update {
+            Update::Listed { objects, unreadable } => {
+                cached.leases.retain(|name, _| unreadable.contains(name));
+                cached.leases.extend(objects.into_iter().map(|lease| (lease.name.clone(), lease)));
+            }
+            Update::Put(lease) => drop(cached.leases.insert(lease.name.clone(), lease)),
+            Update::Removed(lease) => drop(cached.leases.remove(&lease.name)),
+            Update::Fresh(_) => cached.failure = None,
+            Update::Failed(error) => cached.failure = Some(error),
+        });
+    }
+
+    pub(super) async fn fetch(&self, name: &str) -> Result<Option<Lease>, Error> {
+        match self.api.get(&self.namespace, name).await {
+            Err(error) if error.is_absent() => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Asks the API server.
+    pub async fn holder(&self, singleton: &str) -> Result<Option<Holder>, Error> {
+        let lease = self.fetch(&lease_name(&self.api.cluster, singleton)).await?;
+        Ok(lease.and_then(|lease| {
+            let (id, term) = (lease.holder?, lease.term?);
+            Some(Holder { id, namespace: term.namespace, pod: term.pod, token: term.token })
+        }))
+    }
+
+    /// Makes a function that finds the holder in the cache, or says why there is none. Its first
+    /// call starts the watch.
+    #[cfg(feature = "cluster")]
+    pub fn locator(
+        self: &Arc<Self>,
+        singleton: &str,
+        topology: crate::provider::TopologyHandle,
+    ) -> impl Fn() -> Result<crate::Member, String> + use<> {
+        let (cache, name) = (self.clone(), lease_name(&self.api.cluster, singleton));
+        move || {
+            cache.keep_watching(|| cache.watcher());
+            let (topology, cached) = (topology.current(), cache.cached.borrow());
+            let holder = cached.leases.get(&name).and_then(|lease| topology.member(lease.holder.as_ref()?));
+            let why = || cached.failure.as_ref().map_or("no member holds its Lease".into(), Error::to_string);
+            holder.cloned().ok_or_else(why)
+        }
+    }
+}

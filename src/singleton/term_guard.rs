@@ -1,0 +1,40 @@
+//! The outward signs of a term: the log, the gauge, the deletion cost and the open mailbox.
+
+use std::sync::Arc;
+
+use super::Campaign;
+use crate::runtime::{LocalLease, Mailbox};
+
+/// Dropping it undoes them all and revokes the local lease, however the term ends.
+pub(super) struct TermGuard<'a> {
+    campaign: &'a Campaign,
+    lease: LocalLease,
+}
+
+impl<'a> TermGuard<'a> {
+    pub fn new(campaign: &'a Campaign, mailbox: Arc<Mailbox>, lease: LocalLease, token: u64) -> Self {
+        tracing::info!(singleton = ?campaign.singleton.name, token, "a term begins");
+        campaign.singleton.current.set(Some((mailbox, lease.clone())));
+        campaign.registrar.count_term(1);
+        let guard = Self { campaign, lease };
+        guard.gauge().set(1);
+        guard
+    }
+
+    fn gauge(&self) -> metrics::Gauge {
+        let (cluster, singleton) =
+            (self.campaign.cache.api.cluster.clone(), self.campaign.singleton.name.clone());
+        metrics::gauge!("ractor_kube_singleton_held", "cluster" => cluster, "singleton" => singleton)
+    }
+}
+
+impl Drop for TermGuard<'_> {
+    fn drop(&mut self) {
+        let Campaign { singleton, registrar, .. } = self.campaign;
+        tracing::info!(singleton = ?singleton.name, in_time = self.lease.is_held(), "a term ends");
+        self.lease.revoke();
+        singleton.current.set(None);
+        registrar.count_term(-1);
+        self.gauge().set(0);
+    }
+}

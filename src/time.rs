@@ -1,0 +1,13 @@
+//! Deadlines that cannot overflow.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// Longer waits are cut to this, so that adding one to an instant cannot overflow.
+pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// The instant that is `wait` from now.
+pub(crate) fn after(wait: Duration) -> Instant {
+    Instant::now() + wait.min(LONGEST)
+}
