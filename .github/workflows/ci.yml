@@ -16,9 +16,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        steps: [lint package, unit api_server, containers]
+        steps: [lint released_api package, unit api_server, containers]
     steps:
       - uses: actions/checkout@v4
+        # The tests build release 1 from its commit.
+        with:
+          fetch-depth: 0
       # The minimum version that Cargo.toml states.
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
@@ -30,3 +33,16 @@ jobs:
           name: kind-logs-${{ strategy.job-index }}
           path: target/kind-logs
           if-no-files-found: ignore
+
+  # Too slow to build for .ci/run.
+  semver:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo install --locked cargo-semver-checks
+      # Whatever the version number says, only additions are allowed.
+      - run: cargo semver-checks --package ractor-kube --all-features --baseline-rev 7214a81 --release-type minor

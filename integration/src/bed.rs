@@ -30,6 +30,9 @@ pub struct Bed {
     pub member: Client,
     /// The kubeconfig that processes get.
     pub kubeconfig: PathBuf,
+    /// The pods in which the examples of release 1 run, in place of the present ones. It starts as the
+    /// comma-separated names in `RELEASE_1_PODS`.
+    pub release_1_pods: Vec<String>,
     stand_in: Option<Kubernetes>,
 }
 
@@ -48,6 +51,7 @@ impl Bed {
             admin,
             member,
             kubeconfig: PathBuf::new(),
+            release_1_pods: Vec::new(),
             stand_in: Some(kubernetes),
         }
     }
@@ -62,7 +66,10 @@ impl Bed {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let (admin, member) = (server.client("admin").await, server.client("member").await);
         let namespace = format!("test-{}", COUNT.fetch_add(1, Relaxed));
-        let bed = Self { namespace, admin, member, kubeconfig: server.kubeconfig("member"), stand_in: None };
+        let old = std::env::var("RELEASE_1_PODS").unwrap_or_default();
+        let release_1_pods = old.split_terminator(',').map(|pod| pod.trim().to_owned()).collect();
+        let kubeconfig = server.kubeconfig("member");
+        let bed = Self { namespace, admin, member, kubeconfig, release_1_pods, stand_in: None };
         bed.request("POST", "/api/v1/namespaces", json!({"metadata": {"name": bed.namespace}})).await;
         let (name, user) = (json!({"name": "member"}), json!({"kind": "User", "name": "member"}));
         let subjects = json!([user, {"kind": "ServiceAccount", "name": "default"}]);
@@ -221,6 +228,8 @@ impl Bed {
 
     /// The command for a program in an existing pod.
     pub fn command(&self, program: &str, pod: &str) -> tokio::process::Command {
+        let old = program.starts_with("examples/") && self.release_1_pods.iter().any(|old| old == pod);
+        let program = if old { &program.replace("examples/", "release-1/") } else { program };
         let mut command = tokio::process::Command::new(crate::program(program));
         command.env_clear().env("KUBECONFIG", &self.kubeconfig).env("RACTOR_KUBE_COOKIE", "hunter2");
         command.env("POD_NAME", pod).env("POD_NAMESPACE", &self.namespace);

@@ -1,7 +1,9 @@
 //! The harness for tests and benchmarks that need a real API server. `integration/run` starts them.
 
 mod bed;
+mod counter;
 pub mod http;
+mod load;
 mod process;
 pub mod proxy;
 mod server;
@@ -9,6 +11,8 @@ mod server;
 use std::time::Duration;
 
 pub use bed::{Bed, LEASE_VERBS, POD_VERBS};
+pub use counter::Counter;
+pub use load::Load;
 pub use process::{Process, freeze, program};
 use ractor_kube::{Event, Events};
 pub use server::{Server, free_port};

@@ -1,59 +1,10 @@
 //! `examples/counter`, from outside. It is built with both of rustls's providers.
 
 use integration::*;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 
 use crate::{assert_says, seconds};
-
-struct Counter {
-    pod: &'static str,
-    process: Process,
-    client: kube::Client,
-}
-
-impl Counter {
-    async fn start(bed: &Bed, pod: &'static str) -> Self {
-        bed.pod(pod).await;
-        let port = free_port().to_string();
-        let process =
-            bed.run("examples/counter", pod, &["--cluster", "shop", "--port", "0", "--http", &port]);
-        let counter = Self { pod, process, client: http::client(&format!("http://127.0.0.1:{port}")) };
-        eventually(PATIENCE, async || {
-            ensure(counter.get("/readyz").await.0 == 200, counter.process.stderr())
-        })
-        .await;
-        counter
-    }
-
-    async fn get(&self, path: &str) -> (u16, String) {
-        http::send(&self.client, "GET", path, "").await
-    }
-
-    async fn count(&self, identity: &str) -> Result<Value, String> {
-        http::json(&self.client, "POST", &format!("/counters/{identity}"), &Value::Null).await
-    }
-
-    /// Counts once for an identity that `pod` owns, and returns it.
-    async fn find(&self, pod: &str) -> String {
-        let mut tried = 0;
-        eventually(PATIENCE, async || {
-            tried += 1;
-            let identity = format!("{pod}-{tried}");
-            ensure(self.count(&identity).await?["pod"] == pod, "none yet").map(|()| identity)
-        })
-        .await
-    }
-
-    async fn term_after(&self, token: u64) -> (String, u64) {
-        eventually(PATIENCE, async || {
-            let answer = http::json(&self.client, "GET", "/coordinator", &Value::Null).await?;
-            let term = (answer["pod"].as_str().unwrap().to_owned(), answer["token"].as_u64().unwrap());
-            ensure(term.1 > token, &term).map(|()| term)
-        })
-        .await
-    }
-}
 
 #[tokio::test]
 async fn any_pod_counts_on_the_owner_and_a_leave_fails_no_call() {
@@ -108,7 +59,7 @@ async fn a_frozen_owner_fails_calls_within_five_seconds_and_wakes_to_find_its_te
     }
     let term = b.term_after(token).await;
     a.process.signal("CONT");
-    assert_eq!((a.term_after(0).await, &*term.0), (term.clone(), b.pod));
+    assert_eq!((a.term_after(0).await, &*term.0), (term.clone(), &*b.pod));
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod counter;
 mod faults;
 mod mesh;
+mod mixed;
 mod plugin;
 mod processes;
 mod restarts;
