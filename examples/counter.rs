@@ -18,7 +18,7 @@ use axum::{
 use clap::Parser;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use ractor_kube::{CallError, Cluster, Health, Kind, Request};
+use ractor_kube::{Activation, CallError, Cluster, Health, Kind, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -38,6 +38,9 @@ struct Add {
 struct Count {
     pod: String,
     count: u64,
+    /// Older members send none.
+    #[serde(default)]
+    token: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,11 +54,15 @@ struct Counter;
 impl Actor for Counter {
     type Msg = Request<Add, Count>;
     type State = Count;
-    type Arguments = String;
+    type Arguments = Activation;
 
     /// A real entity would load its state here.
-    async fn pre_start(&self, _: ActorRef<Self::Msg>, pod: String) -> Result<Count, ActorProcessingErr> {
-        Ok(Count { pod, count: 0 })
+    async fn pre_start(
+        &self,
+        _: ActorRef<Self::Msg>,
+        activation: Activation,
+    ) -> Result<Count, ActorProcessingErr> {
+        Ok(Count { pod: own_pod(activation.cluster()), count: 0, token: activation.token() })
     }
 
     async fn handle(
@@ -135,7 +142,7 @@ async fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     let builder = Cluster::builder(arguments.cluster)
         .port(arguments.port)
         .mesh(secret)
-        .entity(COUNTER, |activation| (Counter, own_pod(activation.cluster())))
+        .entity(COUNTER, |activation| (Counter, activation))
         .callable_singleton(COORDINATOR, |term| {
             (Coordinator(Coordination { pod: own_pod(term.cluster()), token: term.token() }), ())
         })

@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        steps: [lint released_api package, unit api_server, containers]
+        steps: [lint released_api package, unit api_server, failover, containers]
     steps:
       - uses: actions/checkout@v4
         # The tests build release 1 from its commit.
@@ -25,6 +25,8 @@ jobs:
       # The minimum version that Cargo.toml states.
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
+      # The failover tests make network namespaces with no privilege.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # The runner has conda, Docker, kind and kubectl.
       - run: .ci/run ${{ matrix.steps }}
       - if: failure()

@@ -148,17 +148,17 @@ impl Bed {
 
     /// Creates a running, Ready pod on loopback, with the containers `app` and `a-sidecar`.
     pub async fn pod(&self, name: &str) {
-        self.pod_with(name, json!({"labels": {"app": "shop"}})).await;
+        self.pod_with(name, json!({"labels": {"app": "shop"}}), "node", "127.0.0.1").await;
     }
 
-    async fn pod_with(&self, name: &str, mut metadata: Value) {
+    pub(crate) async fn pod_with(&self, name: &str, mut metadata: Value, node: &str, ip: &str) {
         metadata["name"] = json!(name);
         let containers = ["app", "a-sidecar"].map(|name| json!({"name": name, "image": "none"}));
-        let spec = json!({"nodeName": "node", "serviceAccountName": "default", "containers": containers});
+        let spec = json!({"nodeName": node, "serviceAccountName": "default", "containers": containers});
         let pod = json!({"metadata": metadata, "spec": spec});
         self.request("POST", &self.pods(""), pod).await;
         let mut status = containers_status(json!({"state": {"running": {"startedAt": time(-60)}}}), true);
-        (status["phase"], status["podIP"]) = (json!("Running"), json!("127.0.0.1"));
+        (status["phase"], status["podIP"]) = (json!("Running"), json!(ip));
         self.report(name, status).await;
     }
 
@@ -172,7 +172,7 @@ impl Bed {
     pub async fn peer_with(&self, name: &str, record: &str) {
         let keys =
             json!({"labels": {"ractor-kube/cluster": "shop"}, "annotations": {"ractor-kube/member": record}});
-        self.pod_with(name, keys).await;
+        self.pod_with(name, keys, "node", "127.0.0.1").await;
     }
 
     /// Reports the result of the readiness probe.

@@ -23,11 +23,14 @@ impl Counter {
             bed.run("examples/counter", pod, &["--cluster", "shop", "--port", "0", "--http", &port]);
         let counter =
             Self { pod: pod.into(), process, client: http::client(&format!("http://127.0.0.1:{port}")) };
-        eventually(PATIENCE, async || {
-            ensure(counter.get("/readyz").await.0 == 200, counter.process.stderr())
-        })
-        .await;
+        counter.ready().await;
         counter
+    }
+
+    /// Waits until it passes its readiness probe.
+    pub async fn ready(&self) {
+        eventually(PATIENCE, async || ensure(self.get("/readyz").await.0 == 200, self.process.stderr()))
+            .await;
     }
 
     /// The status and the body of a GET.

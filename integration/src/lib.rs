@@ -4,6 +4,7 @@ mod bed;
 mod counter;
 pub mod http;
 mod load;
+pub mod network;
 mod process;
 pub mod proxy;
 mod server;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 pub use bed::{Bed, LEASE_VERBS, POD_VERBS};
 pub use counter::Counter;
-pub use load::Load;
+pub use load::{Call, History, Load};
 pub use process::{Process, freeze, program};
 use ractor_kube::{Event, Events};
 pub use server::{Server, free_port};

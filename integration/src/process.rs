@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, BufReader},
+    io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader},
     process::{Child, Command},
     task::JoinSet,
 };
@@ -71,6 +71,11 @@ impl Process {
         readers.spawn(collect(child.stdout.take().unwrap(), stdout.clone()));
         readers.spawn(collect(child.stderr.take().unwrap(), stderr.clone()));
         Self { child, stdout, stderr, readers, taken: 0 }
+    }
+
+    /// Writes a line to its standard input, which has to be piped.
+    pub async fn say(&mut self, line: &str) {
+        self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).await.unwrap();
     }
 
     /// Its process id.

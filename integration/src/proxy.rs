@@ -67,13 +67,19 @@ struct Shared {
 /// The proxy. It stops when it is dropped.
 pub struct Proxy {
     shared: Arc<Shared>,
-    port: u16,
+    /// Where it listens.
+    pub url: String,
     task: JoinHandle<()>,
 }
 
 impl Proxy {
     /// Starts to listen after `delay`. Requests go on with the credentials of `upstream`.
     pub async fn start(upstream: kube::Client, delay: Duration) -> Self {
+        Self::start_at(Ipv4Addr::LOCALHOST, upstream, delay).await
+    }
+
+    /// The same at another address of this host.
+    pub async fn start_at(address: Ipv4Addr, upstream: kube::Client, delay: Duration) -> Self {
         let rule: Mutex<Box<Rule>> = Mutex::new(Box::new(|_| Action::Pass));
         let shared = Arc::new(Shared {
             upstream,
@@ -83,19 +89,19 @@ impl Proxy {
         });
         let (port, routes) =
             (crate::free_port(), axum::Router::new().fallback(serve).with_state(shared.clone()));
-        let listen = async move || TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.unwrap();
+        let listen = async move || TcpListener::bind((address, port)).await.unwrap();
         let listener = if delay.is_zero() { Some(listen().await) } else { None };
         let task = tokio::spawn(async move {
             sleep(delay).await;
             let listener = if let Some(listener) = listener { listener } else { listen().await };
             axum::serve(listener, routes).await.unwrap();
         });
-        Self { shared, port, task }
+        Self { shared, url: format!("http://{address}:{port}"), task }
     }
 
     /// A client that goes through the proxy.
     pub fn client(&self) -> kube::Client {
-        crate::http::client(&format!("http://127.0.0.1:{}", self.port))
+        crate::http::client(&self.url)
     }
 
     /// Decides on each request from now on.

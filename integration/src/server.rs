@@ -24,10 +24,10 @@ pub fn free_port() -> u16 {
 }
 
 /// A shell that cleans up when its standard input closes, and so also if the tests are killed.
-struct Tether(Child);
+pub(crate) struct Tether(pub Child);
 
 impl Tether {
-    fn new(script: &str, arguments: &[String], log: Stdio) -> Self {
+    pub fn new(script: &str, arguments: &[String], log: Stdio) -> Self {
         let mut shell = Command::new("sh");
         Self(
             shell
@@ -66,7 +66,9 @@ pub struct Server {
     _directory: Tether,
     /// For files that should go when the server does.
     pub directory: PathBuf,
-    port: u16,
+    address: Ipv4Addr,
+    /// The port that it listens on.
+    pub port: u16,
     etcd_url: String,
     flags: &'static str,
 }
@@ -80,6 +82,11 @@ impl Server {
 
     /// A server of one's own, with more flags.
     pub async fn start(flags: &'static str) -> Self {
+        Self::start_at(Ipv4Addr::LOCALHOST, flags).await
+    }
+
+    /// The same at another address of this host.
+    pub async fn start_at(address: Ipv4Addr, flags: &'static str) -> Self {
         #[allow(deprecated, reason = "any provider will do")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let (port, [client, peer]) =
@@ -102,6 +109,7 @@ impl Server {
                 Stdio::null(),
             ),
             directory,
+            address,
             port,
             etcd_url: client,
             flags,
@@ -116,7 +124,7 @@ impl Server {
         // rcgen's default, P-384, is far slower to verify than what clusters use, and would skew the benchmark.
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let certificate =
-            rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().self_signed(&key).unwrap();
+            rcgen::CertificateParams::new([self.address.to_string()]).unwrap().self_signed(&key).unwrap();
         let write = |name: &str, text: String| fs::write(self.directory.join(name), text).unwrap();
         let random = || format!("{:x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
         let (admin, member) = (random(), random());
@@ -124,7 +132,7 @@ impl Server {
         write("tls.key", key.serialize_pem());
         write("tokens", format!("{admin},admin,1,system:masters\n{member},member,2\n"));
         for (user, token) in [("admin", admin), ("member", member)] {
-            let server = format!("https://127.0.0.1:{}", self.port);
+            let server = format!("https://{}:{}", self.address, self.port);
             let config = json!({
                 "current-context": "test",
                 "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
@@ -137,10 +145,10 @@ impl Server {
 
     /// Starts the API server, and waits until it is ready.
     pub async fn launch(&self) {
-        let Self { etcd_url, port, flags, .. } = self;
+        let Self { etcd_url, address, port, flags, .. } = self;
         let flags = format!(
             "--etcd-servers={etcd_url} --cert-dir=$D --secure-port={port} --tls-cert-file=$D/tls.crt \
-             --tls-private-key-file=$D/tls.key --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+             --tls-private-key-file=$D/tls.key --bind-address={address} --advertise-address=127.0.0.1 \
              --endpoint-reconciler-type=none --token-auth-file=$D/tokens --authorization-mode=RBAC \
              --disable-admission-plugins=ServiceAccount --service-account-key-file=$D/sa.pub \
              --service-account-signing-key-file=$D/sa.key --service-account-issuer=https://test.invalid \

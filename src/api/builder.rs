@@ -135,8 +135,17 @@ impl Builder {
         self.with(|it| it.min_members = count)
     }
 
+    /// Joins as if [`Cluster::stand_aside`] had been called, for a preview that should own nothing
+    /// until [`Cluster::come_back`].
+    pub fn stand_aside(self) -> Self {
+        self.with(|it| it.stand_aside = true)
+    }
+
     /// Joins the cluster. Returns once the first list is in, the watch is open and the record is
     /// written. It does not wait for the pod to be Ready.
+    ///
+    /// With a mesh, it also waits up to 5.5 s for the member to take part. That takes a moment, but
+    /// 3.5 s for the first host of entities, which waits out any member that was removed just before.
     ///
     /// # Errors
     /// At once for a bad setting, within 10 s if the API server refuses, and otherwise after

@@ -26,7 +26,7 @@ use crate::{
 #[derive(Clone)]
 #[must_use = "dropping the last handle leaves the cluster"]
 pub struct Cluster {
-    parts: Arc<Parts>,
+    pub(super) parts: Arc<Parts>,
     /// Dropping the last of these begins the leave. The handles that factories get have none.
     _keep: Option<Arc<DropGuard>>,
 }
@@ -142,15 +142,22 @@ impl Cluster {
         self.amend(|record| record.meta = meta).await
     }
 
-    async fn amend(&self, edit: impl FnOnce(&mut Record)) -> Result<(), Error> {
-        let (registrar, lifecycle) = (&self.parts.provider.registrar, self.parts.lifecycle());
-        let registrar =
-            registrar.as_ref().ok_or_else(|| Error::config("an observer has no record to change"))?;
+    pub(super) async fn amend(&self, edit: impl FnOnce(&mut Record)) -> Result<(), Error> {
+        let registrar = self.parts.provider.registrar.as_ref();
+        let registrar = registrar.ok_or_else(|| Error::config("an observer has no record to change"))?;
+        self.unless_ending(registrar.amend(edit)).await
+    }
+
+    pub(super) async fn unless_ending(
+        &self,
+        work: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
+        let lifecycle = self.parts.lifecycle();
         tokio::select! {
             biased;
             () = lifecycle.evicted.cancelled() => Err(Error::new(ErrorKind::Evicted, "this member is evicted, and writes nothing")),
             () = lifecycle.leaving.cancelled() => Err(Error::stopped()),
-            outcome = registrar.amend(edit) => outcome,
+            outcome = work => outcome,
         }
     }
 

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use super::parts::Parts;
+use crate::{Status, membership::Aside, runtime::Condition};
 
 /// Whether a member is live and ready. `Display` gives the reason, for the body of a probe.
 ///
-/// A stale view fails neither: an outage of the API server would fail every pod at once.
+/// An outage of the API server fails neither, because it would fail every pod at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Health(State);
 
@@ -14,6 +15,8 @@ pub struct Health(State);
 enum State {
     Ready,
     TooFew { members: usize, wanted: usize },
+    Aside(Aside),
+    Suspended,
     Leaving,
     Evicted,
     Stopped,
@@ -25,14 +28,17 @@ impl Health {
         let me = parts.provider.registrar.as_ref().and_then(|registrar| topology.member(&registrar.id));
         // Members that are not Ready count, or else none could become the first.
         let (members, wanted) = (topology.len(), parts.min_members);
+        let condition = parts.mandates.as_ref().map(|mandates| mandates.borrow().condition);
         Self(if lifecycle.evicted.is_cancelled() {
             State::Evicted
         } else if lifecycle.stopped.is_cancelled() {
             State::Stopped
-        } else if lifecycle.leaving.is_cancelled()
-            || me.is_some_and(|me| me.status() == crate::Status::Leaving)
-        {
+        } else if lifecycle.leaving.is_cancelled() || me.is_some_and(|me| me.status() == Status::Leaving) {
             State::Leaving
+        } else if let Some(Condition::Aside(reason)) = condition {
+            State::Aside(reason)
+        } else if condition == Some(Condition::Suspended) {
+            State::Suspended
         } else if members < wanted {
             State::TooFew { members, wanted }
         } else {
@@ -45,7 +51,8 @@ impl Health {
         !matches!(self.0, State::Evicted | State::Stopped)
     }
 
-    /// Whether it has joined, is not leaving, and sees [`min_members`](crate::Builder::min_members).
+    /// Whether it has joined, is not leaving, can do its job, and sees
+    /// [`min_members`](crate::Builder::min_members). One that stands aside on request is ready.
     pub fn is_ready(&self) -> bool {
         self.0 == State::Ready
     }
@@ -56,6 +63,10 @@ impl fmt::Display for Health {
         match self.0 {
             State::Ready => f.write_str("ready"),
             State::TooFew { members, wanted } => write!(f, "waiting for members: {members} of {wanted}"),
+            State::Aside(reason) => write!(f, "standing aside: {reason}"),
+            State::Suspended => {
+                f.write_str("suspended: its lease has run out; check its links and its way to the API server")
+            }
             State::Leaving => f.write_str("leaving"),
             State::Evicted => f.write_str("evicted"),
             State::Stopped => f.write_str("stopped"),

@@ -3,15 +3,22 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout, timeout_at},
+};
+use tokio_util::task::TaskTracker;
 
 use crate::{
     Error,
     entity::{Activations, AnyDispatcher, Route, Router},
+    membership::Aside,
     mesh::{self, Credentials, Links, Mesh, Network, Service, Tcp, Tls},
-    ownership::{Host, OwnershipActor, OwnershipHandle},
-    provider::{Provider, Settings},
+    ownership::{Host, OwnershipActor, OwnershipHandle, Timing, Wiring, first_standing},
+    provider::{Provider, Settings, check_duration},
+    runtime::{Condition, Mandate},
     text::Escaped,
+    time::after,
 };
 
 /// How long killed entities get to be dropped. One that blocks its thread cannot be waited for.
@@ -31,6 +38,7 @@ pub(super) struct MeshSetup {
     /// The inner option is `None` for a secret that was given and is empty.
     pub secret: Option<Option<String>>,
     pub tls: Option<Tls>,
+    pub timing: Timing,
     pub kinds: Vec<Hosted>,
     pub singletons: Vec<Route>,
 }
@@ -44,7 +52,9 @@ pub(super) struct Listening {
 
 pub(super) struct MeshParts {
     pub router: Arc<Router>,
+    pub mandates: watch::Receiver<Mandate>,
     mesh: Mesh,
+    timing: Timing,
     activations: Vec<Arc<Activations>>,
 }
 
@@ -56,6 +66,9 @@ impl MeshSetup {
         member: bool,
         network: Option<Box<dyn Network>>,
     ) -> Result<Option<Listening>, Error> {
+        check_duration("failover_time", self.timing.failover, Duration::from_secs(1))?;
+        let limit = self.timing.api_outage_limit;
+        limit.map(|limit| check_duration("api_outage_limit", limit, Duration::from_secs(3))).transpose()?;
         let secret = match self.secret.take() {
             None if self.kinds.is_empty() && self.singletons.is_empty() && self.tls.is_none() => {
                 return Ok(None);
@@ -84,16 +97,22 @@ impl MeshSetup {
                 Box::new(tcp)
             }
         };
-        settings.protocol = mesh::VERSION;
+        (settings.protocol, settings.standing) = (mesh::VERSION, Some(first_standing()));
         Ok(Some(Listening { setup: self, secret, network }))
     }
 }
 
 impl Listening {
-    pub fn start(self, provider: &Provider, stop_timeout: Duration) -> Option<MeshParts> {
+    pub fn start(
+        self,
+        provider: &Provider,
+        stop_timeout: Duration,
+        terms: Option<TaskTracker>,
+        requested: watch::Receiver<bool>,
+    ) -> Option<MeshParts> {
         let Provider { api, supervisor, topology, registrar, .. } = provider;
         let (me, lifecycle) = (&registrar.as_ref()?.id, &supervisor.lifecycle);
-        let MeshSetup { tls, kinds, singletons: mut routes, .. } = self.setup;
+        let MeshSetup { tls, timing, kinds, singletons: mut routes, .. } = self.setup;
         let (links, (ownership, inbox)) = (Links::default(), OwnershipHandle::new());
 
         let mut activations: Vec<Arc<Activations>> = Vec::new();
@@ -104,8 +123,18 @@ impl Listening {
             routes.push(Route { singleton: false, kind, dispatcher: dispatcher(table.clone()) });
             activations.push(table);
         }
-        let hosts = activations.iter().map(|table| table.clone() as Arc<dyn Host>).collect();
-        OwnershipActor::start(me, inbox, hosts, links.clone(), topology.clone(), supervisor);
+        let wiring = Wiring {
+            api: api.clone(),
+            registrar: registrar.clone()?,
+            topology: topology.clone(),
+            links: links.clone(),
+            inbox,
+            hosts: activations.iter().map(|table| table.clone() as Arc<dyn Host>).collect(),
+            terms,
+            requested,
+            timing,
+        };
+        let mandates = OwnershipActor::start(wiring, supervisor);
 
         let router = Router::new(
             api.cluster.clone(),
@@ -114,16 +143,32 @@ impl Listening {
             topology.clone(),
             links.clone(),
             lifecycle.clone(),
+            timing.failover,
         );
         let router = Arc::new(router);
         let services: Vec<Arc<dyn Service>> = vec![router.clone(), Arc::new(ownership)];
         let credentials = Credentials::new(&api.cluster, me, &self.secret, tls);
         let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
-        Some(MeshParts { router, mesh, activations })
+        Some(MeshParts { router, mandates, mesh, timing, activations })
     }
 }
 
 impl MeshParts {
+    pub fn kinds(&self) -> Vec<String> {
+        self.activations.iter().map(|table| table.kind().to_owned()).collect()
+    }
+
+    /// Waits a while for a new member to take part. One that cannot still joins, and is not ready.
+    pub async fn settled(&self, deadline: Instant) {
+        let is_settled =
+            |it: &Mandate| !matches!(it.condition, Condition::Aside(Aside::Starting) | Condition::Changing);
+        let _ = timeout_at(
+            deadline.min(after(self.timing.joining())),
+            self.mandates.clone().wait_for(is_settled),
+        )
+        .await;
+    }
+
     /// Stops the entities. Those that miss the deadline are killed, because peers take the end of a
     /// leave as proof that none runs here.
     pub async fn drain(&self, deadline: Instant) {

@@ -1,5 +1,6 @@
 //! The builder and the handle, which put the layers together.
 
+mod aside;
 mod builder;
 mod cluster;
 mod context;

@@ -1,13 +1,14 @@
 //! The parts of one member or observer, which all of its handles share.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
 
 use crate::{
     Error,
     provider::Provider,
-    runtime::Lifecycle,
+    runtime::{Lifecycle, Mandate},
     singleton::{Campaign, LeaseCache},
 };
 
@@ -20,6 +21,13 @@ pub(super) struct Parts {
     /// The kinds that stay in the record whatever `set_kinds` says.
     pub entity_kinds: Vec<String>,
     pub min_members: usize,
+    pub leave_timeout: Duration,
+    /// Holds a token for each term of a singleton. It is closed, so that it can be waited for at any time.
+    pub terms: TaskTracker,
+    /// Whether the application wants this member to stand aside.
+    pub requested: watch::Sender<bool>,
+    /// `None` without a mesh.
+    pub mandates: Option<watch::Receiver<Mandate>>,
     /// How the leave went, once it is over.
     pub left: watch::Sender<Option<Result<(), Error>>>,
 }

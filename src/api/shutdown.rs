@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -14,12 +13,9 @@ const UNDO_JOIN: Duration = Duration::from_secs(2);
 
 /// Waits for a reason to stop, and then stops everything. It is a plain task and no actor, so that it
 /// can still remove the record after the supervisor is gone.
-pub(super) async fn run_until_shutdown(
-    parts: Arc<Parts>,
-    leave_timeout: Duration,
-    join_failed: CancellationToken,
-) {
-    let (lifecycle, supervisor) = (parts.lifecycle(), &parts.provider.supervisor);
+pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: CancellationToken) {
+    let (lifecycle, supervisor, leave_timeout) =
+        (parts.lifecycle(), &parts.provider.supervisor, parts.leave_timeout);
     let evicted = async {
         lifecycle.evicted.cancelled().await;
         let deadline = after(leave_timeout);
@@ -68,8 +64,7 @@ async fn leave(parts: &Parts, time: Duration) -> Result<(), Error> {
 
 /// Stops the application's actors.
 async fn drain(parts: &Parts, deadline: Instant) {
-    let singletons =
-        timeout_at(deadline, join_all(parts.campaigns.iter().map(|campaign| campaign.resigned())));
+    let singletons = timeout_at(deadline, parts.terms.wait());
     let entities = async {
         #[cfg(feature = "cluster")]
         if let Some(mesh) = &parts.mesh {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Cluster, parts::Parts, setup::Setup, shutdown};
+use super::{Cluster, aside::requested_standing, parts::Parts, setup::Setup, shutdown};
 use crate::{
     Error,
     provider::Provider,
@@ -16,8 +16,7 @@ use crate::{
 
 pub(super) async fn start(mut setup: Setup, member: bool) -> Result<Cluster, Error> {
     setup.check(member)?;
-    let (deadline, leave_timeout, weak) =
-        (after(setup.join_timeout), setup.leave_timeout, setup.cluster.clone());
+    let (deadline, weak) = (after(setup.join_timeout), setup.cluster.clone());
     #[cfg(feature = "local")]
     let process = setup.local.as_ref().map(|pod| {
         setup.settings.started = Some(pod.kubernetes.node_time());
@@ -29,7 +28,7 @@ pub(super) async fn start(mut setup: Setup, member: bool) -> Result<Cluster, Err
 
     // From here on, dropping this future or the last handle leaves the cluster.
     let (cluster, join_failed) = (Cluster::new(parts.clone()), CancellationToken::new());
-    let running = shutdown::run_until_shutdown(parts.clone(), leave_timeout, join_failed.clone());
+    let running = shutdown::run_until_shutdown(parts.clone(), join_failed.clone());
     #[cfg(feature = "local")]
     let running = shutdown::unless_killed(process, parts.provider.supervisor.clone(), running);
     tokio::spawn(running);
@@ -45,20 +44,31 @@ pub(super) async fn start(mut setup: Setup, member: bool) -> Result<Cluster, Err
 
 /// Builds each layer, and hands it the parts of the lower ones that it needs.
 async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts, Error> {
-    let Setup { stop_timeout, lease_duration, min_members, .. } = setup;
-    #[cfg_attr(not(feature = "cluster"), expect(unused_mut))]
-    let (mut settings, mut entity_kinds): (_, Vec<String>) = (setup.settings, Vec::new());
+    let Setup { stop_timeout, lease_duration, min_members, leave_timeout, .. } = setup;
+    let mut settings = setup.settings;
+    settings.standing = setup.stand_aside.then(requested_standing);
     #[cfg(feature = "cluster")]
     let listening = {
         #[cfg(feature = "local")]
         let network = setup.local.as_ref().map(|pod| pod.network(settings.port));
         #[cfg(not(feature = "local"))]
         let network = None;
-        entity_kinds.extend(setup.mesh.kinds.iter().map(|hosted| hosted.kind.to_owned()));
         setup.mesh.listen(&mut settings, member, network).await?
     };
 
     let provider = Provider::new(settings, member, deadline).await?;
+    let (terms, requested) = (TaskTracker::new(), watch::Sender::new(setup.stand_aside));
+    terms.close();
+    #[cfg(feature = "cluster")]
+    let mesh = listening.and_then(|listening| {
+        let terms = (!setup.singletons.is_empty()).then(|| terms.clone());
+        listening.start(&provider, stop_timeout, terms, requested.subscribe())
+    });
+    #[cfg(feature = "cluster")]
+    let (mandates, entity_kinds) = mesh.as_ref().map(|mesh| (mesh.mandates.clone(), mesh.kinds())).unzip();
+    #[cfg(not(feature = "cluster"))]
+    let (mandates, entity_kinds) = (None, None);
+
     let namespace = setup.lease_namespace.unwrap_or_else(|| provider.namespaces[0].clone());
     let leases = LeaseCache::new(provider.api.clone(), namespace, provider.supervisor.clone());
     let campaign = |singleton| {
@@ -70,17 +80,22 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
             registrar: provider.registrar.clone()?,
             topology: provider.topology.clone(),
             lifecycle: provider.supervisor.lifecycle.clone(),
-            terms: TaskTracker::new(),
+            mandates: mandates.clone(),
+            terms: terms.clone(),
         }))
     };
     Ok(Parts {
         campaigns: setup.singletons.into_iter().filter_map(campaign).collect(),
         #[cfg(feature = "cluster")]
-        mesh: listening.and_then(|listening| listening.start(&provider, stop_timeout)),
+        mesh,
         provider,
         leases,
-        entity_kinds,
+        entity_kinds: entity_kinds.unwrap_or_default(),
         min_members,
+        leave_timeout,
+        terms,
+        requested,
+        mandates,
         left: watch::Sender::new(None),
     })
 }
@@ -95,5 +110,9 @@ async fn join(parts: &Parts, deadline: Instant) -> Result<(), Error> {
     }
     provider.register(deadline).await?;
     campaigns.iter().for_each(|campaign| singleton::start(campaign.clone(), &provider.supervisor));
+    #[cfg(feature = "cluster")]
+    if let Some(mesh) = &parts.mesh {
+        mesh.settled(deadline).await;
+    }
     Ok(())
 }

@@ -2,21 +2,21 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::Code;
 use crate::{
     membership::placement,
-    ownership::{HASTE, Host, OwnershipHandle, Permit},
+    ownership::{Host, OwnershipHandle, Permit},
     runtime::{Instance, Lifecycle, LocalLease, Mailbox},
     time::after,
 };
@@ -24,6 +24,20 @@ use crate::{
 const ENTITY_LIMIT: usize = 1_000_000;
 /// An entity that is past its idle timeout but still busy is looked at again no sooner than this.
 const BUSY_RECHECK: Duration = Duration::from_secs(1);
+
+/// The right of one activation to run.
+#[derive(Clone)]
+pub(crate) struct Grant {
+    pub token: u64,
+    pub lease: LocalLease,
+    alive: Weak<()>,
+}
+
+impl Grant {
+    pub fn is_current(&self) -> bool {
+        self.alive.strong_count() > 0 && self.lease.is_held()
+    }
+}
 
 pub(crate) struct Activations {
     cluster: Arc<str>,
@@ -78,7 +92,7 @@ impl Activations {
     pub fn mailbox(
         self: &Arc<Self>,
         identity: &str,
-        start: impl FnOnce(LocalLease) -> Option<(Instance, Arc<Mailbox>)>,
+        start: impl FnOnce(Grant) -> Option<(Instance, Arc<Mailbox>)>,
     ) -> Result<Arc<Mailbox>, Code> {
         let (mut guard, now) = (self.table.lock(), Instant::now());
         let table = &mut *guard;
@@ -89,19 +103,21 @@ impl Activations {
             return Ok(mailbox.clone());
         }
         let key = placement::key(self.kind, identity);
-        if !permit.may_start(key, now) || self.lifecycle.is_ending() || self.killed.is_cancelled() {
+        if self.lifecycle.is_ending() || self.killed.is_cancelled() {
             return Err(Code::NotHere);
         } else if table.entries.len() >= ENTITY_LIMIT {
             return Err(Code::Overloaded);
         }
-        let (identity, lease, hurry): (Arc<str>, _, _) =
-            (identity.into(), permit.lease.clone(), permit.hurry.clone());
+        let token = permit.start(key, now).ok_or(Code::NotHere)?;
+        let (identity, lease): (Arc<str>, _) = (identity.into(), permit.lease.clone());
         table
             .entries
             .insert(identity.clone(), Activation { key, stage: Stage::Reserved, used: now, holds: None });
         drop(guard);
 
-        let Some((instance, mailbox)) = start(lease) else {
+        let alive: Arc<()> = Arc::default();
+        let grant = Grant { token, lease: lease.clone(), alive: Arc::downgrade(&alive) };
+        let Some((instance, mailbox)) = start(grant) else {
             self.remove(&identity);
             return Err(Code::Dropped);
         };
@@ -114,7 +130,7 @@ impl Activations {
         self.gauge().increment(1);
         metrics::counter!("ractor_kube_activations_total", "cluster" => self.cluster.clone(), "kind" => self.kind)
             .increment(1);
-        self.lifecycle.tasks.spawn(self.clone().supervise(identity, instance, hurry));
+        self.lifecycle.tasks.spawn(self.clone().supervise(identity, instance, lease, alive));
         Ok(mailbox)
     }
 
@@ -123,7 +139,8 @@ impl Activations {
         self: Arc<Self>,
         identity: Arc<str>,
         mut instance: Instance,
-        hurry: CancellationToken,
+        lease: LocalLease,
+        alive: Arc<()>,
     ) {
         let orderly = async {
             tokio::select! {
@@ -136,9 +153,10 @@ impl Activations {
         tokio::select! {
             biased;
             () = self.killed.cancelled() => {}
+            () = lease.revoked() => {}
             () = orderly => {}
-            () = async { hurry.cancelled().await; sleep(HASTE).await } => {}
         }
+        drop(alive);
         instance.kill().await;
         self.gauge().decrement(1);
         self.remove(&identity);

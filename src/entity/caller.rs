@@ -24,8 +24,6 @@ use crate::{
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Calls wait this long after a link is lost, for it to mend or its member to leave. Later ones fail at once.
-const LINK_WAIT: Duration = Duration::from_secs(2);
 const FIRST_DELAY: Duration = Duration::from_millis(2);
 const LONGEST_DELAY: Duration = Duration::from_millis(50);
 
@@ -154,7 +152,7 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
         let link = router
             .links
             .get(owner.id())
-            .map_err(|since| unreachable().transient(since.elapsed() < LINK_WAIT))?;
+            .map_err(|since| unreachable().transient(since.elapsed() < router.link_wait))?;
         let unencodable =
             |cause: String| Failure::new(Undecodable, format_args!("cannot encode the message: {cause}"));
         let body = head.encode(

@@ -10,7 +10,7 @@ mod kind;
 mod request;
 mod router;
 
-pub(crate) use activations::Activations;
+pub(crate) use activations::{Activations, Grant};
 pub use caller::EntityRef;
 pub(crate) use caller::Target;
 pub(crate) use dispatcher::{AnyDispatcher, Dispatcher};

@@ -1,6 +1,6 @@
 //! What calls need of this member: the view, the links, and the dispatcher of each local kind.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::sync::Semaphore;
@@ -28,6 +28,8 @@ pub(crate) struct Router {
     pub(super) topology: TopologyHandle,
     pub(super) links: Links,
     pub(super) lifecycle: Lifecycle,
+    /// Calls wait this long after a link is lost, for it to mend or their entity to move.
+    pub(super) link_wait: Duration,
     pub(super) calls: Semaphore,
     routes: Vec<Route>,
 }
@@ -40,8 +42,18 @@ impl Router {
         topology: TopologyHandle,
         links: Links,
         lifecycle: Lifecycle,
+        link_wait: Duration,
     ) -> Self {
-        Self { cluster, me, topology, links, lifecycle, calls: Semaphore::new(CALL_LIMIT as usize), routes }
+        Self {
+            cluster,
+            me,
+            topology,
+            links,
+            lifecycle,
+            link_wait,
+            calls: Semaphore::new(CALL_LIMIT as usize),
+            routes,
+        }
     }
 
     pub(super) fn dispatcher(&self, head: &Head<'_>) -> Option<&dyn AnyDispatcher> {

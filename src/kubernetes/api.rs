@@ -48,8 +48,34 @@ impl Api {
         then.checked_add(at.elapsed()).unwrap_or(then)
     }
 
+    /// The time that the server's last answer gave. It is never ahead of the server's clock.
+    #[cfg(feature = "cluster")]
+    pub fn date(&self) -> Timestamp {
+        self.clock.lock().0
+    }
+
     pub async fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<T, Error> {
         self.object(Call::new::<T>("get", namespace, Some(name)), &[], None).await
+    }
+
+    pub async fn get_if_exists<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, Error> {
+        match self.get(namespace, name).await {
+            Err(error) if error.is_absent() => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Like [`get_if_exists`](Self::get_if_exists), with only the permission to list.
+    #[cfg(feature = "cluster")]
+    pub async fn get_by_list<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, Error> {
+        #[derive(serde::Deserialize)]
+        struct List<T> {
+            items: Vec<T>,
+        }
+
+        let query = [("fieldSelector", &*format!("metadata.name={name}"))];
+        let list: List<T> = self.object(Call::new::<T>("list", namespace, None), &query, None).await?;
+        Ok(list.items.into_iter().next())
     }
 
     pub async fn patch<T: Object>(&self, namespace: &str, name: &str, patch: &Value) -> Result<T, Error> {

@@ -30,6 +30,9 @@ pub(crate) struct TermRecord {
     pub pod: String,
     pub pod_uid: String,
     pub started: Timestamp,
+    /// The holder's run, if it has a mesh. The term ends with that run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<u64>,
 }
 
 #[derive(Deserialize)]

@@ -29,6 +29,7 @@ pub(crate) enum Update<T> {
     Listed {
         objects: Vec<T>,
         unreadable: Vec<String>,
+        version: String,
     },
     Put(T),
     Removed(T),
@@ -155,6 +156,12 @@ impl<T: Object> ListWatch<T> {
         Ok(None)
     }
 
+    /// Gives up the watch, and lists at the next request.
+    pub fn relist(&mut self, now: Instant) {
+        self.close(now);
+        (self.version, self.not_before) = (None, now);
+    }
+
     /// Delays the next attempt after an error.
     pub fn back_off(&mut self, error: &Error, now: Instant) {
         self.not_before = self.delays.after_failure(self.attempted, error, now);
@@ -194,9 +201,9 @@ impl<T: Object> ListWatch<T> {
             let (call, count, fault) = (self.call("list"), unreadable.len() + nameless, Escaped(&fault));
             tracing::warn!(%call, count, %fault, "skipping unreadable objects");
         }
-        (self.version, self.just_listed) = (Some(meta.resource_version), true);
+        (self.version, self.just_listed) = (Some(meta.resource_version.clone()), true);
         (self.nameless_retries, self.progressed) = (0, now);
-        Ok(Some(Update::Listed { objects, unreadable }))
+        Ok(Some(Update::Listed { objects, unreadable, version: meta.resource_version }))
     }
 
     fn opened(&mut self, seconds: u64, now: Instant) {

@@ -33,6 +33,8 @@ struct Metadata {
 struct Labels {
     #[serde(rename = "ractor-kube/cluster")]
     cluster: Option<String>,
+    #[serde(rename = "topology.kubernetes.io/zone")]
+    zone: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -48,6 +50,7 @@ struct Annotations {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Spec {
+    node_name: Option<String>,
     containers: Vec<Named>,
     #[serde(default)]
     init_containers: Vec<Named>,
@@ -147,6 +150,8 @@ impl<'de> Deserialize<'de> for Pod {
             version: metadata.resource_version,
             created: metadata.creation_timestamp,
             cluster: metadata.labels.cluster,
+            node: spec.node_name,
+            zone: metadata.labels.zone,
             record,
             deletion_cost,
             grace_ends: metadata.deletion_timestamp,

@@ -23,16 +23,19 @@ pub(crate) struct Watcher<T> {
     api: Arc<Api>,
     selector: String,
     machine: ListWatch<T>,
-    refresh: watch::Receiver<()>,
+    refresh: watch::Receiver<u64>,
+    /// The value of `refresh` at the last request.
+    relists: u64,
     /// The body of the open watch.
     stream: Option<(Body, Lines)>,
 }
 
 impl<T: Object> Watcher<T> {
-    /// A change of `refresh` makes it open a new watch at once.
-    pub fn new(api: Arc<Api>, namespace: &str, refresh: watch::Receiver<()>) -> Self {
+    /// A send on `refresh` makes it open a new watch at once. If the number has changed, it lists first.
+    pub fn new(api: Arc<Api>, namespace: &str, refresh: watch::Receiver<u64>) -> Self {
+        let relists = *refresh.borrow();
         let machine = ListWatch::new(namespace, &api.policy, Instant::now());
-        Self { selector: format!("{LABEL}={}", api.cluster), api, machine, refresh, stream: None }
+        Self { selector: format!("{LABEL}={}", api.cluster), api, machine, refresh, relists, stream: None }
     }
 
     /// Lists and opens the first watch. Returns the updates up to and including the first `Fresh`.
@@ -55,6 +58,10 @@ impl<T: Object> Watcher<T> {
 
     async fn step(&mut self) -> Result<Update<T>, Error> {
         loop {
+            let relists = *self.refresh.borrow();
+            if std::mem::replace(&mut self.relists, relists) != relists {
+                self.machine.relist(Instant::now());
+            }
             let request = self.machine.request(Instant::now());
             let reply = self.perform(request).await.unwrap_or_else(Reply::Failed);
             let waited_out = matches!(reply, Reply::Due);

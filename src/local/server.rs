@@ -82,7 +82,11 @@ impl Session {
         let (Call { key, body, .. }, kubernetes) = (&call, &self.kubernetes);
         match call.verb {
             "get" => kubernetes.world().store.get(key),
-            "list" => Ok(kubernetes.world().store.list(key, call.parameter("labelSelector"))),
+            "list" => {
+                let name = call.parameter("fieldSelector").strip_prefix("metadata.name=").unwrap_or_default();
+                let collection = Key { name: name.into(), ..key.clone() };
+                Ok(kubernetes.world().store.list(&collection, call.parameter("labelSelector")))
+            }
             "create" if call.query.contains_key("dryRun") => Ok(body.clone()),
             _ if call.query.contains_key("dryRun") => kubernetes.world().store.get(key),
             "create" => kubernetes.change(|world| world.store.create(key, call.body.clone())),

@@ -185,6 +185,7 @@ fn validate(metadata: &Map<String, Value>) -> Result<(), String> {
 fn selects(collection: &Key, selector: &str, key: &Key, object: &Value) -> bool {
     let labels = &object["metadata"]["labels"];
     (&key.resource, &key.namespace) == (&collection.resource, &collection.namespace)
+        && (collection.name.is_empty() || collection.name == key.name)
         && selector.split_terminator(',').all(|term| match term.split_once('=') {
             Some((label, value)) => labels[label] == value,
             None => !labels[term].is_null(),

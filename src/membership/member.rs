@@ -17,7 +17,7 @@ use crate::text::Escaped;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Member(Arc<Facts>);
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 struct Facts {
     id: String,
     pod: String,
@@ -28,6 +28,7 @@ struct Facts {
     kinds: Vec<String>,
     meta: BTreeMap<String, String>,
     started: SystemTime,
+    has_mesh: bool,
 }
 
 /// Where a member can be dialled.
@@ -65,7 +66,7 @@ impl Member {
         status: Status,
         family: Option<AddressFamily>,
     ) -> Self {
-        let Record { id, port, kinds, meta, started, host, .. } = record;
+        let Record { id, port, kinds, meta, started, host, protocol, .. } = record;
         let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
         let addresses = match host {
             Some(host) => vec![host.parse().map_or(Address::Dns(host, port), at)],
@@ -76,7 +77,18 @@ impl Member {
             }
         };
         let (pod, started) = (pod.name.clone(), started.into());
-        Self(Arc::new(Facts { id, pod, namespace, status, addresses, kinds, meta, started }))
+        let has_mesh = protocol != Some(0);
+        Self(Arc::new(Facts { id, pod, namespace, status, addresses, kinds, meta, started, has_mesh }))
+    }
+
+    pub(super) fn with_status(&self, status: Status) -> Self {
+        Self(Arc::new(Facts { status, ..Facts::clone(&self.0) }))
+    }
+
+    /// True for any member of release 1, whose record does not say.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn may_have_mesh(&self) -> bool {
+        self.0.has_mesh
     }
 
     /// An opaque string that is new for each process.

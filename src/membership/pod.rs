@@ -22,6 +22,8 @@ pub(crate) struct Pod {
     pub grace_ends: Option<Timestamp>,
     /// Deleted with no grace period: the object is about to vanish.
     pub deleted: bool,
+    pub node: Option<String>,
+    pub zone: Option<String>,
     pub phase: String,
     pub ready: bool,
     pub ips: Vec<IpAddr>,
@@ -98,6 +100,8 @@ impl Pod {
             Err(Absence::Expired)
         } else if record.leaving || self.grace_ends.is_some() {
             Ok(Status::Leaving)
+        } else if record.aside().is_some() {
+            Ok(Status::Aside)
         } else if self.ready {
             Ok(Status::Up)
         } else {

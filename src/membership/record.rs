@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Aside, Standing};
 use crate::text::{Escaped, is_dns_name};
 
 /// The label whose value is the cluster's name.
@@ -45,6 +46,12 @@ pub(crate) struct Record {
     /// does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub protocol: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<Standing>,
+    /// Only in the text, where it takes the place of `kinds` while the member stands aside. Release 1
+    /// then finds no kinds, and so leaves the member out of its placement too.
+    #[serde(default, rename = "asideKinds", skip_serializing_if = "Vec::is_empty")]
+    aside_kinds: Vec<String>,
 }
 
 fn is_false(value: &bool) -> bool {
@@ -85,6 +92,8 @@ impl Record {
             keep_label: false,
             restarts: None,
             protocol: None,
+            standing: None,
+            aside_kinds: Vec::new(),
         }
     }
 
@@ -101,22 +110,34 @@ impl Record {
         if !text.trim_start().starts_with('{') {
             return Err(RecordError::Malformed("not a JSON object".into()));
         }
-        let record: Self = serde_json::from_str(text).map_err(|error| match serde_json::from_str(text) {
-            Ok(Versioned { v }) if v != VERSION => RecordError::Version(v),
-            _ => RecordError::Malformed(error.to_string()),
-        })?;
+        let mut record: Self =
+            serde_json::from_str(text).map_err(|error| match serde_json::from_str(text) {
+                Ok(Versioned { v }) if v != VERSION => RecordError::Version(v),
+                _ => RecordError::Malformed(error.to_string()),
+            })?;
+        record.kinds.append(&mut record.aside_kinds);
         record.check_fields()?;
         Ok(record)
     }
 
     pub fn encode(&self) -> String {
-        serde_json::to_string(self).expect("a record holds only strings and numbers")
+        let mut written = self.clone();
+        if self.aside().is_some() {
+            written.aside_kinds.append(&mut written.kinds);
+        }
+        serde_json::to_string(&written).expect("a record holds only strings and numbers")
     }
 
-    /// Whether this record may be written, now and when it grows to say `leaving`.
+    pub fn aside(&self) -> Option<Aside> {
+        self.standing.as_ref()?.aside
+    }
+
+    /// Whether this record may be written, now and when it grows to say `leaving`. The fields that came
+    /// after release 1 do not count, so that a record that fitted then still fits.
     pub fn check(&self) -> Result<(), RecordError> {
         self.check_fields()?;
-        match (Self { leaving: true, ..self.clone() }).encode().len() {
+        let counted = Self { leaving: true, restarts: None, protocol: None, standing: None, ..self.clone() };
+        match counted.encode().len() {
             size if size > WRITE_LIMIT => Err(RecordError::TooLarge { size, limit: WRITE_LIMIT }),
             _ => Ok(()),
         }

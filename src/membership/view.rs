@@ -8,7 +8,8 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    AddressFamily, Event, Findings, LeftReason, Member, NonMember, Pod, Topology, findings::Key, pod::Absence,
+    AddressFamily, Event, Findings, LeftReason, Member, NonMember, Pod, Profile, Profiles, Seed, Status,
+    Topology, findings::Key, pod::Absence, profiles::Testimony,
 };
 
 pub(crate) struct View {
@@ -21,6 +22,8 @@ pub(crate) struct View {
     touched: BTreeMap<String, LeftReason>,
     topology: Topology,
     findings: Findings,
+    profiles: Profiles,
+    testimony: Testimony,
 }
 
 struct Entry {
@@ -28,13 +31,24 @@ struct Entry {
     created: Option<Timestamp>,
     grace_ends: Option<Timestamp>,
     said_leaving: bool,
+    profile: Option<Arc<Profile>>,
     verdict: Result<Member, Absence>,
 }
 
 impl View {
     pub fn new(family: Option<AddressFamily>) -> Self {
-        let (pods, carriers, grace_ends, touched, findings) = Default::default();
-        Self { family, pods, carriers, grace_ends, touched, topology: Topology::new(), findings }
+        let (pods, carriers, grace_ends, touched, findings, profiles, testimony) = Default::default();
+        Self {
+            family,
+            pods,
+            carriers,
+            grace_ends,
+            touched,
+            topology: Topology::new(),
+            findings,
+            profiles,
+            testimony,
+        }
     }
 
     pub fn topology(&self) -> &Topology {
@@ -43,6 +57,10 @@ impl View {
 
     pub fn findings(&self) -> &Findings {
         &self.findings
+    }
+
+    pub fn profiles(&self) -> &Profiles {
+        &self.profiles
     }
 
     pub fn set_stale(&mut self, stale: bool) {
@@ -55,6 +73,7 @@ impl View {
         let said_leaving = record.as_ref().is_ok_and(|record| record.leaving);
         let container = record.as_ref().ok().and_then(|record| pod.container(record.container.as_deref()));
         let exited = container.and_then(|container| container.observed_exit());
+        let profile = record.as_ref().ok().and_then(|record| Profile::new(pod, record));
         let verdict = record.and_then(|record| {
             let status = pod.judge(&record, now)?;
             Ok(Member::new(namespace.clone(), pod, record, status, self.family))
@@ -66,7 +85,7 @@ impl View {
         let warning = verdict.as_ref().err().filter(|_| unusable).map(|why| NonMember::new(&key, why));
         let (uid, created, grace_ends) = (pod.uid.clone(), pod.created, pod.grace_ends);
         self.findings.set_exit(&key, exited.map(|at| (uid.clone(), at)));
-        self.set(key, Some(Entry { uid, created, grace_ends, said_leaving, verdict }));
+        self.set(key, Some(Entry { uid, created, grace_ends, said_leaving, profile, verdict }));
         warning
     }
 
@@ -90,7 +109,12 @@ impl View {
     pub fn expire(&mut self, now: Timestamp) {
         while let Some((_, key)) = self.grace_ends.first().filter(|(end, _)| *end <= now).cloned() {
             let old = &self.pods[&key];
-            let expired = Entry { uid: old.uid.clone(), verdict: Err(Absence::Expired), ..*old };
+            let expired = Entry {
+                uid: old.uid.clone(),
+                profile: old.profile.clone(),
+                verdict: Err(Absence::Expired),
+                ..*old
+            };
             self.set(key, Some(expired));
         }
     }
@@ -101,7 +125,14 @@ impl View {
         for (id, reason) in std::mem::take(&mut self.touched) {
             let carriers = self.carriers.get(&id).map_or(&[][..], Vec::as_slice);
             let oldest = carriers.iter().min();
-            let new = oldest.and_then(|(_, key)| self.pods[key].verdict.as_ref().ok());
+            let entry = oldest.map(|(_, key)| &self.pods[key]);
+            let down =
+                self.profiles.set(Seed::of(&id), entry.and_then(|it| it.profile.as_ref()), &self.testimony);
+            let new = entry.and_then(|entry| entry.verdict.as_ref().ok());
+            let as_down = new
+                .filter(|it| down && it.status() != Status::Leaving)
+                .map(|it| it.with_status(Status::Down));
+            let new = as_down.as_ref().or(new);
             for carrier in carriers {
                 let original = new.filter(|_| Some(carrier) != oldest);
                 let reason = original.map(|original| format!("its record is a copy of that of {original}"));
@@ -136,6 +167,11 @@ impl View {
                 self.grace_ends.remove(&(end, key.clone()));
             }
             self.touched.insert(member.id().to_owned(), old.reason(new.as_ref()));
+        }
+        for subject in self.testimony.set(&key, new.as_ref().and_then(|new| new.profile.as_ref())) {
+            if let Some(profile) = self.profiles.get(subject) {
+                self.touched.entry(profile.id.clone()).or_insert(LeftReason::Removed);
+            }
         }
         self.findings.set_non_member(&key, new.as_ref().and_then(|new| new.verdict.as_ref().err()));
         let Some(new) = new else { return self.findings.set_exit(&key, None) };

@@ -11,7 +11,7 @@ use super::{Socket, Tls, wire};
 use crate::text::Escaped;
 
 /// The newest version of the protocol that this build speaks.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 /// The oldest. Release 1 speaks only this one, so it stays.
 const OLDEST_VERSION: u32 = 1;
 /// All that an unproved peer can make us hold.

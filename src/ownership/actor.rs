@@ -1,144 +1,135 @@
-//! The actor that feeds the [`Ownership`] machine, and carries out what it decides.
+//! The actor that feeds the [`Ownership`] machine, and publishes the member's mandate.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
-use bytes::Bytes;
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
 use tokio::{
-    sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, mpsc},
-    time::{Instant, MissedTickBehavior, interval},
+    sync::{Mutex, OwnedMutexGuard, watch},
+    time::{Instant, sleep_until},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::{
-    Host, Permit,
-    claims::Claims,
-    control::Control,
-    machine::{Effects, Ownership, Situation},
-    timing::{PAUSE_LIMIT, TICK},
+    Host, Timing,
+    control::{Control, PodName},
+    handle::{Inbox, Message},
+    machine::{Ownership, Role, Situation},
+    outputs::{Done, Outputs},
 };
 use crate::{
     Event, Events,
-    mesh::{Link, LinkEvent, Links, Service, wire},
-    provider::TopologyHandle,
-    runtime::{Lifecycle, LocalLease, Supervisor},
-    time::after,
+    kubernetes::Api,
+    membership::Aside,
+    mesh::{Link, LinkEvent, Links, wire},
+    provider::{Registrar, Snapshot, TopologyHandle},
+    runtime::{Condition, Lifecycle, LocalLease, Mandate, Supervisor},
 };
 
-/// The bytes of control messages that may wait for the actor. Past it, the sender's link is cut.
-const INBOX_LIMIT: usize = 64 << 20;
-/// What a waiting message costs besides its bytes.
-const OVERHEAD: usize = 128;
-/// The rules are applied once for this many messages at the most.
+/// The machine advances once for this many messages at the most.
 const BATCH: usize = 256;
 
-enum Message {
-    Link(LinkEvent),
-    Frame(Arc<Link>, Control, OwnedSemaphorePermit),
-    Released(&'static str, u64),
-}
-
-#[derive(Clone)]
-pub(crate) struct OwnershipHandle {
-    inbox: mpsc::UnboundedSender<Message>,
-    room: Arc<Semaphore>,
-}
-
-/// The actor's end of an [`OwnershipHandle`].
-pub(crate) struct Inbox(mpsc::UnboundedReceiver<Message>);
-
-impl OwnershipHandle {
-    pub fn new() -> (Self, Inbox) {
-        let (inbox, receiver) = mpsc::unbounded_channel();
-        (Self { inbox, room: Arc::new(Semaphore::new(INBOX_LIMIT)) }, Inbox(receiver))
-    }
-
-    /// Says that the last activation of an ended epoch has stopped.
-    pub fn release(&self, kind: &'static str, epoch: u64) {
-        let _ = self.inbox.send(Message::Released(kind, epoch));
-    }
-}
-
-impl Service for OwnershipHandle {
-    fn tags(&self) -> &'static [u8] {
-        &[wire::CONTROL]
-    }
-
-    fn receive(&self, link: &Arc<Link>, _: u8, body: Bytes) {
-        // A message that cannot be read is of a later version.
-        let Ok(message) = wire::decode(&body) else { return };
-        match self.room.clone().try_acquire_many_owned((body.len() + OVERHEAD) as u32) {
-            Ok(room) => drop(self.inbox.send(Message::Frame(link.clone(), message, room))),
-            Err(_) => link.cut(),
-        }
-    }
-
-    fn notify(&self, event: &LinkEvent) {
-        let _ = self.inbox.send(Message::Link(event.clone()));
-    }
+/// What the ownership actor is connected to.
+pub(crate) struct Wiring {
+    pub api: Arc<Api>,
+    pub registrar: Arc<Registrar>,
+    pub topology: TopologyHandle,
+    pub links: Links,
+    pub inbox: Inbox,
+    pub hosts: Vec<Arc<dyn Host>>,
+    /// The singletons' terms. `None` if this member is no candidate.
+    pub terms: Option<TaskTracker>,
+    /// Whether the application wants this member to stand aside.
+    pub requested: watch::Receiver<bool>,
+    pub timing: Timing,
 }
 
 pub(crate) struct OwnershipActor {
     machine: Ownership,
     inbox: Inbox,
+    snapshots: watch::Receiver<Snapshot>,
     events: Events,
     lifecycle: Lifecycle,
+    terms: Option<TaskTracker>,
+    requested: watch::Receiver<bool>,
     outputs: Outputs,
-}
-
-struct Outputs {
-    hosts: Vec<Arc<dyn Host>>,
-    links: Links,
-    topology: TopologyHandle,
-    lease: LocalLease,
-    hurry: CancellationToken,
+    mandate: watch::Sender<Mandate>,
+    /// [`Ownership::stops`] as of the last mandate.
+    stops: u64,
 }
 
 impl OwnershipActor {
-    pub fn start(
-        me: &str,
-        inbox: Inbox,
-        hosts: Vec<Arc<dyn Host>>,
-        links: Links,
-        topology: TopologyHandle,
-        supervisor: &Supervisor,
-    ) {
-        let (lease, hurry) = (LocalLease::until(after(PAUSE_LIMIT)), CancellationToken::new());
+    pub fn start(wiring: Wiring, supervisor: &Supervisor) -> watch::Receiver<Mandate> {
+        let Wiring { api, registrar, topology, links, inbox, hosts, terms, requested, timing } = wiring;
+        let Registrar { id, namespace, pod, uid, .. } = &*registrar;
+        let started = registrar.record().started;
+        let role = Role {
+            id: id.clone(),
+            pod: PodName { namespace: namespace.clone(), name: pod.clone(), uid: uid.clone(), started },
+            kinds: hosts.iter().map(|host| host.kind()).collect(),
+            runs_actors: !hosts.is_empty() || terms.is_some(),
+            timing,
+        };
+        let machine = Ownership::new(role, Instant::now());
+        let first =
+            Mandate { condition: Condition::Aside(Aside::Starting), run: None, stopped: Arc::default() };
+        let (mandate, mandates) = watch::channel(first);
+        let (tokens, lease) = (machine.tokens.clone(), LocalLease::suspendable(timing.suspension()));
+        let (snapshots, events, (requests, reads)) =
+            (topology.watch(), topology.events(), Default::default());
+        let outputs =
+            Outputs { api, registrar, topology, links, hosts, tokens, timing, lease, requests, reads };
+        let lifecycle = supervisor.lifecycle.clone();
         let actor = Self {
-            machine: Ownership::new(me, hosts.iter().map(|host| host.kind())),
+            machine,
             inbox,
-            events: topology.events(),
-            lifecycle: supervisor.lifecycle.clone(),
-            outputs: Outputs { hosts, links, topology, lease, hurry },
+            snapshots,
+            events,
+            lifecycle,
+            terms,
+            requested,
+            outputs,
+            mandate,
+            stops: 0,
         };
         supervisor.keep_durable("ownership", Arc::new(Mutex::new(actor)), Self::run);
+        mandates
     }
 
     async fn run(mut this: OwnedMutexGuard<Self>) {
-        let (this, mut tick, mut ending) = (&mut *this, interval(TICK), false);
-        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut messages: Vec<Message> = Vec::new();
+        let (this, mut messages): (_, Vec<Message>) = (&mut *this, Vec::new());
+        let lifecycle = this.lifecycle.clone();
+        let (mut timer, mut ending) = (pin!(sleep_until(Instant::now())), pin!(lifecycle.ending().fuse()));
         loop {
+            let mut view_changed = false;
             tokio::select! {
                 biased;
-                _ = tick.tick() => {}
-                () = this.lifecycle.ending(), if !ending => ending = true,
-                Some(event) = this.events.recv() => this.observe(&event),
+                () = &mut ending => {}
+                Some(done) = this.outputs.requests.next() => this.finish(done),
                 1.. = this.inbox.0.recv_many(&mut messages, BATCH) => {}
-            }
-            while let Some(Some(event)) = this.events.recv().now_or_never() {
-                this.observe(&event);
+                Ok(()) = this.snapshots.changed() => view_changed = true,
+                Ok(()) = this.requested.changed() => {}
+                () = &mut timer => {}
             }
             messages.drain(..).for_each(|message| this.handle(message));
-            this.advance();
+            if view_changed || this.snapshots.has_changed().unwrap_or(false) {
+                this.observe();
+            }
+            let next = this.advance();
+            if next != timer.deadline() || timer.is_elapsed() {
+                timer.as_mut().reset(next);
+            }
         }
     }
 
-    fn observe(&mut self, event: &Event) {
-        if let Event::Left(member, reason) = event
-            && reason.is_final()
-        {
-            self.machine.ended(member.id());
+    fn observe(&mut self) {
+        let Snapshot { topology, profiles, versions, lists, .. } = self.snapshots.borrow_and_update().clone();
+        self.machine.observe(&topology, &profiles, &versions, lists, Instant::now());
+    }
+
+    fn finish(&mut self, done: Done) {
+        match done {
+            Done::Read(number, sighting) => self.machine.read(number, sighting.as_ref(), Instant::now()),
+            Done::Written(date) => self.machine.written(date, Instant::now(), &mut self.outputs),
         }
     }
 
@@ -146,7 +137,10 @@ impl OwnershipActor {
         let now = Instant::now();
         match message {
             Message::Link(LinkEvent::Linked(link)) => {
-                self.machine.linked(&link.peer, now).iter().for_each(|message| send([&link], message));
+                self.machine
+                    .linked(&link.peer, link.version, now)
+                    .iter()
+                    .for_each(|message| reply(&link, message));
             }
             Message::Link(LinkEvent::Unlinked { peer, farewell }) => {
                 self.machine.unlinked(&peer, farewell, now)
@@ -154,55 +148,64 @@ impl OwnershipActor {
             Message::Link(LinkEvent::Disowned) => self.machine.disowned(now),
             Message::Frame(link, ..) if link.is_replaced() => {}
             Message::Frame(link, message, _room) => {
-                if let Some(answer) = self.machine.receive(&link.peer, message, now) {
-                    send([&link], &answer);
+                if let Some(message) = self.machine.receive(&link.peer, message, now) {
+                    reply(&link, &message);
                 }
             }
-            Message::Released(kind, epoch) => self.machine.released(kind, epoch),
+            Message::Released(kind, epoch) => self.machine.released(kind, epoch, now),
         }
     }
 
-    fn advance(&mut self) {
-        let snapshot = self.outputs.topology.snapshot();
+    fn advance(&mut self) -> Instant {
+        let now = Instant::now();
+        while let Some(Some(event)) = self.events.recv().now_or_never() {
+            match event {
+                Event::Left(member, reason) if reason.is_final() => self.machine.ended(member.id(), now),
+                _ => {}
+            }
+        }
         let situation = Situation {
-            topology: &snapshot.topology,
-            confirmed: snapshot.confirmed,
             leaving: self.lifecycle.leaving.is_cancelled(),
             evicted: self.lifecycle.evicted.is_cancelled(),
+            requested: *self.requested.borrow(),
+            has_terms: self.terms.as_ref().is_some_and(|terms| !terms.is_empty()),
         };
-        self.machine.advance(&situation, Instant::now(), &mut self.outputs);
-    }
-}
-
-impl Effects for Outputs {
-    fn broadcast(&mut self, message: &Control) {
-        send(&self.links.all(), message);
+        let next = self.machine.advance(situation, now, &mut self.outputs);
+        self.publish(now);
+        next
     }
 
-    fn probe(&mut self) {
-        self.topology.refresh();
-    }
-
-    fn extend_lease(&mut self, until: Instant) -> bool {
-        let in_time = self.lease.extend(until);
-        if !in_time {
-            self.lease = LocalLease::until(until);
+    fn publish(&mut self, now: Instant) {
+        let (condition, run, stops) =
+            (self.machine.condition(now), self.machine.active_run(), self.machine.stops());
+        let old = self.mandate.borrow().clone();
+        if (condition, run, stops) == (old.condition, old.run.map(|(run, _)| run), self.stops) {
+            return;
         }
-        in_time
-    }
-
-    fn hurry(&mut self) {
-        std::mem::take(&mut self.hurry).cancel();
-    }
-
-    fn permit(&mut self, kind: usize, claims: &Claims, ended: Option<u64>) -> bool {
-        let permit = Permit { claims: claims.clone(), lease: self.lease.clone(), hurry: self.hurry.clone() };
-        self.hosts[kind].permit(permit, ended)
+        if condition != old.condition && !self.lifecycle.is_ending() {
+            log(condition, old.condition);
+        }
+        self.stops = stops;
+        let (run, stopped) =
+            (run.map(|run| (run, self.outputs.lease.clone())), Arc::new(self.machine.stopped_runs()));
+        self.mandate.send_replace(Mandate { condition, run, stopped });
     }
 }
 
-fn send<'a>(links: impl IntoIterator<Item = &'a Arc<Link>>, message: &Control) {
-    if let Ok(body) = wire::encode(message) {
-        links.into_iter().for_each(|link| link.send(wire::CONTROL, &[&body]));
+/// A reply goes on the link that it belongs to, even if a newer one is in the table by now.
+fn reply(link: &Link, message: &Control) {
+    link.send(wire::CONTROL, &[&wire::encode(message).unwrap_or_default()]);
+}
+
+fn log(condition: Condition, before: Condition) {
+    match (condition, before) {
+        (Condition::Serving, Condition::Aside(Aside::Starting)) => tracing::debug!("this member takes part"),
+        (Condition::Serving, _) => tracing::info!("this member takes part again"),
+        (Condition::Suspended, _) => {
+            tracing::warn!("this member's lease has run out; its actors are suspended")
+        }
+        (Condition::Aside(Aside::Starting) | Condition::Changing, _) => {}
+        (Condition::Aside(reason), _) => tracing::warn!("this member stands aside: {reason}"),
+        (Condition::Drained, _) => tracing::info!("this member stands aside: {}", Aside::Requested),
     }
 }

@@ -1,165 +1,69 @@
-//! When an identity may be started here, although members' views can differ.
+//! Handover between members that can talk, although their views can differ.
 //!
 //! Each member tells the others which identities it may be running. It starts one only when every
 //! other host has heard its claim to it, and no peer's claim covers it. Links keep order, so of two
 //! members that claim the same identity, at least one knows of the other's claim before it starts.
+//! A peer that is known to have stopped does not count.
 
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::timing::TAKEOVER;
-use crate::{Topology, membership::placement};
+use super::{
+    clearance::{Clearance, Epoch, Rival},
+    control::{Claim, Region},
+    peer::Peer,
+    peers::Peers,
+    timing::RELEASE_1_TAKEOVER,
+};
+use crate::{Topology, membership::Seed};
 
-/// Forgetting an older view only makes a start wait for fresher answers.
+/// Forgetting an older epoch only makes a start wait for fresher answers.
 const HISTORY: usize = 16;
-const REMEMBERED: usize = 1024;
 
-/// The identities that `owner` wins among `hosts`. Members are given by their seeds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Region {
-    pub owner: u64,
-    pub hosts: Vec<u64>,
-}
-
-impl Region {
-    pub fn covers(&self, key: u64) -> bool {
-        let ours = placement::score(key, self.owner);
-        !self.hosts.is_empty() && self.hosts.iter().all(|host| placement::score(key, *host) <= ours)
-    }
-}
-
-/// What a member tells its peers about one kind.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Claim {
-    /// The `up` hosts in its view.
-    pub hosts: Vec<u64>,
-    /// All that it may be running.
-    pub regions: Vec<Region>,
-}
-
-/// What this member has owned since one change of its view.
-#[derive(Clone)]
-struct Epoch {
-    region: Region,
-    /// The first claim to include it.
-    number: u64,
-    since: Instant,
-}
-
-#[derive(Clone)]
-struct Peer {
-    seed: u64,
-    /// When it was found missing from the view; `None` while it is a member.
-    outside: Option<Instant>,
-    /// As the view last showed it, so false for a peer that was never in it.
-    hosts_kind: bool,
-    /// When its link was lost; `None` while there is one.
-    down: Option<Instant>,
-    /// Kubernetes has shown that it runs nothing any more.
-    ended: bool,
-    /// The last of our claims that it has heard.
-    heard: u64,
-    claim: Arc<Claim>,
-}
-
-#[derive(Clone)]
+/// This member's claim for one kind, and those of its peers.
 pub(super) struct Claims {
     pub kind: &'static str,
-    me: String,
+    me: Seed,
     /// Newest first.
     epochs: VecDeque<Epoch>,
     /// The regions of ended epochs in which entities are still stopping.
-    held: BTreeMap<u64, Region>,
-    peers: BTreeMap<String, Peer>,
-    /// At most half of the members are out of reach, so those have lost most of their peers and will stop.
-    may_take_over: bool,
-    number: u64,
+    held: BTreeMap<u64, Arc<Region>>,
+    exchanges: BTreeMap<Seed, Exchange>,
     hosts: Vec<u64>,
-    claimed: Claim,
-    /// The seeds of the last members that were forgotten.
-    former: VecDeque<u64>,
+    pub number: u64,
+    pub claim: Claim,
+}
+
+#[derive(Clone, Default)]
+struct Exchange {
+    /// The last of our claims that the peer has heard.
+    heard: u64,
+    claim: Option<Arc<Claim>>,
 }
 
 impl Claims {
-    pub fn new(kind: &'static str, me: String) -> Self {
-        let (epochs, held, peers, hosts, claimed, former) = Default::default();
-        Self { kind, me, epochs, held, peers, may_take_over: false, number: 0, hosts, claimed, former }
+    pub fn new(kind: &'static str, me: Seed) -> Self {
+        let (epochs, held, exchanges, hosts, number, claim) = Default::default();
+        Self { kind, me, epochs, held, exchanges, hosts, number, claim }
     }
 
     /// Takes in the view. With `active` false, this member owns nothing whatever the view says.
     /// If what it owns has changed, returns the number of the epoch that has ended.
     pub fn observe(&mut self, topology: &Topology, active: bool, now: Instant) -> Option<u64> {
-        for (_, peer) in self.peers.iter_mut().filter(|(id, _)| topology.member(id).is_none()) {
-            // One that was removed before we ever heard from it may be running anything.
-            if peer.outside.is_none() && peer.hosts_kind && peer.heard == 0 && *peer.claim == Claim::default()
-            {
-                Arc::make_mut(&mut peer.claim)
-                    .regions
-                    .push(Region { owner: peer.seed, hosts: vec![peer.seed] });
-            }
-            peer.outside.get_or_insert(now);
-        }
-        let (kind, me) = (self.kind, self.me.clone());
-        for member in topology.members().filter(|member| member.id() != me) {
-            let peer = self.peer(member.id(), now);
-            peer.ended &= peer.outside.take().is_none();
-            peer.hosts_kind = member.kinds().iter().any(|hosted| hosted == kind);
-        }
-        let lost = self.peers.values().filter(|peer| peer.outside.is_none() && peer.down.is_some()).count();
-        self.may_take_over = 2 * lost <= topology.len();
-
-        let owner = placement::seed(&me);
-        self.hosts = topology.hosts(kind).map(|host| placement::seed(host.id())).collect();
-        let hosts = if active && self.hosts.contains(&owner) { self.hosts.clone() } else { Vec::new() };
-        if self.epochs.front().map_or(hosts.is_empty(), |epoch| epoch.region.hosts == hosts) {
+        self.hosts = topology.hosts(self.kind).map(|host| Seed::of(host.id()).0).collect();
+        let hosts: &[u64] = if active && self.hosts.contains(&self.me.0) { &self.hosts } else { &[] };
+        if self.epochs.front().map_or(&[][..], |epoch| &epoch.region.hosts) == hosts {
             return None;
         }
         let ended = self.epochs.front().map_or(0, |epoch| epoch.number);
-        self.number += 1;
-        self.epochs.push_front(Epoch { region: Region { owner, hosts }, number: self.number, since: now });
+        let region = Arc::new(Region { owner: self.me.0, hosts: hosts.into() });
+        self.epochs.push_front(Epoch { region, number: self.number + 1, since: now });
         self.epochs.truncate(HISTORY);
         Some(ended)
-    }
-
-    pub fn owns(&self, key: u64) -> bool {
-        self.epochs.front().is_some_and(|epoch| epoch.region.covers(key))
-    }
-
-    pub fn may_start(&self, key: u64, now: Instant) -> bool {
-        let Some(first) = self.epochs.iter().take_while(|epoch| epoch.region.covers(key)).last() else {
-            return false;
-        };
-        // In a peer's view, a host that we cannot hear may win the identity, or beat us to it. Whichever
-        // of the two views lags, that host may be running it.
-        let score = |host: &u64| placement::score(key, *host);
-        let has_unheard_rival = |hosts: &[u64]| {
-            let bar = hosts.iter().map(score).max().unwrap_or(0).min(score(&first.region.owner));
-            hosts
-                .iter()
-                .any(|host| score(host) >= bar && *host != first.region.owner && !self.accounts_for(*host))
-        };
-        self.peers.values().all(|peer| {
-            let void =
-                self.may_take_over && peer.down.is_some_and(|down| down.max(first.since) + TAKEOVER <= now);
-            let heard = !peer.hosts_kind || peer.heard >= first.number;
-            let contested = || peer.claim.regions.iter().any(|region| region.covers(key));
-            let doubted = || peer.outside.is_none() && has_unheard_rival(&peer.claim.hosts);
-            void || (heard && !contested() && !doubted())
-        })
-    }
-
-    /// Whether a host speaks for itself over a link, or is known to have left.
-    fn accounts_for(&self, host: u64) -> bool {
-        let peer = self.peers.values().find(|peer| peer.seed == host);
-        peer.map_or_else(
-            || self.former.contains(&host),
-            |peer| peer.down.is_none() || (peer.outside.is_some() && peer.hosts_kind),
-        )
     }
 
     /// Keeps claiming an ended epoch's region until it is released.
@@ -173,69 +77,90 @@ impl Claims {
         self.held.remove(&epoch);
     }
 
-    /// Forgets the peers that are certainly over, and works out the claim. Returns whether it is new.
-    pub fn review(&mut self, now: Instant) -> bool {
-        let over = |_: &String, peer: &mut Peer| match (peer.outside, peer.down) {
-            (Some(outside), Some(down)) => peer.ended || outside.max(down) + TAKEOVER <= now,
-            _ => false,
-        };
-        for (_, peer) in self.peers.extract_if(.., over).filter(|(_, peer)| peer.hosts_kind) {
-            self.former.push_front(peer.seed);
+    /// Whether any entity of the kind may be running here.
+    pub fn is_busy(&self) -> bool {
+        !self.held.is_empty() || self.epochs.front().is_some_and(|epoch| !epoch.region.hosts.is_empty())
+    }
+
+    /// Works out the claim. Call it after each `observe`. Returns whether it is new.
+    pub fn review(&mut self, peers: &Peers) -> bool {
+        self.exchanges.retain(|seed, _| peers.is_current(*seed));
+        let own = self.epochs.front().map(|epoch| &epoch.region).into_iter().chain(self.held.values());
+        let mut regions: Vec<Region> =
+            own.filter(|it| !it.hosts.is_empty()).map(|it| Region::clone(it)).collect();
+        // A newcomer of release 1 gets no briefing, so it is told what removed members may be running.
+        if peers.linked(false).next().is_some() {
+            let removed =
+                |peer: &Peer| peer.outside.is_some() && peer.hosts(self.kind) && peer.may_be_running();
+            for (seed, _) in peers.iter().filter(|(_, peer)| removed(peer)) {
+                match self.exchanges.get(&seed).and_then(|exchange| exchange.claim.as_ref()) {
+                    Some(claim) => regions.extend_from_slice(&claim.regions),
+                    None => regions.push(Region { owner: seed.0, hosts: vec![seed.0] }),
+                }
+            }
         }
-        self.former.truncate(REMEMBERED);
-        // A member that joins now never knew a peer that was just removed, so we speak for that peer.
-        let removed = (self.peers.values())
-            .filter(|peer| peer.outside.is_some() && peer.hosts_kind)
-            .filter(|peer| peer.down.is_none_or(|down| now < down + TAKEOVER));
-        let regions: Vec<Region> = (self.epochs.front().map(|epoch| &epoch.region).into_iter())
-            .chain(self.held.values())
-            .chain(removed.flat_map(|peer| &peer.claim.regions))
-            .filter(|region| !region.hosts.is_empty())
-            .cloned()
-            .collect();
+        // Removed members pass on each other's regions too, which would multiply them.
+        regions.sort_unstable();
+        regions.dedup();
         let claim = Claim { hosts: self.hosts.clone(), regions };
-        let new = claim != self.claimed;
+        // A new epoch has to be heard under its own number, even if the claim reads the same.
+        let new = claim != self.claim || self.epochs.front().is_some_and(|epoch| epoch.number > self.number);
         self.number += u64::from(new);
-        self.claimed = claim;
+        self.claim = claim;
         new
     }
 
-    pub fn claim(&self) -> (u64, Claim) {
-        (self.number, self.claimed.clone())
-    }
-
-    pub fn linked(&mut self, id: &str, now: Instant) {
-        let peer = self.peer(id, now);
-        (peer.down, peer.heard) = (None, 0);
-    }
-
-    pub fn unlinked(&mut self, id: &str, farewell: bool, now: Instant) {
-        let peer = self.peer(id, now);
-        peer.down = Some(now);
-        if farewell {
-            (peer.heard, peer.claim) = (u64::MAX, Arc::default());
+    /// `None` for a peer that stands in the way of nothing, as all do once the views agree.
+    fn rival(
+        &self,
+        seed: Seed,
+        peer: &Peer,
+        peers: &Peers,
+        may_wait_out: bool,
+        now: Instant,
+    ) -> Option<Rival> {
+        let unlinked = peer.unlinked.filter(|_| !peer.witnessing && may_wait_out);
+        // A member of release 1 stops owning when it is not `up`, so it is waited out only once.
+        let absent_since = unlinked.zip(peer.not_up).map(|(unlinked, not_up)| unlinked.max(not_up));
+        if !peer.may_be_running() || absent_since.is_some_and(|since| since + RELEASE_1_TAKEOVER <= now) {
+            return None;
         }
+        let Exchange { heard, claim } = self.exchanges.get(&seed).cloned().unwrap_or_default();
+        let (heard, claim) =
+            (if peer.hosts(self.kind) { heard } else { u64::MAX }, claim.unwrap_or_default());
+        let is_unheard = |host: &&u64| {
+            let accounted_for = |it: &Peer| {
+                it.witnessing || it.unlinked.is_none() || (it.outside.is_some() && it.member.is_some())
+            };
+            **host != self.me.0 && !peers.get(Seed(**host)).is_some_and(accounted_for)
+        };
+        let unheard: Vec<u64> =
+            claim.hosts.iter().filter(|_| peer.outside.is_none()).filter(is_unheard).copied().collect();
+        let is_disjoint = |region: &Region| region.owner != self.me.0 && region.hosts == self.hosts;
+        let agrees = heard >= self.epochs.front()?.number && claim.regions.iter().all(is_disjoint);
+        (!agrees || !unheard.is_empty()).then_some(Rival { heard, claim, unheard, unlinked })
     }
 
-    pub fn ended(&mut self, id: &str) {
-        if let Some(peer) = self.peers.get_mut(id) {
-            peer.ended = true;
-        }
+    pub fn clearance(&self, peers: &Peers, now: Instant) -> Arc<Clearance> {
+        // Only then have the members that we have lost also lost most of their peers, and so stopped.
+        let members = peers.iter().filter(|(_, peer)| peer.outside.is_none());
+        let may_wait_out =
+            2 * members.clone().filter(|(_, it)| it.unlinked.is_some()).count() <= members.count() + 1;
+        let rivals = peers.iter().filter_map(|(seed, peer)| self.rival(seed, peer, peers, may_wait_out, now));
+        Arc::new(Clearance { epochs: self.epochs.iter().cloned().collect(), rivals: rivals.collect() })
     }
 
-    pub fn claimed_by(&mut self, id: &str, claim: Claim, now: Instant) {
-        self.peer(id, now).claim = Arc::new(claim);
+    /// A peer of release 1 may have forgotten our claim while there was no link.
+    pub fn linked(&mut self, peer: Seed) {
+        self.exchanges.entry(peer).or_default().heard = 0;
     }
 
-    pub fn heard_by(&mut self, id: &str, number: u64, now: Instant) {
-        self.peer(id, now).heard = number;
+    pub fn claimed_by(&mut self, peer: Seed, claim: Claim) {
+        self.exchanges.entry(peer).or_default().claim = Some(Arc::new(claim));
     }
 
-    fn peer(&mut self, id: &str, now: Instant) -> &mut Peer {
-        let (seed, outside, down) = (placement::seed(id), Some(now), Some(now));
-        let unknown =
-            || Peer { seed, outside, hosts_kind: false, down, ended: false, heard: 0, claim: Arc::default() };
-        self.peers.entry(id.into()).or_insert_with(unknown)
+    pub fn heard_by(&mut self, peer: Seed, number: u64) {
+        self.exchanges.entry(peer).or_default().heard = number;
     }
 }
 

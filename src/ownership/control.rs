@@ -1,16 +1,132 @@
 //! The control messages that members exchange. `docs/record.md` describes the format.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::claims::Claim;
+use crate::membership::{Seed, placement};
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+/// The version of the protocol that brought all of these but `Claim` and `Heard`.
+pub(super) const WITNESS_VERSION: u32 = 2;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Control {
     /// Replaces the sender's last claim for the kind.
-    Claim { kind: String, number: u64, claim: Claim },
+    Claim {
+        kind: String,
+        number: u64,
+        claim: Claim,
+        /// The sender's run and its clock for tokens. Release 1 has neither.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stamp: Option<(u64, u64)>,
+    },
     /// The sender has received the claim with this number.
-    Heard { kind: String, number: u64 },
+    Heard {
+        kind: String,
+        number: u64,
+    },
+    /// Where the sender runs, for a peer whose view does not show it.
+    Pod(PodName),
+    Ping(Ping),
+    Answer(Answer),
+    /// Asks what the receiver knows about `member`, and asks it to refuse all its generations up to
+    /// `through`.
+    Ask {
+        member: Seed,
+        through: u64,
+    },
+    Report(Report),
+}
+
+/// What a member tells its peers about one kind.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Claim {
+    /// The `up` hosts in its view, by their seeds.
+    pub hosts: Vec<u64>,
+    /// All that it may be running.
+    pub regions: Vec<Region>,
+}
+
+/// The identities that `owner` wins among `hosts`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Region {
+    pub owner: u64,
+    pub hosts: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct PodName {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    /// When its member began to join.
+    pub started: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Ping {
+    pub number: u64,
+    pub generation: u64,
+    pub run: u64,
+    /// The promise that it asks for, in milliseconds.
+    pub promise: u32,
+    pub clock: u64,
+    pub ceiling: u64,
+    /// Its runs up to this one are over. `u64::MAX` once it is leaving, and will have no other.
+    pub stopped: u64,
+    pub view: ViewSummary,
+    /// It wants a [`Briefing`] with the answer.
+    pub blind: bool,
+}
+
+/// Enough of a view to tell whether another is the same, and if not which is newer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct ViewSummary {
+    /// A hash of the `up` hosts and their kinds.
+    pub hosts: u64,
+    /// The newest resource version that it has from each namespace, in the order of their names.
+    pub versions: Vec<u64>,
+    /// The API server has just answered the sender.
+    pub in_touch: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Answer {
+    pub number: u64,
+    /// False if the sender has given up that generation.
+    pub promised: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub briefing: Option<Briefing>,
+}
+
+/// What a member needs to know about the members that left before it could see them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Briefing {
+    /// The members that may still be running, as far as the sender can tell.
+    pub running: Vec<Seed>,
+    /// The versions of the sender's view, if it has missed no member up to there.
+    pub complete: Option<Vec<u64>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Report {
+    pub member: Seed,
+    /// As in the `Ask` that it answers.
+    pub through: u64,
+    /// The sender's last promise to it has run out, and it will make none to any generation up to this.
+    pub refused: u64,
+    /// The highest ceiling that the sender has heard from it.
+    pub ceiling: u64,
+    /// Its runs up to this one are known to be over, and had no token above the sender's `clock`.
+    pub stopped: u64,
+    pub clock: u64,
+}
+
+impl Region {
+    pub fn covers(&self, key: u64) -> bool {
+        let ours = placement::score(key, self.owner);
+        !self.hosts.is_empty() && self.hosts.iter().all(|host| placement::score(key, *host) <= ours)
+    }
 }
 
 #[cfg(test)]

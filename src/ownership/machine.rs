@@ -1,155 +1,310 @@
-//! All of ownership's decisions, with no I/O and no clock.
+//! All of ownership's decisions, with no I/O and no clock. `docs/guarantees.md` gives the argument.
+//!
+//! This file takes in what happens. `machine/rules.rs` decides what follows from it.
 
-use std::collections::BTreeSet;
+mod rules;
+
+use std::sync::Arc;
 
 use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{claims::Claims, control::Control, isolation::Isolation, timing::PAUSE_LIMIT};
-use crate::Topology;
+use super::{
+    aside::Connectivity,
+    blind_spot::BlindSpot,
+    claims::Claims,
+    control::{Answer, Control, Ping, PodName, ViewSummary, WITNESS_VERSION},
+    effects::{Effects, Reader},
+    lease::OwnReads,
+    peers::Peers,
+    pinger::Pinger,
+    run::Runs,
+    sighting::Sighting,
+    staleness::Staleness,
+    takeover::Takeovers,
+    timing::Timing,
+    token::Tokens,
+    witness::{self, Witness},
+};
+use crate::{
+    Status, Topology,
+    membership::{Profiles, Seed},
+    text::is_dns_name,
+};
 
-/// What the decisions lead to.
-pub(super) trait Effects {
-    fn broadcast(&mut self, message: &Control);
-
-    /// Asks for proof that the API server can be reached.
-    fn probe(&mut self);
-
-    /// Extends the local lease. If it had already run out, begins a new one and returns false.
-    fn extend_lease(&mut self, until: Instant) -> bool;
-
-    /// Makes the present activations stop in haste.
-    fn hurry(&mut self);
-
-    /// See [`Host::permit`](super::Host::permit). `kind` is an index.
-    fn permit(&mut self, kind: usize, claims: &Claims, ended: Option<u64>) -> bool;
+/// Who this member is, and what it can run.
+pub(super) struct Role {
+    pub id: String,
+    pub pod: PodName,
+    pub kinds: Vec<&'static str>,
+    /// It has entities or singletons. Otherwise it is a front end, which only serves as a witness.
+    pub runs_actors: bool,
+    pub timing: Timing,
 }
 
-/// How things stand outside the machine.
-pub(super) struct Situation<'a> {
-    pub topology: &'a Topology,
-    /// The view has everything from before this instant.
-    pub confirmed: Instant,
+/// What the application and the rest of the member want.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Situation {
     pub leaving: bool,
     pub evicted: bool,
+    /// The application has asked this member to stand aside.
+    pub requested: bool,
+    /// A singleton is running here.
+    pub has_terms: bool,
 }
 
 pub(super) struct Ownership {
-    me: String,
-    kinds: Vec<Claims>,
-    linked: BTreeSet<String>,
-    /// When a peer last said that this member has left.
-    disowned: Option<Instant>,
-    isolation: Isolation,
-    isolated: bool,
+    me: Seed,
+    role: Role,
+    pub tokens: Arc<Tokens>,
+    topology: Topology,
+    profiles: Profiles,
+    view: ViewSummary,
+    lists: u64,
+    peers: Peers,
+    claims: Vec<Claims>,
+    runs: Runs,
+    reads: OwnReads,
+    reader: Reader,
+    pinger: Pinger,
+    witness: Witness,
+    takeovers: Takeovers,
+    blind_spot: BlindSpot,
+    staleness: Staleness,
+    connectivity: Connectivity,
+    /// The situation at the last review, and whether this member then owned what the view gave it.
+    situation: Situation,
+    active: bool,
+    /// When the machine last ran, and when it last woke from a pause.
+    stepped: Instant,
+    woke: Option<Instant>,
+    /// When the rules are next applied. An input that matters brings it forward.
+    next_review: Instant,
 }
 
 impl Ownership {
-    pub fn new(me: &str, kinds: impl Iterator<Item = &'static str>) -> Self {
-        let (linked, disowned, isolation, isolated) = Default::default();
-        let kinds = kinds.map(|kind| Claims::new(kind, me.into())).collect();
-        Self { me: me.into(), kinds, linked, disowned, isolation, isolated }
+    pub fn new(role: Role, now: Instant) -> Self {
+        let me = Seed::of(&role.id);
+        Self {
+            me,
+            claims: role.kinds.iter().map(|kind| Claims::new(kind, me)).collect(),
+            role,
+            tokens: Arc::default(),
+            topology: Topology::new(),
+            profiles: Profiles::default(),
+            view: ViewSummary::default(),
+            lists: 0,
+            peers: Peers::default(),
+            runs: Runs::new(),
+            reads: OwnReads::default(),
+            reader: Reader::default(),
+            pinger: Pinger::new(now),
+            witness: Witness::default(),
+            takeovers: Takeovers::default(),
+            blind_spot: BlindSpot::default(),
+            staleness: Staleness::default(),
+            connectivity: Connectivity::new(),
+            situation: Situation::default(),
+            active: false,
+            stepped: now,
+            woke: None,
+            next_review: now,
+        }
+    }
+
+    /// Takes in the view. `lists` counts the lists that it has had, and `versions` are as in [`ViewSummary`].
+    pub fn observe(
+        &mut self,
+        topology: &Topology,
+        profiles: &Profiles,
+        versions: &[u64],
+        lists: u64,
+        now: Instant,
+    ) {
+        self.step(true, now);
+        let hosts = topology.members().filter(|member| member.status() == Status::Up).flat_map(|member| {
+            member.kinds().iter().map(|kind| xxh3_64_with_seed(kind.as_bytes(), Seed::of(member.id()).0))
+        });
+        (self.view.hosts, self.view.versions) = (hosts.fold(0, u64::wrapping_add), versions.into());
+        (self.topology, self.profiles) = (topology.clone(), profiles.clone());
+        let missed = self.peers.observe(self.me, topology, profiles, &self.tokens, now);
+        let listed = std::mem::replace(&mut self.lists, lists) != lists;
+        if listed {
+            self.staleness.listed();
+        }
+        if (listed || missed) && self.role.runs_actors {
+            self.blind_spot.open(versions, &mut self.peers, now);
+            self.pinger.hurried = true;
+        }
     }
 
     /// Returns the messages that have to come first on the new link.
-    pub fn linked(&mut self, peer: &str, now: Instant) -> Vec<Control> {
-        self.linked.insert(peer.into());
-        self.kinds.iter_mut().for_each(|claims| claims.linked(peer, now));
-        self.kinds.iter().map(claim).collect()
+    pub fn linked(&mut self, id: &str, version: u32, now: Instant) -> Vec<Control> {
+        let seed = Seed::of(id);
+        self.step(true, now);
+        let peer = self.peers.entry(seed, id, now);
+        (peer.unlinked, peer.witnessing) = (None, version >= WITNESS_VERSION);
+        if !peer.witnessing {
+            peer.stopped = 0;
+        }
+        (self.peers.changed, self.pinger.hurried) = (true, true);
+        self.claims.iter_mut().for_each(|claims| claims.linked(seed));
+        let pod = (version >= WITNESS_VERSION).then(|| Control::Pod(self.role.pod.clone()));
+        pod.into_iter().chain(self.claims.iter().map(|claims| self.claim(claims))).collect()
     }
 
-    pub fn unlinked(&mut self, peer: &str, farewell: bool, now: Instant) {
-        self.linked.remove(peer);
-        self.kinds.iter_mut().for_each(|claims| claims.unlinked(peer, farewell, now));
+    pub fn unlinked(&mut self, id: &str, farewell: bool, now: Instant) {
+        self.step(true, now);
+        let peer = self.peers.entry(Seed::of(id), id, now);
+        (peer.unlinked, peer.view, peer.briefing) = (Some(now), None, None);
+        let ceiling = peer.ceiling;
+        self.peers.changed = true;
+        if farewell {
+            self.peers.stop(Seed::of(id), u64::MAX, ceiling, &self.tokens);
+        }
     }
 
+    /// A peer says that this member has left its view.
     pub fn disowned(&mut self, now: Instant) {
-        self.disowned = Some(now);
+        self.step(true, now);
+        self.reads.disowned = Some(now);
     }
 
-    /// Kubernetes has shown that the peer runs nothing any more.
-    pub fn ended(&mut self, peer: &str) {
-        self.kinds.iter_mut().for_each(|claims| claims.ended(peer));
+    /// The view says that a member's process has ended. Only one of release 1 is taken at that word.
+    pub fn ended(&mut self, id: &str, now: Instant) {
+        let seed = Seed::of(id);
+        self.step(true, now);
+        if self.peers.get(seed).is_some_and(|peer| !peer.witnessing && peer.unlinked.is_some()) {
+            self.peers.stop(seed, u64::MAX, 0, &self.tokens);
+        }
     }
 
     /// The last activation of an ended epoch has stopped.
-    pub fn released(&mut self, kind: &str, epoch: u64) {
-        if let Some(claims) = self.claims(kind) {
+    pub fn released(&mut self, kind: &str, epoch: u64, now: Instant) {
+        self.step(true, now);
+        if let Some(claims) = self.claims_for(kind) {
             claims.release(epoch);
         }
     }
 
-    /// Returns the answer, which belongs on the same link.
-    pub fn receive(&mut self, peer: &str, message: Control, now: Instant) -> Option<Control> {
+    /// Takes the result of a read. `None` means that it failed.
+    pub fn read(&mut self, number: u64, sighting: Option<&Sighting>, now: Instant) {
+        self.step(true, now);
+        self.witness.read(self.me, &mut self.peers, number, sighting, now);
+        self.takeovers.read(number, sighting, &mut self.peers, &self.tokens, now);
+        let Some(asked) = self.reader.finish(number) else { return };
+        let is_member = self.reads.record(sighting, asked);
+        match sighting {
+            Some(sighting) if is_member && self.blind_spot.is_blind() => self.tokens.pass(sighting.date),
+            Some(_) if is_member => {}
+            _ => self.reader.rest(now),
+        }
+        if let Some(run) = self.runs.current.as_mut().filter(|_| !is_member) {
+            run.hurried.get_or_insert(now);
+        }
+    }
+
+    /// Our write has landed. `date` is the API server's time, in microseconds.
+    pub fn written(&mut self, date: u64, now: Instant, effects: &mut impl Effects) {
+        self.step(true, now);
+        self.renew(now, effects);
+        if !self.runs.confirm(now) {
+            self.end_run("its lease ran out while it was changing its record", now, effects);
+        }
+        if self.runs.written.run == self.runs.written.generation {
+            self.tokens.pass(date);
+        }
+        self.pinger.hurried = true;
+    }
+
+    /// Returns the reply, which belongs on the same link.
+    pub fn receive(&mut self, id: &str, message: Control, now: Instant) -> Option<Control> {
+        let seed = Seed::of(id);
+        self.step(false, now);
         match message {
-            Control::Claim { kind, number, claim } => {
-                if let Some(claims) = self.claims(&kind) {
-                    claims.claimed_by(peer, claim, now);
+            Control::Ping(ping) => return Some(Control::Answer(self.pinged(seed, id, ping, now))),
+            Control::Answer(answer) => self.answered(seed, id, answer, now),
+            Control::Heard { kind, number } if kind.is_empty() => {
+                self.answered(seed, id, Answer { number, promised: true, briefing: None }, now);
+            }
+            Control::Heard { kind, number } => self.claims_for(&kind)?.heard_by(seed, number),
+            Control::Claim { kind, number, claim, stamp } => {
+                let ((run, clock), peer) = (stamp.unwrap_or_default(), self.peers.entry(seed, id, now));
+                peer.run = peer.run.max(run);
+                self.tokens.pass(clock);
+                if let Some(claims) = self.claims_for(&kind) {
+                    claims.claimed_by(seed, claim);
                 }
-                Some(Control::Heard { kind, number })
+                return Some(Control::Heard { kind, number });
             }
-            Control::Heard { kind, number } => {
-                self.claims(&kind)?.heard_by(peer, number, now);
-                None
+            // The names become part of a URL.
+            Control::Pod(pod) if is_dns_name(&pod.namespace) && is_dns_name(&pod.name) => {
+                self.peers.entry(seed, id, now).pod.get_or_insert(pod);
             }
+            Control::Pod(_) => {}
+            Control::Ask { member, through } if member != self.me => {
+                let (clock, peer) = (self.tokens.clock(), self.peers.entry(member, "", now));
+                return Some(Control::Report(witness::report(member, peer, through, clock, now)));
+            }
+            Control::Ask { .. } => {}
+            Control::Report(report) => {
+                if self.peers.get(report.member)?.witnessing {
+                    self.peers.stop(report.member, report.stopped, report.clock, &self.tokens);
+                }
+                if self.takeovers.report(seed, report) {
+                    self.next_review = now;
+                }
+            }
+        }
+        None
+    }
+
+    fn pinged(&mut self, seed: Seed, id: &str, ping: Ping, now: Instant) -> Answer {
+        self.tokens.pass(ping.clock);
+        let peer = self.peers.entry(seed, id, now);
+        let promised = witness::answer(peer, &ping, now);
+        if peer.run < ping.run {
+            (peer.run, self.next_review) = (ping.run, now);
+        }
+        peer.view = Some(ping.view);
+        self.peers.stop(seed, ping.stopped, ping.clock, &self.tokens);
+        let brief = || self.blind_spot.brief(&self.peers, self.role.runs_actors, &self.view.versions, now);
+        Answer { number: ping.number, promised, briefing: ping.blind.then(brief) }
+    }
+
+    fn answered(&mut self, seed: Seed, id: &str, answer: Answer, now: Instant) {
+        let Some((evidence, generation)) = self.pinger.get(answer.number) else { return };
+        let peer = self.peers.entry(seed, id, now);
+        // The first answer after a silence can change whom we name, or let us take part.
+        if !peer.is_answering(self.role.timing, now) || answer.briefing.is_some() {
+            self.next_review = now;
+        }
+        (peer.health.heard, peer.health.ever) = (peer.health.heard.max(evidence.asked), true);
+        peer.briefing = answer.briefing.filter(|_| self.blind_spot.began_by(evidence.asked));
+        match answer.promised {
+            true => peer.promise_to_us = peer.promise_to_us.max(Some(evidence)),
+            false => peer.refuses_us = Some(generation),
         }
     }
 
-    /// Applies the rules. Call it after each input, and at every tick.
-    pub fn advance(&mut self, situation: &Situation<'_>, now: Instant, effects: &mut impl Effects) {
-        if self.kinds.is_empty() {
-            return;
+    /// Begins every input. It notices a pause of this process before any timer is looked at.
+    fn step(&mut self, matters: bool, now: Instant) {
+        if now - std::mem::replace(&mut self.stepped, now) > self.role.timing.pause() {
+            self.woke = Some(now);
+            self.peers.wake(self.role.timing, now);
         }
-        self.judge_isolation(situation, now, effects);
-        let paused = !effects.extend_lease(now + PAUSE_LIMIT);
-        if paused {
-            tracing::warn!("this process was paused for too long; ending its entities");
-        }
-        let fenced = paused || self.isolated || situation.evicted;
-        if fenced {
-            effects.hurry();
-        }
-        for (index, claims) in self.kinds.iter_mut().enumerate() {
-            let ended = claims.observe(situation.topology, !fenced && !situation.leaving, now);
-            // The region stays claimed until the host has stopped starting identities in it.
-            if let Some(epoch) = ended.filter(|_| effects.permit(index, claims, ended)) {
-                claims.hold(epoch);
-            }
-            if claims.review(now) {
-                effects.broadcast(&claim(claims));
-            }
-            effects.permit(index, claims, None);
+        if matters {
+            self.next_review = now;
         }
     }
 
-    fn judge_isolation(&mut self, situation: &Situation<'_>, now: Instant, effects: &mut impl Effects) {
-        let others = || situation.topology.members().filter(|member| member.id() != self.me);
-        let mut peers = others().count();
-        let mut lost = others().filter(|member| !self.linked.contains(member.id())).count();
-        // Peers whose views lag keep their links. So once one peer says that we have left, all count
-        // as lost until the API server has confirmed our view.
-        if self.disowned.is_some_and(|at| situation.confirmed <= at) {
-            (peers, lost) = (peers.max(1), peers.max(1));
-        }
-        let verdict = self.isolation.judge(peers, lost, situation.confirmed, now);
-        if verdict.probe && !situation.leaving && !situation.evicted {
-            effects.probe();
-        }
-        if verdict.isolated && !self.isolated {
-            tracing::warn!(
-                peers,
-                lost,
-                "cut off from the API server and from most peers; stopping all entities"
-            );
-        }
-        self.isolated = verdict.isolated;
+    fn claims_for(&mut self, kind: &str) -> Option<&mut Claims> {
+        self.peers.changed = true;
+        self.claims.iter_mut().find(|claims| claims.kind == kind)
     }
 
-    fn claims(&mut self, kind: &str) -> Option<&mut Claims> {
-        self.kinds.iter_mut().find(|claims| claims.kind == kind)
+    fn claim(&self, claims: &Claims) -> Control {
+        let stamp = Some((self.runs.id(), self.tokens.clock()));
+        Control::Claim { kind: claims.kind.into(), number: claims.number, claim: claims.claim.clone(), stamp }
     }
-}
-
-fn claim(claims: &Claims) -> Control {
-    let (number, claim) = claims.claim();
-    Control::Claim { kind: claims.kind.into(), number, claim }
 }

@@ -1,13 +1,34 @@
-//! Whether this member may run an identity now.
+//! Whether this member may run an identity or a singleton now. `docs/guarantees.md` gives the argument.
 
 mod actor;
+mod aside;
+mod blind_spot;
 mod claims;
+mod clearance;
 mod control;
-mod isolation;
+mod effects;
+mod handle;
+mod lease;
 mod machine;
+mod outputs;
+mod peer;
+mod peers;
 mod permit;
+mod pinger;
+mod run;
+mod selection;
+mod sighting;
+mod staleness;
+mod takeover;
 mod timing;
+mod token;
+mod witness;
 
-pub(crate) use actor::{OwnershipActor, OwnershipHandle};
+#[cfg(test)]
+mod simulation;
+
+pub(crate) use actor::{OwnershipActor, Wiring};
+pub(crate) use handle::OwnershipHandle;
 pub(crate) use permit::{Host, Permit};
-pub(crate) use timing::HASTE;
+pub(crate) use run::first_standing;
+pub(crate) use timing::Timing;

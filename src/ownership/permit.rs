@@ -1,27 +1,28 @@
 //! What ownership tells the table of a kind's activations.
 
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use std::sync::Arc;
 
-use super::claims::Claims;
+use tokio::time::Instant;
+
+use super::{clearance::Clearance, token::Tokens};
 use crate::runtime::LocalLease;
 
 /// Which identities of one kind may run here. A call reads it, and makes no round trip to the actor.
 pub(crate) struct Permit {
-    pub(super) claims: Claims,
+    pub(super) clearance: Arc<Clearance>,
+    pub(super) tokens: Arc<Tokens>,
     /// The activations that start under this permit run under this lease.
     pub lease: LocalLease,
-    /// Cancelled when those activations have to stop in haste.
-    pub hurry: CancellationToken,
 }
 
 impl Permit {
     pub fn owns(&self, key: u64) -> bool {
-        self.claims.owns(key)
+        self.clearance.owns(key)
     }
 
-    pub fn may_start(&self, key: u64, now: Instant) -> bool {
-        self.claims.may_start(key, now)
+    /// The token for a new activation, if the identity may start now.
+    pub fn start(&self, key: u64, now: Instant) -> Option<u64> {
+        self.clearance.may_start(key, now).then(|| self.tokens.issue())?
     }
 }
 

@@ -84,7 +84,7 @@ impl Provider {
     /// Returns once the record is written.
     pub async fn register(&self, deadline: Instant) -> Result<(), Error> {
         let Some(registrar) = self.registrar.clone() else { return Ok(()) };
-        RetryBudget::new(&self.api, deadline).retry(|| registrar.reconcile()).await?;
+        RetryBudget::new(&self.api, deadline).retry(|| registrar.reconcile(None)).await?;
         registrar.echo(deadline).await;
         let lifecycle = self.supervisor.lifecycle.clone();
         self.supervisor.keep("registrar", move || registrar.clone().run(lifecycle.clone()));
@@ -106,9 +106,9 @@ fn draft(settings: &Settings) -> Result<(String, Record), Error> {
     let started = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
     let mut record = Record::new(id, settings.port, settings.kinds.clone(), started);
     (record.host, record.container) = (settings.host.clone(), settings.container.clone());
-    record.protocol = Some(settings.protocol);
-    // These two are known only later, so the size is checked with their longest values.
-    (record.meta, record.keep_label, record.restarts) = (settings.meta.clone(), true, Some(u32::MAX));
+    (record.protocol, record.standing) = (Some(settings.protocol), settings.standing.clone());
+    // `keep_label` is known only later, so the size is checked with it.
+    (record.meta, record.keep_label) = (settings.meta.clone(), true);
     check_record(&record)?;
     Ok((identity::pod_name(settings.pod.clone())?, record))
 }

@@ -93,6 +93,39 @@ impl Registrar {
         })
     }
 
+    /// Returns once the pod is known to have this standing, however long that takes. It never does if
+    /// the member is evicted or has withdrawn its record.
+    #[cfg(feature = "cluster")]
+    pub async fn write_standing(&self, standing: crate::membership::Standing) {
+        // This future makes the write, also during a leave, so the actor's loop need not wake.
+        self.intent.send_if_modified(|intent| {
+            intent.record.standing = Some(standing);
+            false
+        });
+        let (mut delays, mut known) = (self.api.policy.retry.delays(), self.observed.borrow().clone());
+        // A member's identities can depend on this write, so the delays stay short.
+        let longest = Duration::from_secs(2);
+        for attempt in 0_u64.. {
+            let began = Instant::now();
+            let outcome = self.reconcile(known.take()).await;
+            match outcome {
+                _ if !self.intent.borrow().present => break,
+                Ok(()) => return,
+                Err(error) if error.kind() == ErrorKind::Evicted => break,
+                Err(error) => {
+                    if attempt == 0 {
+                        tracing::warn!(%error, "the record is not up to date; retrying");
+                    }
+                    self.api.count_retry();
+                    let next = delays.after_failure(began, &error, Instant::now());
+                    sleep_until(if error.status() == Some(429) { next } else { next.min(after(longest)) })
+                        .await;
+                }
+            }
+        }
+        std::future::pending().await
+    }
+
     pub(super) fn observe(&self, pod: Option<&Pod>) {
         if let Some(pod) = pod {
             self.intent.send_if_modified(|intent| intent.restamp(pod));
@@ -110,10 +143,10 @@ impl Registrar {
         let _ = timeout_at(deadline.min(after(ECHO_LIMIT)), self.observed.subscribe().wait_for(shown)).await;
     }
 
-    /// Reads the pod and writes what differs, until nothing does.
-    pub(super) async fn reconcile(&self) -> Result<(), Error> {
+    /// Reads the pod and writes what differs, until nothing does. A `known` state saves the first read.
+    pub(super) async fn reconcile(&self, mut known: Option<Pod>) -> Result<(), Error> {
         let _reconciling = self.reconciling.lock().await;
-        let (mut known, mut writes): (Option<Pod>, u64) = (None, 0);
+        let mut writes: u64 = 0;
         loop {
             let pod = match known.take() {
                 Some(pod) => pod,
@@ -180,7 +213,7 @@ impl Registrar {
         let once = || async {
             let silent =
                 format!("cannot patch pods \"{}\" in namespace \"{}\": no answer", self.pod, self.namespace);
-            match timeout(limit, self.reconcile()).await {
+            match timeout(limit, self.reconcile(None)).await {
                 Ok(Err(error)) if error.kind() == ErrorKind::Evicted => Ok(()),
                 outcome => outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, silent))),
             }
@@ -234,7 +267,7 @@ impl Registrar {
                 failures.reset();
                 for attempt in 0_u64.. {
                     let began = Instant::now();
-                    let Err(error) = self.reconcile().await else { break };
+                    let Err(error) = self.reconcile(None).await else { break };
                     match error.kind() {
                         ErrorKind::Evicted => return error.to_string(),
                         _ if attempt == 0 => tracing::warn!(%error, "the record is not up to date; retrying"),

@@ -7,6 +7,7 @@ use ractor::ActorCell;
 use crate::{
     AddressFamily, Error, Retry,
     kubernetes::Policy,
+    membership::Standing,
     text::{Escaped, is_label_value},
 };
 
@@ -29,6 +30,7 @@ pub(crate) struct Settings {
     pub policy: Policy,
     /// The newest version of the mesh's protocol that this member speaks, or 0 if it has no mesh.
     pub protocol: u32,
+    pub standing: Option<Standing>,
     pub deletion_cost: Option<i32>,
     /// In place of a random id. The stand-in's ids make placement repeatable.
     pub id: Option<String>,
@@ -57,6 +59,7 @@ impl Settings {
                 watch_timeout: Duration::from_secs(35),
             },
             protocol: 0,
+            standing: None,
             deletion_cost: None,
             id: None,
             started: None,

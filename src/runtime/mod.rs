@@ -4,11 +4,13 @@ mod fencing;
 mod instance;
 mod lifecycle;
 mod local_lease;
+mod mandate;
 mod supervisor;
 
 pub(crate) use instance::{Instance, Mailbox};
 pub(crate) use lifecycle::Lifecycle;
 pub(crate) use local_lease::LocalLease;
+pub(crate) use mandate::{Condition, Mandate};
 #[cfg(feature = "cluster")]
 pub(crate) use supervisor::Never;
 pub(crate) use supervisor::{Durable, Supervisor};

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 use tokio_util::task::TaskTracker;
 
 use super::{LeaseCache, election::Election};
@@ -12,7 +12,7 @@ use crate::{
     Error,
     kubernetes::{RetryBudget, lease::Lease},
     provider::{Registrar, TopologyHandle},
-    runtime::{Instance, Lifecycle, LocalLease, Mailbox},
+    runtime::{Instance, Lifecycle, LocalLease, Mailbox, Mandate},
 };
 
 /// Starts the actor for the term with this token. `None` if that failed.
@@ -50,7 +50,9 @@ pub(crate) struct Campaign {
     pub registrar: Arc<Registrar>,
     pub topology: TopologyHandle,
     pub lifecycle: Lifecycle,
-    /// Holds a token from each bid until the release that follows it.
+    /// `None` without a mesh, where the Lease alone decides.
+    pub mandates: Option<watch::Receiver<Mandate>>,
+    /// Holds a token from each bid until the release that follows it. All singletons share it.
     pub terms: TaskTracker,
 }
 
@@ -63,12 +65,6 @@ impl Campaign {
             budget.retry(|| api.dry_run::<Lease>(verb, namespace, &election.name, body)).await?;
         }
         Ok(())
-    }
-
-    /// Once the member is leaving or evicted, waits until its term is over and the Lease released.
-    pub async fn resigned(&self) {
-        self.terms.close();
-        self.terms.wait().await;
     }
 
     pub(super) fn election(&self) -> Election {

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use serde_json::Value;
 use tokio::{
     sync::watch,
@@ -17,13 +18,17 @@ use super::{
 use crate::{
     Error, ErrorKind, Member, Status,
     kubernetes::lease::{Lease, TermRecord},
+    membership::Seed,
     provider::{Registrar, Snapshot},
-    runtime::{LocalLease, Supervisor},
+    runtime::{LocalLease, Mandate, Supervisor},
     time::after,
 };
 
 /// After its actor has failed, a member lets the others go first.
 const REST: Duration = Duration::from_secs(1);
+
+/// A run of this member and its lease, as in a [`Mandate`].
+type Run = Option<(u64, LocalLease)>;
 
 /// Keeps a candidate running for the campaign.
 pub(crate) fn start(campaign: Arc<Campaign>, supervisor: &Supervisor) {
@@ -52,16 +57,16 @@ impl Candidate<'_> {
         sleep(Duration::from_millis(1000 - u64::from(started.unsigned_abs()))).await;
         let (mut delays, mut not_before) = (campaign.cache.api.policy.retry.delays(), Instant::now());
         loop {
-            tokio::select! {
+            let run = tokio::select! {
                 biased;
                 () = campaign.lifecycle.ending() => return,
-                () = self.wait_for_turn(not_before) => {}
-            }
+                run = self.wait_for_turn(not_before) => run,
+            };
             let (_term, sent) = (campaign.terms.token(), Instant::now());
-            match self.bid().await {
+            match self.bid(run.as_ref().map(|(run, _)| *run)).await {
                 Ok(token) => {
                     delays.reset();
-                    self.serve(token, sent).await;
+                    self.serve(token, sent, run).await;
                     self.release(token).await;
                     not_before = after(REST);
                 }
@@ -78,20 +83,24 @@ impl Candidate<'_> {
         }
     }
 
-    async fn wait_for_turn(&mut self, not_before: Instant) {
-        let mut topology = self.campaign.topology.watch();
+    /// Returns the run in which to bid, if this member has a mesh.
+    async fn wait_for_turn(&mut self, not_before: Instant) -> Run {
+        let (mut topology, mut mandates) = (self.campaign.topology.watch(), self.campaign.mandates.clone());
         loop {
             self.read_cache(0);
+            let run = mandates.as_mut().and_then(|mandates| mandates.borrow_and_update().run.clone());
             let up = own_status(self.campaign, &topology.borrow_and_update()) == Some(Status::Up);
+            let may_bid = up && run.is_some() == mandates.is_some();
             let due = self.election.due(&self.evidence()).max(not_before);
-            if up && due <= Instant::now() {
-                return;
+            if may_bid && due <= Instant::now() {
+                return run;
             }
             tokio::select! {
                 biased;
                 _ = self.cached.changed() => {}
                 _ = topology.changed() => {}
-                () = sleep_until(due), if up => {}
+                Some(Ok(())) = OptionFuture::from(mandates.as_mut().map(|it| it.changed())) => {}
+                () = sleep_until(due), if may_bid => {}
             }
         }
     }
@@ -101,9 +110,13 @@ impl Candidate<'_> {
             (self.campaign.topology.snapshot(), &self.election.seen);
         let term = seen.as_ref().and_then(|lease| lease.term.as_ref());
         let eldest = || topology.members().min_by_key(|member| member.started()).map(Member::id);
+        let holder = seen.as_ref().and_then(|lease| lease.holder.as_deref()).map(Seed::of);
+        let stopped = || self.campaign.mandates.as_ref()?.borrow().stopped.get(&holder?).copied();
+        let run_is_over = term.and_then(|term| term.run).is_some_and(|run| stopped() >= Some(run));
         Evidence {
-            holder_died: term
-                .is_some_and(|it| findings.has_exited(&it.namespace, &it.pod, &it.pod_uid, it.started)),
+            holder_died: run_is_over
+                || term
+                    .is_some_and(|it| findings.has_exited(&it.namespace, &it.pod, &it.pod_uid, it.started)),
             eldest: seen.is_none() && eldest() == Some(&self.campaign.registrar.id),
         }
     }
@@ -145,7 +158,7 @@ impl Candidate<'_> {
         timeout(limit, attempt).await.map_err(silent)?
     }
 
-    async fn bid(&mut self) -> Result<u64, Error> {
+    async fn bid(&mut self, run: Option<u64>) -> Result<u64, Error> {
         let (now, Registrar { namespace, pod, uid, .. }) =
             (self.campaign.cache.api.now(), &*self.campaign.registrar);
         let term = TermRecord {
@@ -155,16 +168,22 @@ impl Candidate<'_> {
             pod: pod.clone(),
             pod_uid: uid.clone(),
             started: self.campaign.registrar.record().started,
+            run,
         };
         self.write(&self.election.bid(&term, now)).await.map(|()| term.token)
     }
 
     /// Returns once the actor is gone.
-    async fn serve(&mut self, token: u64, sent: Instant) {
+    async fn serve(&mut self, token: u64, sent: Instant, run: Run) {
         let (campaign, timing) = (self.campaign, self.election.timing);
         let Campaign { singleton, lifecycle, .. } = campaign;
-        let lease = LocalLease::until(sent + timing.end());
-        let started = (!lifecycle.is_ending()).then(|| (singleton.start)(token, lease.clone()));
+        let (run, run_lease) = run.unzip();
+        let lease = LocalLease::until(sent + timing.end(), run_lease);
+        let is_other_run = |mandate: &Mandate| mandate.run.as_ref().map(|(run, _)| *run) != run;
+        let mut mandates = campaign.mandates.clone();
+        let too_late =
+            lifecycle.is_ending() || mandates.as_ref().is_some_and(|it| is_other_run(&it.borrow()));
+        let started = (!too_late).then(|| (singleton.start)(token, lease.clone()));
         let Some((mut instance, mailbox)) = started.flatten() else { return };
         let guard = TermGuard::new(campaign, mailbox, lease.clone(), token);
 
@@ -174,7 +193,8 @@ impl Candidate<'_> {
                 biased;
                 () = instance.ended_or_closed() => {}
                 () = lifecycle.ending() => {}
-                _ = topology.wait_for(|it| own_status(campaign, it) == Some(Status::Leaving)) => {}
+                _ = topology.wait_for(|it| matches!(own_status(campaign, it), Some(Status::Leaving | Status::Aside))) => {}
+                Some(_) = OptionFuture::from(mandates.as_mut().map(|it| it.wait_for(is_other_run))) => {}
                 () = lapse(&renewed, timing.wind_down()) => {}
             }
             singleton.current.set(None);
@@ -183,6 +203,7 @@ impl Candidate<'_> {
         tokio::select! {
             biased;
             () = lapse(&renewed, timing.end()) => {}
+            () = lease.revoked() => {}
             () = orderly => {}
             () = self.renew(token, &lease, &renewals) => {}
         }

@@ -50,7 +50,7 @@ impl Timing {
 
 /// What else a candidate knows.
 pub(super) struct Evidence {
-    /// The kubelet has seen the holder's container exit.
+    /// The kubelet has seen the holder's container exit, or the run of its term is known to be over.
     pub holder_died: bool,
     /// No member is older than this one, so none can have held a Lease that this one never saw.
     pub eldest: bool,

@@ -75,7 +75,7 @@ impl LeaseCache {
     }
 
     fn watcher(&self) -> Watcher<Lease> {
-        Watcher::new(self.api.clone(), &self.namespace, watch::channel(()).1)
+        Watcher::new(self.api.clone(), &self.namespace, watch::channel(0).1)
     }
 
     fn keep_watching(self: &Arc<Self>, first: impl FnOnce() -> Watcher<Lease>) {
@@ -99,7 +99,7 @@ impl LeaseCache {
             tracing::warn!(%error, "cannot follow the Leases; retrying");
         }
         self.cached.send_modify(|cached| match update {
-            Update::Listed { objects, unreadable } => {
+            Update::Listed { objects, unreadable, .. } => {
                 cached.leases.retain(|name, _| unreadable.contains(name));
                 cached.leases.extend(objects.into_iter().map(|lease| (lease.name.clone(), lease)));
             }
@@ -111,10 +111,7 @@ impl LeaseCache {
     }
 
     pub(super) async fn fetch(&self, name: &str) -> Result<Option<Lease>, Error> {
-        match self.api.get(&self.namespace, name).await {
-            Err(error) if error.is_absent() => Ok(None),
-            outcome => outcome.map(Some),
-        }
+        self.api.get_if_exists(&self.namespace, name).await
     }
 
     /// Asks the API server.

@@ -75,7 +75,7 @@ async fn a_caller_with_a_newer_message_type_is_understood() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_partition_is_reported_within_three_seconds_fails_calls_in_bounds_and_changes_no_membership() {
+async fn a_partition_is_reported_within_three_seconds_fails_calls_in_bounds_and_removes_no_member() {
     let fixture = Fixture::default();
     let [(_, a), (pod_b, b), _c] = fixture.hosts().await;
     let (mut events, entity, began) = (a.events(), a.entity(PROBE, owned_by(&b, "x")), Instant::now());
@@ -91,8 +91,9 @@ async fn a_partition_is_reported_within_three_seconds_fails_calls_in_bounds_and_
     assert_eq!(failures.iter().filter(|kind| **kind == Overloaded).count(), 9000 - 8192);
     assert_eq!(events.recv().await, b.me().map(Event::Unreachable));
     assert!(began.elapsed() <= seconds(3));
-    assert_eq!(failure(entity.call(Order::Ignore).await), (Unreachable, false));
+    assert_eq!(failure(entity.clone().timeout(seconds(1)).call(Order::Ignore).await), (Unreachable, false));
     sleep(seconds(60)).await;
+    assert_eq!(events.recv().await, b.me().map(Event::Changed), "it stands aside");
     fixture.kubernetes.heal();
     assert_eq!(events.recv().await, b.me().map(Event::Reachable));
     entity.call(Order::Note(0)).await.unwrap();
@@ -104,8 +105,7 @@ async fn a_singleton_is_called_from_a_member_that_is_no_candidate_and_across_a_h
     let (fixture, mut candidates) = (Fixture::default(), Vec::new());
     for name in ["a", "b"] {
         let journal = fixture.journal.clone();
-        let probe =
-            move |_| (Probe { journal: journal.clone(), identity: "boss".into(), host: name.into() }, ());
+        let probe = move |_| (Probe::singleton(&journal, "boss", name), ());
         let builder = fixture.host(&fixture.kubernetes.add_pod(name)).callable_singleton(BOSS, probe);
         candidates.push(builder.join().await.unwrap());
     }

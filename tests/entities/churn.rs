@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fastrand::Rng;
-use ractor_kube::local::Fault;
+use ractor_kube::{CallError, local::Fault};
 
 use crate::*;
 
@@ -15,17 +15,30 @@ fn no_two_activations_overlap_and_nothing_is_delivered_twice() {
     for_each_seed(16, |random| paused_runtime().block_on(simulate(random)));
 }
 
+/// The next number to send, and the outcome of each call that has ended.
+#[derive(Default)]
+struct Calls {
+    next: AtomicU64,
+    outcomes: Mutex<BTreeMap<u64, Result<String, CallError>>>,
+}
+
+impl Calls {
+    async fn make(&self, cluster: &Cluster, identity: &str) -> Result<String, CallError> {
+        let number = self.next.fetch_add(1, Relaxed);
+        let outcome = cluster.entity(PROBE, identity).call(Order::Note(number)).await;
+        self.outcomes.lock().unwrap().insert(number, outcome.clone());
+        outcome
+    }
+}
+
 /// Joins, and then calls every identity again and again, whatever this member's view says.
-async fn run(fixture: Fixture, pod: Pod, numbers: Arc<AtomicU64>) -> Cluster {
+async fn run(fixture: Fixture, pod: Pod, calls: Arc<Calls>) -> Cluster {
     let cluster = fixture.host(&pod).join().await.unwrap();
     for identity in 0..IDENTITIES {
-        let (cluster, numbers) = (cluster.clone(), numbers.clone());
+        let (cluster, calls) = (cluster.clone(), calls.clone());
         tokio::spawn(async move {
             while cluster.health().is_live() {
-                let _ = cluster
-                    .entity(PROBE, identity.to_string())
-                    .call(Order::Note(numbers.fetch_add(1, Relaxed)))
-                    .await;
+                let _ = calls.make(&cluster, &identity.to_string()).await;
                 sleep(millis(fastrand::u64(..1500))).await;
             }
         });
@@ -34,15 +47,14 @@ async fn run(fixture: Fixture, pod: Pod, numbers: Arc<AtomicU64>) -> Cluster {
 }
 
 async fn simulate(random: &mut Rng) {
-    let (fixture, numbers) = (Fixture::default(), Arc::<AtomicU64>::default());
+    let (fixture, calls) = (Fixture::default(), Arc::<Calls>::default());
     let (kubernetes, mut serial) = (&fixture.kubernetes, 0);
     let mut start = async || {
         serial += 1;
         let pod = kubernetes.add_pod(&format!("p{serial}"));
-        (pod.clone(), run(fixture.clone(), pod, numbers.clone()).await)
+        (pod.clone(), run(fixture.clone(), pod, calls.clone()).await)
     };
     let (mut members, began) = (Vec::new(), tokio::time::Instant::now());
-    let mut witnessed_until = seconds(0);
     for _ in 0..30 {
         while members.len() < 3 {
             members.push(start().await);
@@ -55,8 +67,6 @@ async fn simulate(random: &mut Rng) {
         let pods: Vec<_> = members.iter().map(|(pod, _)| pod.name()).collect();
         println!("{:?}, {overlaps} overlaps: action {action} on {} of {pods:?}", began.elapsed(), pod.name());
         match action {
-            // Those who saw a force delete have to outlast it: see docs/guarantees.md.
-            3..=5 if began.elapsed() < witnessed_until => {}
             0..=2 if members.len() < SLOTS => members.push(start().await),
             3 => drop((
                 members.remove(index),
@@ -67,17 +77,12 @@ async fn simulate(random: &mut Rng) {
                 }),
             )),
             4 => members.remove(index).0.crash().await,
-            5 => {
-                members.remove(index).0.delete();
-                witnessed_until = began.elapsed() + seconds(10);
-            }
+            5 => members.remove(index).0.delete(),
             6 | 7 => pod.set_ready(random.bool()),
             // One member at a time loses the API server. A watch that went silent lags for longer.
             8..=10 => {
                 kubernetes.repair_api();
                 kubernetes.heal();
-                // A partition that moves at once amounts to a partial one, which is not covered either.
-                sleep(seconds(3)).await;
                 pod.break_api(if random.bool() { Fault::Silent } else { Fault::Down });
                 if random.u8(..3) == 0 {
                     println!("  and a partition");
@@ -94,12 +99,7 @@ async fn simulate(random: &mut Rng) {
     members.iter().for_each(|(pod, _)| pod.set_ready(true));
     sleep(seconds(50)).await;
     for identity in (0..IDENTITIES).map(|identity| identity.to_string()) {
-        let host = members[0]
-            .1
-            .entity(PROBE, &identity)
-            .call(Order::Note(numbers.fetch_add(1, Relaxed)))
-            .await
-            .unwrap();
+        let host = calls.make(&members[0].1, &identity).await.unwrap();
         assert_eq!(fixture.running(&identity), [host]);
     }
     let (starts, mut notes) = {
@@ -109,4 +109,15 @@ async fn simulate(random: &mut Rng) {
     notes.sort_unstable();
     assert!(notes.windows(2).all(|pair| pair[0] != pair[1]), "a message was delivered twice");
     assert!(starts > IDENTITIES, "nothing moved");
+
+    let outcomes = calls.outcomes.lock().unwrap();
+    for (number, outcome) in outcomes.iter() {
+        let delivered = notes.binary_search(number).is_ok();
+        let truthful = outcome
+            .as_ref()
+            .map_or_else(|error| error.may_have_been_delivered() || !delivered, |_| delivered);
+        assert!(truthful, "call {number} gave {outcome:?}, and was delivered: {delivered}");
+    }
+    let answered = outcomes.values().filter(|outcome| outcome.is_ok()).count();
+    assert!(2 * answered > outcomes.len(), "only {answered} of {} calls were answered", outcomes.len());
 }

@@ -70,24 +70,6 @@ async fn an_outage_of_the_api_server_alone_stops_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_member_that_loses_its_peers_stops_its_entities_only_if_it_loses_the_api_server_too() {
-    let fixture = Fixture::default();
-    let [(_, a), (pod_b, b), _c] = fixture.hosts().await;
-    let identity = owned_by(&b, "x");
-    a.entity(PROBE, &identity).call(Order::Note(0)).await.unwrap();
-    fixture.kubernetes.partition([&pod_b]);
-    sleep(seconds(30)).await;
-    assert_eq!(fixture.running(&identity), [b.id().unwrap()]);
-    pod_b.break_api(Fault::Silent);
-    pod_b.set_ready(false);
-    sleep(seconds(5)).await;
-    assert!(fixture.running(&identity).is_empty());
-    assert!(b.entity(PROBE, &identity).call(Order::Note(1)).await.is_err());
-    a.entity(PROBE, &identity).call(Order::Note(2)).await.unwrap();
-    assert_eq!(fixture.running(&identity).len(), 1);
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_force_deleted_member_stops_although_it_and_most_of_its_peers_do_not_know() {
     let fixture = Fixture::default();
     let [(_, a), (pod_b, b), (pod_c, _c)] = fixture.hosts().await;
@@ -115,7 +97,7 @@ async fn a_removed_member_is_told_so_by_a_peer_that_it_never_met() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_process_that_was_paused_ends_its_entities_without_saving_their_state() {
+async fn a_process_with_no_witnesses_that_was_paused_ends_its_entities_without_saving_their_state() {
     let fixture = Fixture::default();
     let [(_, a)] = fixture.hosts().await;
     a.entity(PROBE, "x").call(Order::Note(0)).await.unwrap();
@@ -141,7 +123,7 @@ async fn an_entity_that_will_not_stop_is_killed_and_the_leave_keeps_its_deadline
 #[tokio::test(start_paused = true)]
 async fn a_restart_of_any_of_the_members_actors_stops_no_entity() {
     let fixture = Fixture::default();
-    let parent = Probe { journal: Journal::default(), identity: "parent".into(), host: "a".into() };
+    let parent = Probe::singleton(&Journal::default(), "parent", "a");
     let (parent, _) = Actor::spawn(None, parent, ()).await.unwrap();
     let a =
         fixture.host(&fixture.kubernetes.add_pod("a")).supervisor(parent.get_cell()).join().await.unwrap();

@@ -2,6 +2,7 @@
 
 mod calls;
 mod churn;
+mod failover;
 mod handover;
 mod reentry;
 #[path = "../support/mod.rs"]
@@ -14,7 +15,7 @@ use std::{
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use ractor_kube::{
-    Builder, Cluster, Kind, Request,
+    Activation, Builder, Cluster, Kind, Request,
     local::{Kubernetes, Pod},
 };
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,9 @@ const PROBE: Kind<Order, String> = Kind::new("probe").idle_timeout(std::time::Du
 enum Order {
     /// Replies with the id of its member.
     Note(u64),
+    /// Sleeps for this many seconds, one at a time.
     Sleep(u64),
+    Token,
     Echo {
         text: String,
         times: usize,
@@ -40,7 +43,13 @@ enum Order {
 #[derive(Default)]
 struct Record {
     running: BTreeMap<String, Vec<String>>,
+    /// The activations that exist, by identity and member.
+    activations: BTreeMap<(String, String), Activation>,
+    /// The token of each identity's last start.
+    tokens: BTreeMap<String, u64>,
     overlaps: Vec<String>,
+    /// The seconds that entities have slept.
+    slept: u64,
     starts: usize,
     orderly_stops: usize,
     notes: BTreeMap<String, Vec<u64>>,
@@ -52,6 +61,45 @@ struct Probe {
     journal: Journal,
     identity: String,
     host: String,
+    /// `None` for a singleton.
+    activation: Option<Activation>,
+}
+
+impl Probe {
+    fn singleton(journal: &Journal, identity: &str, host: &str) -> Self {
+        Self { journal: journal.clone(), identity: identity.into(), host: host.into(), activation: None }
+    }
+
+    fn start(&self) {
+        let (record, Self { identity, host, .. }) = (&mut *self.journal.lock().unwrap(), self);
+        // An earlier activation must be gone, unless its member has lost the right to run it.
+        let is_suspended = |other: &&String| {
+            let earlier = record.activations.get(&(identity.clone(), (*other).clone()));
+            earlier.is_some_and(|it| !it.is_current() && !it.cluster().health().is_ready())
+        };
+        let hosts = record.running.get(identity).into_iter().flatten();
+        let others: Vec<_> = hosts.filter(|other| !is_suspended(other)).collect();
+        let overlap = (!others.is_empty()).then(|| format!("{identity} starts on {host} beside {others:?}"));
+        record.overlaps.extend(overlap);
+        record.running.entry(identity.clone()).or_default().push(host.clone());
+        record.starts += 1;
+        if let Some(activation) = &self.activation {
+            record.activations.insert((identity.clone(), host.clone()), activation.clone());
+            if record.tokens.insert(identity.clone(), activation.token()) >= Some(activation.token()) {
+                record.overlaps.push(format!("{identity} starts on {host} with an old token"));
+            }
+        }
+    }
+
+    /// Stands for a write to a store, which only the latest activation may make.
+    fn act(&self) {
+        let record = &mut *self.journal.lock().unwrap();
+        if self.activation.as_ref().is_some_and(|it| record.tokens[&self.identity] != it.token()) {
+            record
+                .overlaps
+                .push(format!("{} acts on {} after its successor has started", self.identity, self.host));
+        }
+    }
 }
 
 impl Actor for Probe {
@@ -60,14 +108,9 @@ impl Actor for Probe {
     type Arguments = ();
 
     async fn pre_start(&self, _: ActorRef<Self::Msg>, (): ()) -> Result<(), ActorProcessingErr> {
-        {
-            let record = &mut *self.journal.lock().unwrap();
-            let hosts = record.running.entry(self.identity.clone()).or_default();
-            hosts.push(self.host.clone());
-            record.overlaps.extend((hosts.len() > 1).then(|| format!("{} on {hosts:?}", self.identity)));
-            record.starts += 1;
-        }
+        self.start();
         sleep(millis(20)).await;
+        self.act();
         if self.identity.starts_with("broken") { Err("no state".into()) } else { Ok(()) }
     }
 
@@ -78,11 +121,22 @@ impl Actor for Probe {
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         let (order, reply) = request.into_parts();
+        self.act();
         match order {
             Order::Note(number) => {
                 self.journal.lock().unwrap().notes.entry(self.identity.clone()).or_default().push(number)
             }
-            Order::Sleep(time) => sleep(seconds(time)).await,
+            Order::Sleep(time) => {
+                for _ in 0..time {
+                    sleep(seconds(1)).await;
+                    self.act();
+                    self.journal.lock().unwrap().slept += 1;
+                }
+            }
+            Order::Token => {
+                reply.send(self.activation.as_ref().unwrap().token().to_string());
+                return Ok(());
+            }
             Order::Echo { text, times } => {
                 reply.send(text.repeat(times));
                 return Ok(());
@@ -97,6 +151,7 @@ impl Actor for Probe {
     /// Slow, as saving state is, so that a start that does not wait for it is caught.
     async fn post_stop(&self, _: ActorRef<Self::Msg>, (): &mut ()) -> Result<(), ActorProcessingErr> {
         sleep(millis(300)).await;
+        self.act();
         self.journal.lock().unwrap().orderly_stops += 1;
         Ok(())
     }
@@ -104,7 +159,9 @@ impl Actor for Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        if let Some(hosts) = self.journal.lock().unwrap().running.get_mut(&self.identity) {
+        let record = &mut *self.journal.lock().unwrap();
+        record.activations.remove(&(self.identity.clone(), self.host.clone()));
+        if let Some(hosts) = record.running.get_mut(&self.identity) {
             hosts.retain(|host| *host != self.host);
         }
     }
@@ -121,7 +178,7 @@ impl Fixture {
         let journal = self.journal.clone();
         Cluster::builder("shop").local(pod).mesh("secret").entity(PROBE, move |activation| {
             let (identity, host) = (activation.identity().into(), activation.cluster().id().unwrap().into());
-            (Probe { journal: journal.clone(), identity, host }, ())
+            (Probe { journal: journal.clone(), identity, host, activation: Some(activation) }, ())
         })
     }
 

@@ -79,6 +79,13 @@ fn no_two_terms_overlap() {
 
 fn simulate(random: &mut Rng) {
     let (kubernetes, ledger) = (Kubernetes::new(), Arc::<Mutex<Ledger>>::default());
+    // With a mesh, a term also ends when its holder is declared down.
+    let meshed = cfg!(feature = "cluster") && random.u8(..3) == 0;
+    let member = |pod: &Pod| match meshed {
+        #[cfg(feature = "cluster")]
+        true => member(pod).mesh("secret"),
+        _ => member(pod),
+    };
     let candidate = |runtime: &Runtime, pod: &Pod, index: usize| {
         let (_context, ledger) = (runtime.enter(), ledger.clone());
         runtime.spawn(
@@ -102,7 +109,19 @@ fn simulate(random: &mut Rng) {
         let (node, fault) =
             (&mut nodes[index], random.choice([Fault::Down, Fault::Silent, late, late]).unwrap());
         match random.u8(..8) {
-            _ if round == 40 => kubernetes.repair_api(),
+            _ if round == 40 => {
+                kubernetes.repair_api();
+                // A join may have given up during an outage, and its container is then restarted.
+                for (index, node) in nodes.iter_mut().enumerate() {
+                    if node.member.is_finished() {
+                        let joined = node.runtime.block_on(&mut node.member).unwrap();
+                        node.member = match joined {
+                            Ok(cluster) => node.runtime.spawn(async { Ok(cluster) }),
+                            Err(_) => candidate(&node.runtime, &node.pod, index),
+                        };
+                    }
+                }
+            }
             0 | 1 => node.pause.0 = random.u32(1..200),
             2 | 3 => node.pod.break_api(fault),
             4 => kubernetes.break_api(fault),
@@ -122,9 +141,7 @@ fn simulate(random: &mut Rng) {
         (ledger.violations.clone(), ledger.alive.len(), ledger.handled)
     };
     assert_eq!(violations, [""; 0]);
-    // A join may have given up during an outage.
-    let joined = nodes.iter_mut().any(|node| node.runtime.block_on(&mut node.member).unwrap().is_ok());
-    assert!(!joined || (alive == 1 && handled > 0), "no term runs once the faults are over");
+    assert!(alive == 1 && handled > 0, "no term runs once the faults are over");
 }
 
 impl Node {

@@ -1,22 +1,31 @@
 //! `examples/counter`, from outside. It is built with both of rustls's providers.
 
 use integration::*;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::{assert_says, seconds};
+
+/// An answer without its token, which has to be there.
+fn plain(mut answer: Value) -> Value {
+    assert!(answer.as_object_mut().unwrap().remove("token").unwrap().as_u64() > Some(0));
+    answer
+}
 
 #[tokio::test]
 async fn any_pod_counts_on_the_owner_and_a_leave_fails_no_call() {
     let bed = Bed::real().await;
     let (mut a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
     let (identity, (holder, token)) = (b.find("a").await, b.term_after(0).await);
-    assert_eq!((holder, a.count(&identity).await), ("a".into(), Ok(json!({"pod": "a", "count": 2}))));
+    assert_eq!(
+        (holder, a.count(&identity).await.map(plain)),
+        ("a".into(), Ok(json!({"pod": "a", "count": 2})))
+    );
     assert_eq!(b.count("%E8%B4%AD%2F%0A").await.unwrap()["count"], 1);
 
     a.process.signal("TERM");
     for count in 3.. {
-        let answer = b.count(&identity).await.unwrap();
+        let answer = plain(b.count(&identity).await.unwrap());
         if answer != json!({"pod": "a", "count": count}) {
             assert_eq!(answer, json!({"pod": "b", "count": 1}));
             break;
@@ -46,17 +55,16 @@ async fn any_pod_counts_on_the_owner_and_a_leave_fails_no_call() {
 }
 
 #[tokio::test]
-async fn a_frozen_owner_fails_calls_within_five_seconds_and_wakes_to_find_its_term_over() {
+async fn a_frozen_owner_fails_the_call_under_way_within_five_seconds_and_wakes_to_find_its_term_over() {
     let bed = Bed::real().await;
     let (a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
     let (identity, (_, token)) = (b.find("a").await, b.term_after(0).await);
     a.process.freeze().await;
-    for _ in 0..3 {
-        assert_says(
-            timeout(seconds(5), b.count(&identity)).await.unwrap().unwrap_err(),
-            &["503", "{\"error\":", &identity],
-        );
-    }
+    assert_says(
+        timeout(seconds(5), b.count(&identity)).await.unwrap().unwrap_err(),
+        &["503", "{\"error\":", &identity],
+    );
+    assert_eq!(b.count(&identity).await.map(plain), Ok(json!({"pod": "b", "count": 1})));
     let term = b.term_after(token).await;
     a.process.signal("CONT");
     assert_eq!((a.term_after(0).await, &*term.0), (term.clone(), &*b.pod));
@@ -70,7 +78,7 @@ async fn a_reported_crash_moves_the_counters_and_the_coordinator() {
     a.process.signal("KILL");
     a.process.exit().await;
     bed.exit("a", false).await;
-    assert_eq!(b.count(&identity).await, Ok(json!({"pod": "b", "count": 1})));
+    assert_eq!(b.count(&identity).await.map(plain), Ok(json!({"pod": "b", "count": 1})));
     // Waiting for the Lease to run out would take 8 s at the least.
     assert_eq!(timeout(seconds(6), b.term_after(token)).await.unwrap().0, "b");
 }

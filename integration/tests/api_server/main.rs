@@ -2,6 +2,7 @@
 
 mod counter;
 mod faults;
+mod fencing;
 mod mesh;
 mod mixed;
 mod plugin;

@@ -1,6 +1,19 @@
 //! Members of release 1 and of the present code in one cluster.
 
+use std::time::Duration;
+
 use integration::*;
+use serde_json::Value;
+
+/// An answer comes from the same activation or term as the last one, or else from a new one. If two
+/// ran at once, calls through different members would go back and forth between them.
+fn may_follow(last: &Value, next: &Value) -> bool {
+    let number = |answer: &Value, field: &str| answer[field].as_u64().unwrap();
+    match (last["pod"] == next["pod"], next.get("count").is_some()) {
+        (same_pod, true) => next["count"] == 1 || (same_pod && next["count"] == number(last, "count") + 1),
+        (same_pod, false) => number(next, "token") >= number(last, "token") + u64::from(!same_pod),
+    }
+}
 
 #[tokio::test]
 async fn an_upgrade_and_a_rollback_under_load_fail_no_call_and_overlap_nothing() {
@@ -11,7 +24,8 @@ async fn an_upgrade_and_a_rollback_under_load_fail_no_call_and_overlap_nothing()
     for pod in pods("old") {
         counters.push(Counter::start(&bed, &pod).await);
     }
-    let load = Load::start(&counters);
+    let load =
+        Load::start(&counters, &Vec::from_iter((0..24).map(|it| it.to_string())), Duration::from_millis(40));
 
     for pod in [pods("new"), pods("back")].concat() {
         load.run_for(10).await;
@@ -28,7 +42,15 @@ async fn an_upgrade_and_a_rollback_under_load_fail_no_call_and_overlap_nothing()
         bed.delete(&replaced.pod, 0).await;
     }
     load.run_for(10).await;
-    let (calls, moves) = load.finish().await;
+    let (mut calls, mut moves) = (0, 0);
+    for (path, history) in load.finish().await {
+        let answers: Vec<_> = history.into_iter().map(|call| call.outcome.unwrap()).collect();
+        for [last, next] in answers.array_windows() {
+            assert!(may_follow(last, next), "{path} answered {next} after {last}");
+            moves += usize::from(last["pod"] != next["pod"]);
+        }
+        calls += answers.len();
+    }
     println!("measured: {calls} calls and {moves} moves in an upgrade and a rollback");
     assert!(
         moves >= 50,
@@ -41,4 +63,29 @@ async fn a_record_says_whether_its_member_has_a_mesh() {
     let bed = Bed::real().await;
     let _plain = bed.join("plain").await;
     assert_eq!(bed.record("plain").await["protocol"], 0);
+}
+
+#[tokio::test]
+async fn members_of_release_1_keep_a_present_one_running_and_leave_out_one_that_stands_aside() {
+    let mut bed = Bed::real().await;
+    bed.release_1_pods = vec!["a".into(), "b".into()];
+    let (a, _b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
+    let c = Counter::start(&bed, "c").await;
+    let identity = a.find("c").await;
+    let first = c.count(&identity).await.unwrap();
+
+    bed.pod("odd").await;
+    let arguments = ["--cluster", "shop", "--port", "0", "--http", "0"];
+    let _odd =
+        Process::start(bed.command("examples/counter", "odd").env("RACTOR_KUBE_COOKIE", "x").args(arguments));
+    a.process.logs("member is unreachable").await;
+    let load =
+        Load::start([&a, &c], &Vec::from_iter((0..24).map(|it| it.to_string())), Duration::from_millis(200));
+    load.run_for(20).await;
+    assert!(load.finish().await.values().flatten().all(|call| call.outcome.is_ok()));
+    assert_eq!(c.count(&identity).await.unwrap()["token"], first["token"]);
+    // With no witnesses, it would have read its own pod every 2 s if their answers did not count.
+    let metrics = c.get("/metrics").await.1;
+    let reads = metrics.lines().find(|line| line.contains("verb=\"get\",resource=\"pods\"")).unwrap();
+    assert!(reads.rsplit(' ').next().unwrap().parse::<u32>().unwrap() <= 6, "{reads}");
 }

@@ -272,6 +272,39 @@ async fn a_cluster_spans_named_namespaces() {
 }
 
 #[tokio::test]
+async fn a_witness_in_another_namespace_needs_only_list_and_watch_there() {
+    let (north, south) = (Bed::real().await, Bed::real().await);
+    north.pod("a").await;
+    let proxy = proxy::Proxy::start(north.member.clone(), seconds(0)).await;
+    let foreign = format!("/namespaces/{}/pods/", south.namespace);
+    proxy.rule(move |call| match call.uri.contains(&foreign) {
+        true => proxy::Action::Answer(403, "forbidden".into()),
+        false => proxy::Action::Pass,
+    });
+    let builder = north.builder("a").client(proxy.client()).peer_namespaces([&south.namespace]);
+    let a = builder.port(0).mesh("hunter2").join().await.unwrap();
+
+    south.pod("b").await;
+    let client = Server::shared().await.client("member").await;
+    let host = south.builder("b").client(client).peer_namespaces([&north.namespace]).port(0).mesh("hunter2");
+    let host = host
+        .singleton("s", |_| (Listener(mpsc::unbounded_channel().0), ()))
+        .lease_namespace(&south.namespace);
+    // Its runtime stops with no leave, as a process that dies does.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let b = runtime.spawn(host.join()).await.unwrap().unwrap();
+    eventually(PATIENCE, async || {
+        ensure(south.record("b").await["standing"]["witnesses"].is_array(), "none")
+    })
+    .await;
+    runtime.shutdown_background();
+    let is_down = |it: &ractor_kube::Topology| {
+        it.member(b.id().unwrap()).unwrap().status() == ractor_kube::Status::Down
+    };
+    a.wait_for(is_down, PATIENCE).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_role_binding_that_is_a_moment_late_is_waited_for() {
     let bed = Bed::real().await;
     bed.pod("a").await;

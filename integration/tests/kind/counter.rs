@@ -3,7 +3,7 @@
 use std::{cell::Cell, collections::BTreeMap, time::Duration};
 
 use integration::{ensure, eventually, http};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::space::*;
@@ -45,9 +45,94 @@ async fn linked(space: &Space, count: usize) -> Vec<Value> {
     .await
 }
 
+const VERBS: [&str; 3] = ["patch", "get", "list"];
+
+/// The requests for pods that members have made so far, by verb. The server counts them by flow schema.
+async fn requests(space: &Space) -> [u64; 3] {
+    let account = json!({"kind": "ServiceAccount", "serviceAccount": {"name": "ractor-member", "namespace": space.namespace}});
+    for verb in VERBS {
+        let pods = json!({"verbs": [verb], "apiGroups": [""], "resources": ["pods"], "namespaces": ["*"]});
+        let spec = json!({"priorityLevelConfiguration": {"name": "workload-low"}, "rules": [{"subjects": [account], "resourceRules": [pods]}]});
+        let metadata = json!({"name": format!("{}-{verb}", space.namespace)});
+        space.apply(&json!({"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "FlowSchema", "metadata": metadata, "spec": spec})).await;
+    }
+    let metrics = space.kubectl("get --raw /metrics").await;
+    VERBS.map(|verb| {
+        let name = format!(
+            "apiserver_flowcontrol_dispatched_requests_total{{flow_schema=\"{}-{verb}\"",
+            space.namespace
+        );
+        let line = metrics.lines().find(|line| line.starts_with(&name));
+        line.map_or(0, |line| line.rsplit(' ').next().unwrap().parse().unwrap())
+    })
+}
+
+async fn report_cost(space: &Space, before: [u64; 3], what: &str) {
+    let after = requests(space).await;
+    let [writes, reads, lists] = [0, 1, 2].map(|verb| after[verb] - before[verb]);
+    println!("measured: {what} cost {writes} writes, {reads} reads and {lists} lists of pods");
+    assert!(writes > 0);
+}
+
+#[tokio::test]
+async fn a_paused_nodes_identities_answer_again_long_before_kubernetes_notices() {
+    let (space, frozen) = (deploy("paused", 4).await, node("worker2"));
+    let pods = linked(&space, 4).await;
+    let (lost, spared): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod["spec"]["nodeName"] == frozen);
+    let caller = format!("pods/{}", name(spared[0]));
+    let count = async |identity: usize| ask(&space, &caller, "POST", &format!("/counters/{identity}")).await;
+    let before = futures::future::try_join_all((0..24).map(count)).await.unwrap();
+    let was_lost = |answer: &Value| lost.iter().any(|pod| answer["pod"] == name(pod));
+    assert!(before.iter().any(was_lost) && !before.iter().all(was_lost));
+    let (requests, paused, moved) = (requests(&space).await, Cell::new(None::<Instant>), Cell::new(0));
+
+    let load = before.iter().enumerate().map(async |(identity, before)| {
+        let mut took = None;
+        while moved.get() < 24 {
+            let (began, answer) = (paused.get(), count(identity).await);
+            assert!(
+                was_lost(before) || answer.as_ref().is_ok_and(|it| it["token"] == before["token"]),
+                "{answer:?}"
+            );
+            if let (Some(began), Ok(answer), None) = (began, answer, took) {
+                assert!(!was_lost(&answer) && answer["token"].as_u64() >= before["token"].as_u64());
+                took = Some(began.elapsed());
+                moved.set(moved.get() + 1);
+            }
+            assert!(began.is_none_or(|began| began.elapsed() < SLOW));
+            sleep(Duration::from_millis(100)).await;
+        }
+        took.unwrap()
+    });
+    let pause = async {
+        sleep(Duration::from_secs(1)).await;
+        run("docker", &["pause", &frozen], "").await.unwrap();
+        paused.set(Some(Instant::now()));
+    };
+    let took = tokio::join!(futures::future::join_all(load), pause).0.into_iter().max().unwrap();
+    println!(
+        "measured: {} of 4 members were paused with their node, and all was served after {took:.2?}",
+        lost.len()
+    );
+    report_cost(&space, requests, "the paused node").await;
+    let pod = space.get(&format!("pods/{}", name(lost[0]))).await.unwrap();
+    assert!(
+        pod["status"]["conditions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["type"] == "Ready" && it["status"] == "True")
+    );
+
+    run("docker", &["unpause", &frozen], "").await.unwrap();
+    linked(&space, 4).await;
+    space.remove().await;
+}
+
 #[tokio::test]
 async fn a_rolling_update_of_five_pods_under_load_fails_no_call() {
     let (space, done) = (deploy("update", 5).await, Cell::new(false));
+    let before = requests(&space).await;
     let load = (0..4).map(async |caller| {
         let (mut last, mut calls) = (BTreeMap::<_, Value>::new(), 0);
         while !done.get() {
@@ -73,6 +158,7 @@ async fn a_rolling_update_of_five_pods_under_load_fails_no_call() {
     };
     let calls: u32 = tokio::join!(futures::future::join_all(load), update).0.iter().sum();
     println!("measured: {calls} calls during the rolling update, and none failed");
+    report_cost(&space, before, "the rolling update").await;
     assert!(calls > 100);
     space.remove().await;
 }
@@ -86,18 +172,16 @@ async fn firewall(change: char, pod: &Value, others: &str) {
 }
 
 #[tokio::test]
-async fn a_partition_between_nodes_fails_only_the_calls_across_it_and_heals() {
+async fn after_a_partition_between_nodes_one_side_serves_all_and_the_other_is_not_ready() {
     let space = deploy("partition", 4).await;
     let pods = linked(&space, 4).await;
     let (near, far): (Vec<_>, Vec<_>) =
         pods.iter().partition(|pod| pod["spec"]["nodeName"] == node("worker"));
-    let (caller, mut owners) = (format!("pods/{}", name(near[0])), Vec::new());
-    let count = async |identity: usize| ask(&space, &caller, "POST", &format!("/counters/{identity}")).await;
-    for identity in 0..40 {
-        owners.push(count(identity).await.unwrap()["pod"].clone());
-    }
-    let across = |identity: usize| far.iter().any(|pod| owners[identity] == name(pod));
-    assert!((0..40).any(across));
+    let count = async |pod: &Value, identity: usize| {
+        ask(&space, &format!("pods/{}", name(pod)), "POST", &format!("/counters/{identity}")).await
+    };
+    let before =
+        futures::future::try_join_all((0..40).map(|identity| count(near[0], identity))).await.unwrap();
     let partition = async |change| {
         for (one, other) in near.iter().flat_map(|one| far.iter().map(move |other| (one, other))) {
             firewall(change, one, text(&other["status"]["podIP"])).await;
@@ -105,15 +189,21 @@ async fn a_partition_between_nodes_fails_only_the_calls_across_it_and_heals() {
     };
 
     partition('I').await;
-    eventually(SLOW, async || has_metric(&space, near[0], "links{cluster=\"shop\"}", near.len() - 1).await)
-        .await;
-    for identity in 0..40 {
-        let answer = count(identity).await;
-        assert_eq!(
-            answer.as_ref().is_err_and(|it| it.contains("no link to its owner")),
-            across(identity),
-            "{answer:?}"
-        );
+    let serving = eventually(SLOW, async || {
+        let is_ready = |pod: &&Value| pod["status"]["containerStatuses"][0]["ready"] == true;
+        let ready: Vec<_> =
+            space.pods("counter").await?.iter().filter(is_ready).map(|pod| name(pod).to_owned()).collect();
+        [&near, &far]
+            .into_iter()
+            .find(|side| side.iter().map(|pod| name(pod)).eq(&ready))
+            .ok_or(format!("{ready:?}"))
+    })
+    .await;
+    let is_serving = |answer: &Value| serving.iter().any(|pod| answer["pod"] == name(pod));
+    assert!(!before.iter().all(is_serving));
+    for (identity, before) in before.iter().enumerate() {
+        let answer = count(serving[0], identity).await.unwrap();
+        assert!(is_serving(&answer) && answer["count"] == if is_serving(before) { 2 } else { 1 }, "{answer}");
     }
     partition('D').await;
     for pod in linked(&space, 4).await {
@@ -123,8 +213,8 @@ async fn a_partition_between_nodes_fails_only_the_calls_across_it_and_heals() {
             "{log}"
         );
     }
-    for identity in 0..40 {
-        assert_eq!(count(identity).await.unwrap()["count"], if across(identity) { 2 } else { 3 });
+    for (identity, before) in before.iter().enumerate() {
+        assert_eq!(count(near[0], identity).await.unwrap()["pod"], before["pod"]);
     }
     space.remove().await;
 }
@@ -180,7 +270,7 @@ async fn the_coordinator_fails_over_after_a_leave_a_crash_a_freeze_and_a_partiti
         let took = began.elapsed();
         println!("measured: a new term {took:.2?} after {way}");
         // Not a test of speed: a Lease that runs out takes 8 s at the least, and the others must not wait for that.
-        assert_eq!(took > Duration::from_secs(6), way == "a freeze" || way == "a partition");
+        assert!(took < Duration::from_secs(8));
 
         match way {
             "a freeze" => signal(&holder, "CONT").await,

@@ -1,6 +1,6 @@
 //! The builder's methods for the mesh and for entities.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use ractor::Actor;
 use rustls::{ClientConfig, ServerConfig, pki_types::ServerName};
@@ -10,7 +10,7 @@ use super::Builder;
 use crate::{
     Activation, Kind, Request, Term,
     api::mesh::Hosted,
-    entity::{Activations, AnyDispatcher, Code, Dispatcher, Route},
+    entity::{Activations, AnyDispatcher, Code, Dispatcher, Grant, Route},
     mesh::Tls,
     runtime::Instance,
     singleton::CurrentInstance,
@@ -39,6 +39,26 @@ impl Builder {
         self
     }
 
+    /// The time within which this member's entities and singletons run elsewhere after it has frozen,
+    /// died or been cut off. The default is 5 s, and the least is 1 s.
+    ///
+    /// A longer one lets the member keep its actors' state through longer pauses. Members may differ in it.
+    pub fn failover_time(mut self, time: Duration) -> Self {
+        self.0.mesh.timing.failover = time;
+        self
+    }
+
+    /// Suspends this member's entities and singletons once the API server has not answered it for this
+    /// long. It then reads its own pod three times in each such period. The least is 3 s.
+    ///
+    /// By default they run on through any outage. But a majority that is cut off together cannot tell
+    /// that from an outage, and so runs on even after Kubernetes has replaced it. A limit below the time
+    /// that Kubernetes takes to do so, 5 minutes by default, prevents that.
+    pub fn api_outage_limit(mut self, limit: Duration) -> Self {
+        self.0.mesh.timing.api_outage_limit = Some(limit);
+        self
+    }
+
     /// Hosts entities of `kind`. On the first message to an identity that this member owns, it
     /// starts the actor that `factory` gives, with the arguments that it gives.
     ///
@@ -55,12 +75,12 @@ impl Builder {
         A: Actor<Msg: From<Request<M, R>>>,
     {
         let cluster = self.0.cluster.clone();
-        let start = move |identity: &str, lease| {
-            let actor = cluster.make(|cluster| factory(Activation { identity: identity.into(), cluster }))?;
-            Instance::start(actor, lease)
+        let start = move |identity: &str, grant: Grant| {
+            let (identity, lease) = (identity.into(), grant.lease.clone());
+            Instance::start(cluster.make(|cluster| factory(Activation { identity, grant, cluster }))?, lease)
         };
         let dispatcher = Box::new(|activations: Arc<Activations>| -> Box<dyn AnyDispatcher> {
-            let find = move |identity: &str| activations.mailbox(identity, |lease| start(identity, lease));
+            let find = move |identity: &str| activations.mailbox(identity, |grant| start(identity, grant));
             Box::new(Dispatcher::<M, R>::new::<A::Msg>(find))
         });
         self.0.mesh.kinds.push(Hosted { kind: kind.name(), idle_timeout: kind.idle, dispatcher });

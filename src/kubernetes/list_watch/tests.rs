@@ -71,7 +71,10 @@ fn a_list_is_published_whole_and_starts_again_if_a_page_fails() {
     assert_eq!(rig.fail(410).unwrap_err().status(), Some(410));
     assert_eq!(rig.page("b", Some("more")), Ok(None));
     let objects = ["b", "c"].map(|name| pod(name, &record(name))).into();
-    assert_eq!(rig.page("c", None), Ok(Some(Update::Listed { objects, unreadable: vec![] })));
+    assert_eq!(
+        rig.page("c", None),
+        Ok(Some(Update::Listed { objects, unreadable: vec![], version: "5".into() }))
+    );
 }
 
 #[test]

@@ -27,6 +27,22 @@ fn the_fields_added_since_release_1_match_their_version_1_vector() {
 }
 
 #[test]
+fn a_standing_matches_its_version_1_vector_and_hides_the_kinds_from_release_1_while_aside() {
+    const STANDING: &str = r#"{"v":1,"id":"a","port":1,"kinds":[],"started":"2026-01-05T09:30:00Z","protocol":2,"standing":{"generation":7,"run":2,"witnesses":["e6c632b61e964e1f"],"voters":["00000000000000ff"],"aside":"unreachable","lost":["00000000000000ff"],"declared":[{"member":"0000000000000001","generation":3,"ceiling":4}],"down":[{"member":"0000000000000002","run":5,"ceiling":6}],"clock":8},"asideKinds":["cart"]}"#;
+    let record = Record::decode(STANDING).unwrap();
+    assert_eq!((record.encode(), &record.kinds[..]), (STANDING.into(), &["cart".to_owned()][..]));
+    assert_eq!(record.standing.unwrap().witnesses, [crate::membership::Seed::of("a")]);
+    for (word, reason) in [
+        ("starting", Aside::Starting),
+        ("stale", Aside::Stale),
+        ("requested", Aside::Requested),
+        ("new", Aside::Other),
+    ] {
+        assert_eq!(Record::decode(&STANDING.replace("unreachable", word)).unwrap().aside(), Some(reason));
+    }
+}
+
+#[test]
 fn unknown_fields_and_other_time_zones_are_read() {
     let newer = SMALLEST.replace("09:30:00.123Z\"", "10:30:00.123+01:00\",\"weight\":{\"a\":[1]}");
     assert_eq!(Record::decode(&newer), Record::decode(SMALLEST));

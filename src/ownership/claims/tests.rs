@@ -1,10 +1,17 @@
+use std::time::Duration;
+
 use proptest::prelude::*;
 
 use super::*;
-use crate::membership::{
-    View,
-    tests::{at, pod, record, seeded},
+use crate::{
+    membership::{
+        Profiles, View, placement,
+        tests::{at, pod, record, seeded},
+    },
+    ownership::{Timing, token::Tokens},
 };
+
+const TAKEOVER: Duration = RELEASE_1_TAKEOVER;
 
 /// Members "0" to "2", of which those whose bit is set in `up` are Ready.
 fn topology(members: usize, up: u8) -> Topology {
@@ -24,101 +31,258 @@ fn key_of(owner: &str) -> u64 {
     placement::key("cart", &identity.unwrap())
 }
 
-#[test]
-fn a_lost_host_is_waited_for_and_a_minority_never_takes_over() {
-    let (now, key) = (Instant::now(), key_of("0"));
-    let mut claims = Claims::new("cart", "0".into());
-    claims.observe(&topology(3, 0b111), true, now);
-    assert!(!claims.may_start(key, now + 10 * TAKEOVER));
-    claims.linked("1", now);
-    claims.heard_by("1", claims.claim().0, now);
-    claims.observe(&topology(3, 0b111), true, now);
-    assert!(!claims.may_start(key, now + TAKEOVER / 2) && claims.may_start(key, now + TAKEOVER));
+fn seed(index: usize) -> Seed {
+    Seed::of(&index.to_string())
+}
+
+/// One member's claims. Its peers are of release 1 unless a test says otherwise.
+struct Rig {
+    claims: Claims,
+    peers: Peers,
+}
+
+impl Rig {
+    fn new(index: usize) -> Self {
+        Self { claims: Claims::new("cart", seed(index)), peers: Peers::default() }
+    }
+
+    fn observe(&mut self, topology: &Topology, active: bool, now: Instant) -> Option<u64> {
+        self.peers.observe(self.claims.me, topology, &Profiles::default(), &Tokens::default(), now);
+        self.claims.observe(topology, active, now)
+    }
+
+    fn peer(&mut self, index: usize, now: Instant) -> &mut Peer {
+        self.peers.entry(seed(index), &index.to_string(), now)
+    }
+
+    /// Links a peer, which hears all that we will claim.
+    fn link(&mut self, index: usize, now: Instant) {
+        self.peer(index, now).unlinked = None;
+        self.claims.heard_by(seed(index), u64::MAX);
+    }
+
+    fn may_start(&mut self, key: u64, now: Instant) -> bool {
+        self.peers.review(true, Timing::default(), now);
+        self.claims.review(&self.peers);
+        self.claims.clearance(&self.peers, now).may_start(key, now)
+    }
 }
 
 #[test]
-fn a_removed_peers_claim_is_passed_on_until_it_is_void_or_its_death_is_proved() {
+fn a_lost_host_of_release_1_is_waited_for_and_a_minority_never_takes_over() {
+    let (now, key, mut rig) = (Instant::now(), key_of("0"), Rig::new(0));
+    rig.observe(&topology(3, 0b111), true, now);
+    assert!(!rig.may_start(key, now + 10 * TAKEOVER));
+    rig.link(1, now);
+    assert!(!rig.may_start(key, now + TAKEOVER / 2) && rig.may_start(key, now + TAKEOVER));
+}
+
+#[test]
+fn a_lost_host_of_release_1_that_is_not_ready_is_waited_for_only_once() {
+    let (now, key, mut rig) = (Instant::now(), key_of("1"), Rig::new(0));
+    rig.link(1, now);
+    rig.observe(&topology(3, 0b011), true, now);
+    rig.observe(&topology(3, 0b001), true, now + TAKEOVER);
+    assert!(rig.may_start(key, now + TAKEOVER));
+}
+
+#[test]
+fn a_removed_peers_claim_is_passed_on_to_release_1_until_it_is_void_or_its_death_is_proved() {
     for proved in [false, true] {
-        let (now, key) = (Instant::now(), key_of("1"));
-        let mut claims = Claims::new("cart", "0".into());
-        claims.observe(&topology(2, 0b11), true, now);
-        let hosts = vec![placement::seed("0"), placement::seed("1")];
-        claims.claimed_by(
-            "1",
+        let (now, key, mut rig) = (Instant::now(), key_of("1"), Rig::new(0));
+        rig.observe(&topology(2, 0b11), true, now);
+        rig.link(2, now);
+        let hosts = vec![seed(0).0, seed(1).0];
+        rig.claims.claimed_by(
+            seed(1),
             Claim { hosts: hosts.clone(), regions: vec![Region { owner: hosts[1], hosts }] },
-            now,
         );
-        claims.observe(&topology(1, 0b1), true, now);
+        rig.observe(&topology(1, 0b1), true, now);
         if proved {
-            claims.ended("1");
+            rig.peers.stop(seed(1), u64::MAX, 0, &Tokens::default());
         }
-        claims.review(now);
         assert_eq!(
-            (claims.may_start(key, now), claims.claim().1.regions.len()),
+            (rig.may_start(key, now), rig.claims.claim.regions.len()),
             (proved, if proved { 1 } else { 2 })
         );
-        claims.review(now + TAKEOVER);
-        assert_eq!((claims.may_start(key, now + TAKEOVER), claims.claim().1.regions.len()), (true, 1));
+        assert_eq!((rig.may_start(key, now + TAKEOVER), rig.claims.claim.regions.len()), (true, 1));
     }
 }
 
 #[test]
 fn an_identity_that_a_peer_gives_to_an_unknown_host_is_not_started() {
-    let (now, mut claims) = (Instant::now(), Claims::new("cart", "0".into()));
-    claims.linked("1", now);
-    claims.observe(&topology(2, 0b01), true, now);
-    claims.heard_by("1", claims.claim().0, now);
-    claims.claimed_by("1", Claim { hosts: ["0", "2"].map(placement::seed).into(), regions: vec![] }, now);
-    assert!(claims.may_start(key_of("0"), now) && !claims.may_start(key_of("2"), now));
+    let (now, mut rig) = (Instant::now(), Rig::new(0));
+    rig.link(1, now);
+    rig.observe(&topology(2, 0b01), true, now);
+    rig.claims.claimed_by(seed(1), Claim { hosts: vec![seed(0).0, seed(2).0], regions: vec![] });
+    assert!(rig.may_start(key_of("0"), now) && !rig.may_start(key_of("2"), now));
+}
+
+#[test]
+fn once_all_agree_a_start_looks_at_no_peer() {
+    let (now, mut rig) = (Instant::now(), Rig::new(0));
+    rig.observe(&topology(3, 0b111), true, now);
+    for peer in [1, 2] {
+        let hosts = rig.claims.hosts.clone();
+        rig.link(peer, now);
+        rig.claims.claimed_by(
+            seed(peer),
+            Claim { hosts: hosts.clone(), regions: vec![Region { owner: seed(peer).0, hosts }] },
+        );
+    }
+    assert!(rig.claims.clearance(&rig.peers, now).rivals.is_empty());
 }
 
 enum Message {
-    Claim(u64, Claim),
+    /// With the sender's run.
+    Claim(u64, u64, Claim),
     Heard(u64),
 }
 
-proptest! {
-    #![proptest_config(proptest::test_runner::Config { cases: 2000, ..seeded() })]
+#[derive(Clone, Copy, PartialEq)]
+enum Entity {
+    Absent,
+    Running,
+    Stopping(u64),
+}
 
-    /// Views change at will, control messages arrive late, and an entity takes its time to stop.
-    #[test]
-    fn two_members_never_run_one_identity(key: u64, steps in prop::collection::vec((0..3usize, 0..3usize, 0..6u8, 0..8u8), 0..300)) {
-        let (now, views): (_, Vec<_>) = (Instant::now(), (0..8).map(|up| topology(3, up)).collect());
-        let mut members = [0, 1, 2].map(|index| Claims::new("cart", index.to_string()));
-        members.iter_mut().enumerate().for_each(|(me, claims)| (0..3).filter(|it| *it != me).for_each(|it| claims.linked(&it.to_string(), now)));
-        let mut wires: [[VecDeque<Message>; 3]; 3] = Default::default();
-        // `Some(None)` is running, and `Some(Some(epoch))` is stopping.
-        let mut running: [Option<Option<u64>>; 3] = [None; 3];
-        for (me, other, action, up) in steps {
-            let claims = &mut members[me];
-            match action {
-                0 => if let Some(epoch) = claims.observe(&views[usize::from(up)], true, now)
-                    && running[me] == Some(None) && !claims.owns(key)
-                {
-                    claims.hold(epoch);
-                    running[me] = Some(Some(epoch));
-                },
-                1 => if let Some(Some(epoch)) = running[me] {
-                    claims.release(epoch);
-                    running[me] = None;
-                },
-                _ => match wires[other][me].pop_front() {
-                    Some(Message::Claim(number, regions)) => {
-                        claims.claimed_by(&other.to_string(), regions, now);
-                        wires[me][other].push_back(Message::Heard(number));
-                    }
-                    Some(Message::Heard(number)) => claims.heard_by(&other.to_string(), number, now),
-                    None => {}
-                },
-            }
-            if claims.review(now) {
-                let (number, regions) = claims.claim();
-                (0..3).filter(|to| *to != me).for_each(|to| wires[me][to].push_back(Message::Claim(number, regions.clone())));
-            }
-            if running[me].is_none() && claims.may_start(key, now) {
-                running[me] = Some(None);
-            }
-            prop_assert!(running.iter().flatten().count() <= 1);
+/// Three members that know witnesses, and one identity.
+struct Trio {
+    key: u64,
+    now: Instant,
+    views: Vec<Topology>,
+    rigs: [Rig; 3],
+    view: [usize; 3],
+    entity: [Entity; 3],
+    run: [u64; 3],
+    /// When each last had a link.
+    linked: [Instant; 3],
+    /// By sender and receiver. `None` where there is no link.
+    wires: [[Option<VecDeque<Message>>; 3]; 3],
+}
+
+impl Trio {
+    fn new(key: u64) -> Self {
+        let (now, views) = (Instant::now(), (0..8).map(|up| topology(3, up)).collect());
+        let (rigs, entity, wires) = ([0, 1, 2].map(Rig::new), [Entity::Absent; 3], Default::default());
+        let mut trio =
+            Self { key, now, views, rigs, view: [7; 3], entity, run: [1; 3], linked: [now; 3], wires };
+        for (me, other) in [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1)] {
+            let peer = trio.rigs[me].peer(other, now);
+            (peer.witnessing, peer.run) = (true, 1);
+            trio.link(me, other);
         }
+        trio
+    }
+
+    fn link(&mut self, me: usize, other: usize) {
+        if me != other && self.wires[me][other].is_none() {
+            for (from, to) in [(me, other), (other, me)] {
+                let rig = &mut self.rigs[from];
+                rig.peer(to, self.now).unlinked = None;
+                rig.claims.linked(seed(to));
+                let claim = Message::Claim(self.run[from], rig.claims.number, rig.claims.claim.clone());
+                self.wires[from][to] = Some([claim].into());
+            }
+        }
+    }
+
+    fn cut(&mut self, me: usize, other: usize) {
+        for (from, to) in [(me, other), (other, me)].into_iter().filter(|_| me != other) {
+            (self.wires[from][to], self.rigs[from].peer(to, self.now).unlinked) = (None, Some(self.now));
+        }
+    }
+
+    /// A second passes. A member that has had no link for a lease ends its run, and begins the next. The
+    /// others learn of the end, and of the next run only from its claims.
+    fn tick(&mut self) {
+        self.now += Duration::from_secs(1);
+        for me in 0..3 {
+            if self.wires[me].iter().any(Option::is_some) {
+                self.linked[me] = self.now;
+            } else if self.linked[me] + Timing::default().lease() <= self.now {
+                self.rigs[me].claims.observe(&self.views[0], false, self.now);
+                self.rigs[me].claims.held.clear();
+                (self.entity[me], self.run[me], self.linked[me]) =
+                    (Entity::Absent, self.run[me] + 1, self.now);
+                for other in (0..3).filter(|other| *other != me) {
+                    // Of two runs, the later one's member sees the earlier.
+                    self.rigs[me].peer(other, self.now).run = self.run[other];
+                    self.rigs[other].peers.stop(seed(me), self.run[me] - 1, 0, &Tokens::default());
+                }
+            }
+        }
+    }
+
+    fn deliver(&mut self, me: usize, from: usize) {
+        match self.wires[from][me].as_mut().and_then(VecDeque::pop_front) {
+            Some(Message::Claim(run, number, claim)) => {
+                let peer = self.rigs[me].peer(from, self.now);
+                peer.run = peer.run.max(run);
+                self.rigs[me].claims.claimed_by(seed(from), claim);
+                self.wires[me][from].as_mut().unwrap().push_back(Message::Heard(number));
+            }
+            Some(Message::Heard(number)) => self.rigs[me].claims.heard_by(seed(from), number),
+            None => {}
+        }
+    }
+
+    fn finish_stopping(&mut self, me: usize) {
+        if let Entity::Stopping(epoch) = self.entity[me] {
+            self.rigs[me].claims.release(epoch);
+            self.entity[me] = Entity::Absent;
+        }
+    }
+
+    /// Returns how many members run the identity.
+    fn advance(&mut self, me: usize) -> usize {
+        let (rig, key, now) = (&mut self.rigs[me], self.key, self.now);
+        let ended = rig.observe(&self.views[self.view[me]], true, now);
+        let clearance = rig.claims.clearance(&rig.peers, now);
+        if let Some(epoch) = ended.filter(|_| self.entity[me] == Entity::Running && !clearance.owns(key)) {
+            rig.claims.hold(epoch);
+            self.entity[me] = Entity::Stopping(epoch);
+        }
+        if rig.claims.review(&rig.peers) {
+            let claim = || Message::Claim(self.run[me], rig.claims.number, rig.claims.claim.clone());
+            self.wires[me].iter_mut().flatten().for_each(|wire| wire.push_back(claim()));
+        }
+        if self.entity[me] == Entity::Absent && clearance.may_start(key, now) {
+            self.entity[me] = Entity::Running;
+        }
+        self.entity.iter().filter(|entity| **entity != Entity::Absent).count()
+    }
+}
+
+proptest! {
+    #![proptest_config(proptest::test_runner::Config { cases: 500, ..seeded() })]
+
+    /// Views change at will, messages arrive late, links are lost, and an entity takes its time to stop.
+    #[test]
+    fn two_members_never_run_one_identity_and_one_does_in_the_end(
+        key: u64,
+        steps in prop::collection::vec((0..3usize, 0..3usize, 0..12u8, 0..8usize), 0..300),
+    ) {
+        let mut trio = Trio::new(key);
+        for (me, other, action, view) in steps {
+            match action {
+                0 => trio.view[me] = view,
+                1 => trio.finish_stopping(me),
+                2 | 3 => trio.cut(me, other),
+                4 => trio.link(me, other),
+                5 | 6 => trio.tick(),
+                _ => trio.deliver(me, other),
+            }
+            prop_assert!(trio.advance(me) <= 1);
+        }
+        trio.view = [7; 3];
+        for step in 0..900 {
+            let (me, other) = (step % 3, step / 3 % 3);
+            trio.link(me, other);
+            trio.deliver(me, other);
+            trio.finish_stopping(me);
+            prop_assert!(trio.advance(me) <= 1);
+        }
+        prop_assert_eq!(trio.entity.iter().filter(|entity| **entity == Entity::Running).count(), 1);
     }
 }

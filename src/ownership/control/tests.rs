@@ -1,17 +1,35 @@
 use super::*;
-use crate::{mesh::wire, ownership::claims::Region};
+use crate::mesh::wire;
 
 #[test]
 fn control_messages_match_the_version_1_vectors() {
     let claim = Claim { hosts: vec![2], regions: vec![Region { owner: 1, hosts: vec![1, 2] }] };
     for (note, bytes) in [
         (
-            Control::Claim { kind: "cart".into(), number: 3, claim },
+            Control::Claim { kind: "cart".into(), number: 3, claim, stamp: None },
             &b"\x81\xa5claim\x83\xa4kind\xa4cart\xa6number\x03\xa5claim\x82\xa5hosts\x91\x02\xa7regions\x91\x82\xa5owner\x01\xa5hosts\x92\x01\x02"[..],
         ),
         (Control::Heard { kind: "cart".into(), number: 3 }, b"\x81\xa5heard\x82\xa4kind\xa4cart\xa6number\x03"),
     ] {
         assert_eq!(wire::encode(&note).unwrap(), bytes);
         assert_eq!(wire::decode(bytes), Ok(note));
+    }
+}
+
+/// The same values in JSON show the names of the fields. Seeds are numbers in MessagePack.
+#[test]
+fn the_messages_of_protocol_2_match_their_version_1_vectors() {
+    for vector in [
+        r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[]},"stamp":[2,9]}}"#,
+        r#"{"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}"#,
+        r#"{"ping":{"number":1,"generation":2,"run":3,"promise":3450,"clock":4,"ceiling":5,"stopped":6,"view":{"hosts":7,"versions":[8],"in_touch":true},"blind":false}}"#,
+        r#"{"answer":{"number":1,"promised":true}}"#,
+        r#"{"answer":{"number":1,"promised":false,"briefing":{"running":[255],"complete":[8]}}}"#,
+        r#"{"ask":{"member":255,"through":2}}"#,
+        r#"{"report":{"member":255,"through":2,"refused":3,"ceiling":4,"stopped":5,"clock":6}}"#,
+    ] {
+        let value: serde_json::Value = serde_json::from_str(vector).unwrap();
+        let message: Control = wire::decode(&wire::encode(&value).unwrap()).unwrap();
+        assert_eq!(wire::decode(&wire::encode(&message).unwrap()), Ok(value));
     }
 }

@@ -42,6 +42,7 @@ struct Source {
     following: bool,
     /// The view has everything from before this instant.
     confirmed: Instant,
+    version: u64,
 }
 
 impl TopologyActor {
@@ -53,8 +54,9 @@ impl TopologyActor {
         lifecycle: Lifecycle,
     ) -> (Self, TopologyHandle) {
         let (now, (sender, inbox)) = (Instant::now(), mpsc::unbounded_channel());
-        let (published, snapshots) = watch::channel(Snapshot::empty(now));
-        let source = |name: &String| (name.as_str().into(), Source { following: false, confirmed: now });
+        let (published, snapshots) = watch::channel(Snapshot::empty());
+        let source =
+            |name: &String| (name.as_str().into(), Source { following: false, confirmed: now, version: 0 });
         let draft = snapshots.borrow().clone();
         let actor = Self {
             me,
@@ -68,7 +70,7 @@ impl TopologyActor {
             draft,
             published,
         };
-        (actor, TopologyHandle { inbox: sender, snapshots, refresh: watch::Sender::new(()) })
+        (actor, TopologyHandle { inbox: sender, snapshots, refresh: watch::Sender::new(0) })
     }
 
     pub async fn run(mut this: OwnedMutexGuard<Self>) {
@@ -132,6 +134,12 @@ impl TopologyActor {
                 tracing::warn!(cluster = &*self.api.cluster, "{skipped}");
             }
         };
+        if let Update::Put(Pod { version, .. })
+        | Update::Removed(Pod { version, .. })
+        | Update::Listed { version, .. } = update
+        {
+            source.version = version.parse().unwrap_or(0);
+        }
         match update {
             Update::Put(pod) => put(pod),
             Update::Removed(pod) => {
@@ -141,14 +149,14 @@ impl TopologyActor {
                 }
                 self.view.remove(namespace, &pod.name);
             }
-            Update::Listed { objects, unreadable } => {
+            Update::Listed { objects, unreadable, .. } => {
+                self.draft.lists += 1;
                 objects.iter().for_each(put);
                 let names = objects.iter().map(|pod| &pod.name).chain(unreadable);
                 self.view.retain(namespace, &names.map(String::as_str).collect());
             }
             Update::Fresh(at) => {
-                *source = Source { following: true, confirmed: *at };
-                self.draft.confirmed = self.sources.values().map(|source| source.confirmed).min()?;
+                (source.following, source.confirmed) = (true, *at);
                 let all = self.sources.values().all(|source| source.following);
                 return (all && self.draft.freshness != Some(Event::Synced)).then_some(Event::Synced);
             }
@@ -165,7 +173,8 @@ impl TopologyActor {
 
     /// Removes the members whose grace period is over, and returns the time until the next tick.
     fn tick(&mut self) -> Duration {
-        self.telemetry.view_age(self.draft.confirmed.elapsed());
+        let ages = self.sources.values().map(|source| source.confirmed.elapsed());
+        self.telemetry.view_age(ages.max().unwrap_or_default());
         let now = self.api.now();
         if self.view.next_expiry().is_some_and(|end| end <= now) {
             self.view.expire(now);
@@ -196,6 +205,8 @@ impl TopologyActor {
         }
         (self.draft.topology, self.draft.findings) =
             (self.view.topology().clone(), self.view.findings().clone());
+        self.draft.profiles = self.view.profiles().clone();
+        self.draft.versions = self.sources.values().map(|source| source.version).collect();
         self.published.send_replace(self.draft.clone());
         first.all(|event| {
             self.subscribers.retain_mut(|subscriber| subscriber.send(event));

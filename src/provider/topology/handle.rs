@@ -21,7 +21,7 @@ pub(super) enum Message {
 pub(crate) struct TopologyHandle {
     pub(super) inbox: mpsc::UnboundedSender<Message>,
     pub(super) snapshots: watch::Receiver<Snapshot>,
-    pub(super) refresh: watch::Sender<()>,
+    pub(super) refresh: watch::Sender<u64>,
 }
 
 impl TopologyHandle {
@@ -65,14 +65,20 @@ impl TopologyHandle {
         }
     }
 
-    pub(in crate::provider) fn refreshes(&self) -> watch::Receiver<()> {
+    pub(in crate::provider) fn refreshes(&self) -> watch::Receiver<u64> {
         self.refresh.subscribe()
     }
 
-    /// Makes the watchers open new watches, which proves whether they can reach the API server.
+    /// Makes the watchers open new watches, in case the old ones have gone silent.
     #[cfg(feature = "cluster")]
     pub fn refresh(&self) {
-        self.refresh.send_replace(());
+        self.refresh.send_modify(|_| ());
+    }
+
+    /// Makes the watchers list again, in case even new watches are served from a stale cache.
+    #[cfg(feature = "cluster")]
+    pub fn relist(&self) {
+        self.refresh.send_modify(|relists| *relists += 1);
     }
 
     #[cfg(feature = "cluster")]

@@ -5,16 +5,20 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use tokio::time::Instant;
-
-use crate::{Event, Topology, membership::Findings};
+use crate::{
+    Event, Topology,
+    membership::{Findings, Profiles},
+};
 
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     pub topology: Topology,
     pub findings: Findings,
-    /// The view has everything from before this instant.
-    pub confirmed: Instant,
+    pub profiles: Profiles,
+    /// The newest resource version from each namespace, in the order of their names.
+    pub versions: Arc<[u64]>,
+    /// How many lists the view has had. Each may have skipped changes.
+    pub lists: u64,
     /// The last `Synced` or `Stale`.
     pub(super) freshness: Option<Event>,
     pub(super) unreachable: Arc<BTreeSet<String>>,
@@ -28,9 +32,20 @@ pub(crate) struct Snapshot {
 pub(super) struct Cursor(Arc<OnceLock<(Vec<Event>, Cursor)>>);
 
 impl Snapshot {
-    pub(super) fn empty(now: Instant) -> Self {
-        let (findings, freshness, unreachable, evicted, later) = Default::default();
-        Self { topology: Topology::new(), findings, confirmed: now, freshness, unreachable, evicted, later }
+    pub(super) fn empty() -> Self {
+        let (findings, profiles, versions, lists, freshness, unreachable, evicted, later) =
+            Default::default();
+        Self {
+            topology: Topology::new(),
+            findings,
+            profiles,
+            versions,
+            lists,
+            freshness,
+            unreachable,
+            evicted,
+            later,
+        }
     }
 
     /// The events that tell a new subscriber this state.

@@ -42,6 +42,9 @@ impl Telemetry {
         match event {
             Event::Joined(member) if after_first_list => tracing::info!(cluster, %member, "member joined"),
             Event::Left(member, reason) => tracing::info!(cluster, %member, %reason, "member left"),
+            Event::Changed(member) if member.status() == Status::Down => {
+                tracing::warn!(cluster, %member, "member is down")
+            }
             Event::Synced => tracing::info!(cluster, "the view is in sync"),
             Event::Stale(error) => tracing::warn!(cluster, %error, "the view is stale"),
             Event::Unreachable(member) => tracing::warn!(cluster, %member, "member is unreachable"),

@@ -33,6 +33,12 @@ fn the_lease_matches_the_version_1_vectors() {
 }
 
 #[test]
+fn a_term_with_a_run_matches_its_version_1_vector() {
+    let term = TermRecord { run: Some(2), ..stored().term.unwrap() };
+    assert!(serde_json::to_string(&term).unwrap().ends_with(r#""started":"2026-01-05T09:30:00Z","run":2}"#));
+}
+
+#[test]
 fn a_lease_runs_from_when_it_was_last_seen_to_change_and_for_as_long_as_its_holder_said() {
     let (mut election, now) = candidate("b");
     election.observe(Some(stored()), now);

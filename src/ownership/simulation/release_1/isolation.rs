@@ -5,13 +5,13 @@ use tokio::time::Instant;
 use super::timing::{PROBE, UNCONFIRMED};
 
 #[derive(Default)]
-pub(super) struct Isolation {
+pub struct Isolation {
     /// When most peers were lost, and when to probe the API server next.
     outnumbered: Option<(Instant, Instant)>,
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Verdict {
+pub struct Verdict {
     pub isolated: bool,
     pub probe: bool,
 }
@@ -30,23 +30,5 @@ impl Isolation {
             *next_probe = now + PROBE;
         }
         Verdict { isolated: confirmed.max(*since) + UNCONFIRMED <= now, probe }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    #[test]
-    fn it_takes_the_loss_of_both_the_api_server_and_most_peers() {
-        let (start, mut isolation) = (Instant::now(), Isolation::default());
-        let at = |seconds| start + Duration::from_secs(seconds);
-        assert_eq!(isolation.judge(4, 2, start, at(100)), Verdict::default());
-        assert_eq!(isolation.judge(4, 3, start, at(101)), Verdict::default());
-        assert_eq!(isolation.judge(4, 3, at(103), at(105)), Verdict { isolated: false, probe: true });
-        assert_eq!(isolation.judge(4, 3, at(103), at(106)), Verdict { isolated: true, probe: true });
-        assert_eq!(isolation.judge(0, 0, start, at(107)), Verdict::default());
     }
 }

@@ -1,0 +1,293 @@
+//! Applies the rules in order, after each input that matters and at every tick.
+
+use std::collections::BTreeMap;
+
+use tokio::time::Instant;
+
+use super::{Ownership, Situation};
+use crate::{
+    Member, Status,
+    membership::{Aside, Seed, Standing},
+    ownership::{
+        aside,
+        claims::Claims,
+        control::{Ping, ViewSummary},
+        effects::Effects,
+        selection,
+        timing::HASTE,
+        token::HEADROOM,
+    },
+    runtime::Condition,
+};
+
+impl Ownership {
+    /// Call it after each input. Returns when to call it again if there is none.
+    pub fn advance(&mut self, situation: Situation, now: Instant, effects: &mut impl Effects) -> Instant {
+        self.step(situation != self.situation || self.peers.changed, now);
+        self.situation = situation;
+        self.renew(now, effects);
+        if self.next_review <= now {
+            self.next_review = now + self.role.timing.tick();
+            self.review(now, effects);
+        }
+        if self.pinger.is_due(self.tokens.clock(), now) {
+            self.ping(now, effects);
+        }
+        self.next_review.min(self.pinger.next)
+    }
+
+    /// The run in which singletons may begin a term.
+    pub fn active_run(&self) -> Option<u64> {
+        self.runs.current.as_ref().filter(|_| self.active).map(|run| run.id)
+    }
+
+    /// Changes whenever [`stopped_runs`](Self::stopped_runs) does.
+    pub fn stops(&self) -> u64 {
+        self.peers.stops
+    }
+
+    /// For each peer, its last run that is known to be over.
+    pub fn stopped_runs(&self) -> BTreeMap<Seed, u64> {
+        let peers = self.peers.iter().chain(self.peers.former()).filter(|(_, peer)| peer.witnessing);
+        peers.map(|(seed, peer)| (seed, peer.stopped)).collect()
+    }
+
+    pub fn condition(&self, now: Instant) -> Condition {
+        let written = &self.runs.written;
+        let shown = self.profiles.get(self.me).is_some_and(|me| me.standing.aside == written.aside);
+        match (self.fault(), &self.runs.current) {
+            (Some(reason), _) => Condition::Aside(reason),
+            (None, Some(run)) if run.begun && run.lease.until <= now => Condition::Suspended,
+            (None, None) if shown && written.aside == Some(Aside::Requested) && written.run == 0 => {
+                Condition::Drained
+            }
+            (None, _) if written.aside == Some(Aside::Requested) || self.situation.requested => {
+                Condition::Changing
+            }
+            (None, _) if shown && written.aside.is_none() && self.active == self.role.runs_actors => {
+                Condition::Serving
+            }
+            (None, _) => Condition::Aside(Aside::Starting),
+        }
+    }
+
+    fn review(&mut self, now: Instant, effects: &mut impl Effects) {
+        let (me, timing) = (self.me, self.role.timing);
+        self.peers.review(self.role.runs_actors, timing, now);
+        self.witness.review(me, &mut self.peers, now, effects);
+        if self.role.runs_actors {
+            self.takeovers.review(me, &mut self.peers, &self.tokens, timing, now, effects);
+        }
+        self.blind_spot.review(me, &self.peers, self.reads.member, now);
+        let misses_write =
+            self.profiles.get(me).is_some_and(|it| it.standing.generation < self.runs.written.generation);
+        self.staleness.review(&self.view, misses_write, &self.peers, now, effects);
+        self.review_run(now, effects);
+        if let Some(profile) = self.profiles.get(me) {
+            let prepared = self.can_see() && !self.staleness.is_stale;
+            self.connectivity.review(profile, &self.role.kinds, &self.peers, prepared, timing, now);
+        }
+        self.review_claims(now, effects);
+        self.wind_down(now, effects);
+        self.review_standing(now, effects);
+
+        let for_lease =
+            self.runs.current.as_ref().is_some_and(|run| run.lease.needs_read(&self.reads, timing, now));
+        let for_peers = self.staleness.needs_read(now) && !self.is_in_touch(timing.lease() / 2, now);
+        let for_start = self.blind_spot.needs_read(self.reads.member, now);
+        if for_lease || for_peers || for_start {
+            self.reader.read(&self.role.id, &self.role.pod, now, effects);
+        }
+    }
+
+    pub(super) fn renew(&mut self, now: Instant, effects: &mut impl Effects) {
+        self.runs.renew(&self.peers, &self.reads, &self.tokens, self.role.timing, now, effects);
+    }
+
+    /// The fault for which this member stands aside.
+    fn fault(&self) -> Option<Aside> {
+        self.staleness.is_stale.then_some(Aside::Stale).or(self.connectivity.aside)
+    }
+
+    /// Singletons have their Lease, so only entities need to wait for the members that we never saw.
+    fn can_see(&self) -> bool {
+        !self.blind_spot.is_blind() || self.role.kinds.is_empty()
+    }
+
+    fn own_status(&self) -> Option<Status> {
+        self.topology.member(&self.role.id).map(Member::status)
+    }
+
+    fn is_in_touch(&self, within: std::time::Duration, now: Instant) -> bool {
+        self.reads.member.is_some_and(|asked| now < asked + within)
+    }
+
+    /// Begins the run, or ends one that cannot go on.
+    fn review_run(&mut self, now: Instant, effects: &mut impl Effects) {
+        let (can_see, timing) = (self.can_see(), self.role.timing);
+        let Some(run) = &mut self.runs.current else { return };
+        let shown = self.profiles.get(self.me).is_some_and(|me| me.standing.run == run.id);
+        // Whoever began a run earlier is now in our view, so we will wait for it to hear our claims.
+        run.begun |= shown && can_see && self.runs.written.run == run.id;
+
+        if self.profiles.down(self.me).is_some_and(|(verdict, _)| verdict.run >= run.id) {
+            self.end_run("it was declared down", now, effects);
+        } else if let Some(lapsed) = run.lease.lapsed {
+            // Members of release 1 take over without asking anyone, so nobody can vouch that they have not.
+            let unvouched =
+                self.runs.written.witnesses.is_empty() || self.peers.include_release_1(&self.role.kinds);
+            // The API server answers and the voters do not. A new run can have other voters.
+            let deserted = self.reads.member >= Some(lapsed + timing.lease());
+            let refused = self.reads.disowned.is_some() || self.peers.refuse(self.runs.written.generation);
+            if unvouched || deserted || refused {
+                self.end_run("it was paused or cut off for too long", now, effects);
+            }
+        }
+    }
+
+    pub(super) fn end_run(&mut self, why: &str, now: Instant, effects: &mut impl Effects) {
+        if self.runs.current.as_ref().is_some_and(|run| run.begun) {
+            tracing::warn!("ending this member's actors, because {why}");
+        }
+        self.runs.end(self.role.timing, now, effects);
+        self.connectivity.restart();
+    }
+
+    /// Whether the run should end as soon as its actors have stopped.
+    fn is_retiring(&self) -> bool {
+        // A request takes effect when the view shows it, because only then do calls go elsewhere.
+        let requested =
+            self.runs.written.aside == Some(Aside::Requested) && self.own_status() == Some(Status::Aside);
+        self.situation.leaving
+            || requested
+            || self.runs.current.as_ref().is_some_and(|run| run.hurried.is_some())
+    }
+
+    fn review_claims(&mut self, now: Instant, effects: &mut impl Effects) {
+        let hurry = self.fault().is_some() || self.situation.evicted || self.own_status().is_none();
+        if let Some(run) = self.runs.current.as_mut().filter(|_| hurry) {
+            run.hurried.get_or_insert(now);
+        }
+        let active = self.runs.current.as_ref().is_some_and(|run| run.begun) && !self.is_retiring();
+        let changed =
+            std::mem::take(&mut self.peers.changed) | (std::mem::replace(&mut self.active, active) != active);
+        // Members of release 1 are waited out, so time alone can change what they allow.
+        if !changed && !self.peers.include_release_1(&self.role.kinds) {
+            return;
+        }
+        for index in 0..self.claims.len() {
+            let claims = &mut self.claims[index];
+            let ended = claims.observe(&self.topology, active, now);
+            // A region leaves the claim only after the host has stopped starting identities in it.
+            let is_held = effects.clear(index, &claims.clearance(&self.peers, now), ended);
+            if let Some(epoch) = ended.filter(|_| is_held) {
+                claims.hold(epoch);
+            }
+            if claims.review(&self.peers) {
+                let everyone = self.peers.linked(true).chain(self.peers.linked(false));
+                effects.send(everyone, &self.claim(&self.claims[index]));
+            }
+        }
+    }
+
+    fn wind_down(&mut self, now: Instant, effects: &mut impl Effects) {
+        let busy = self.situation.has_terms || self.claims.iter().any(Claims::is_busy);
+        let hurried = self.runs.current.as_ref().and_then(|run| run.hurried);
+        if self.is_retiring() && (!busy || hurried.is_some_and(|since| since + HASTE <= now)) {
+            self.runs.end(self.role.timing, now, effects);
+        }
+        if hurried.is_some() && self.runs.current.is_none() {
+            self.connectivity.restart();
+        }
+        self.runs.finish(busy, now);
+        self.pinger.hurried |= self.pinger.stopped != self.stopped();
+    }
+
+    /// The last run that peers may count as over.
+    fn stopped(&self) -> u64 {
+        let for_good = (self.situation.leaving || self.situation.evicted) && self.runs.id() == 0;
+        if for_good { u64::MAX } else { self.runs.stopped }
+    }
+
+    fn review_standing(&mut self, now: Instant, effects: &mut impl Effects) {
+        let timing = self.role.timing;
+        // After a pause, answers may be on their way. A write now would end the run for nothing.
+        let is_waking = self.runs.current.as_ref().is_some_and(|run| {
+            let grace = if run.lease.until <= now { timing.lease() } else { timing.tick() };
+            self.woke.is_some_and(|woke| now < woke + grace)
+        });
+        if self.runs.writing.is_some() || is_waking || self.situation.evicted || self.stopped() == u64::MAX {
+            return;
+        }
+        let Some(wanted) = self.wanted(now) else { return };
+        if self.differs(&wanted) {
+            self.runs.prepare(wanted.clone(), timing, now);
+            self.renew(now, effects);
+            effects.write(&wanted);
+        }
+    }
+
+    /// The standing to write next. `None` while the view does not show this member.
+    fn wanted(&mut self, now: Instant) -> Option<Standing> {
+        let (me, timing, clock) = (self.me, self.role.timing, self.tokens.clock());
+        let (profile, written) = (self.profiles.get(me)?, &self.runs.written);
+        let mut wanted = Standing {
+            generation: written.generation + 1,
+            run: self.runs.id(),
+            aside: self.fault().or(self.situation.requested.then_some(Aside::Requested)),
+            lost: aside::lost(me, &written.lost, &self.peers),
+            declared: self.witness.declarations(&self.peers),
+            down: self.witness.verdicts(me, &self.peers, &self.profiles, clock, timing, now),
+            clock,
+            ..Standing::default()
+        };
+        if wanted.run == 0 && wanted.aside.is_none() && self.role.runs_actors {
+            match self.can_see() && self.own_status() != Some(Status::Leaving) {
+                true => wanted.run = wanted.generation,
+                false => wanted.aside = Some(Aside::Starting),
+            }
+        }
+        if wanted.run > 0 {
+            let none = Standing::default();
+            let present = if written.run == wanted.run { written } else { &none };
+            let lease = self.runs.current.as_ref().map(|run| &run.lease);
+            let hurried = lease.is_some_and(|lease| lease.witnessed_until <= now + timing.low());
+            wanted.witnesses =
+                selection::witnesses(profile, &present.witnesses, &self.peers, hurried, timing, now);
+            wanted.voters = selection::voters(&present.voters, &self.peers, timing, now);
+        }
+        Some(wanted)
+    }
+
+    /// Whether `wanted` is worth a write. What no longer matters is dropped by the next write that is.
+    fn differs(&self, wanted: &Standing) -> bool {
+        let written = &self.runs.written;
+        let is_mended = |seed: &Seed| self.peers.get(*seed).is_some_and(|peer| !peer.health.lost);
+        let has_other_group = self.runs.current.is_some()
+            && (wanted.witnesses != written.witnesses
+                || selection::voters_differ(&written.voters, &wanted.voters));
+        (wanted.run, wanted.aside) != (written.run, written.aside)
+            || has_other_group
+            || self.peers.refuse(written.generation)
+            || wanted.lost.iter().any(|seed| !written.lost.contains(seed))
+            || written.lost.iter().any(is_mended)
+            || wanted.declared.iter().any(|it| !written.declared.contains(it))
+            || wanted.down.iter().any(|it| !written.down.contains(it))
+    }
+
+    fn ping(&mut self, now: Instant, effects: &mut impl Effects) {
+        let (clock, timing) = (self.tokens.clock(), self.role.timing);
+        let ping = Ping {
+            number: 0,
+            generation: self.runs.written.generation,
+            run: self.runs.id(),
+            promise: u32::try_from(timing.promise().as_millis()).unwrap_or(u32::MAX),
+            clock,
+            ceiling: clock.saturating_add(HEADROOM),
+            stopped: self.stopped(),
+            view: ViewSummary { in_touch: self.is_in_touch(timing.lease(), now), ..self.view.clone() },
+            blind: self.blind_spot.is_blind(),
+        };
+        self.pinger.send(ping, &self.peers, timing, now, effects);
+    }
+}

@@ -1,0 +1,102 @@
+//! Carries out what the machine decides.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, future::BoxFuture, stream::FuturesUnordered};
+use tokio::time::{Instant, timeout};
+
+use super::{
+    Host, Permit, Timing,
+    clearance::Clearance,
+    control::{Control, PodName},
+    effects::Effects,
+    sighting::{Sighting, microseconds},
+    token::Tokens,
+};
+use crate::{
+    kubernetes::Api,
+    membership::{Pod, Standing},
+    mesh::{Links, wire},
+    provider::{Registrar, TopologyHandle},
+    runtime::LocalLease,
+};
+
+/// A request to the API server that has ended.
+pub(super) enum Done {
+    Read(u64, Option<Sighting>),
+    /// With the server's time.
+    Written(u64),
+}
+
+pub(super) struct Outputs {
+    pub api: Arc<Api>,
+    pub registrar: Arc<Registrar>,
+    pub topology: TopologyHandle,
+    pub links: Links,
+    pub hosts: Vec<Arc<dyn Host>>,
+    pub tokens: Arc<Tokens>,
+    pub timing: Timing,
+    /// That of the present run, or else of the next.
+    pub lease: LocalLease,
+    /// At most one write, and one read for each pod and purpose.
+    pub requests: FuturesUnordered<BoxFuture<'static, Done>>,
+    pub reads: u64,
+}
+
+impl Effects for Outputs {
+    fn send<'a>(&mut self, to: impl Iterator<Item = &'a str>, message: &Control) {
+        let mut body: Option<Vec<u8>> = None;
+        for link in to.flat_map(|id| self.links.get(id)) {
+            link.send(
+                wire::CONTROL,
+                &[body.get_or_insert_with(|| wire::encode(message).unwrap_or_default())],
+            );
+        }
+    }
+
+    fn read(&mut self, id: &str, name: &PodName) -> u64 {
+        self.reads += 1;
+        let (api, id, name, number) = (self.api.clone(), id.to_owned(), name.clone(), self.reads);
+        let (is_near, limit) = (name.namespace == self.registrar.namespace, self.timing.lease());
+        let read = async move {
+            // In other namespaces, a member may only list and watch.
+            let pod: Option<Pod> = match is_near {
+                true => api.get_if_exists(&name.namespace, &name.name).await,
+                false => api.get_by_list(&name.namespace, &name.name).await,
+            }
+            .inspect_err(|error| tracing::debug!(%error, "cannot read a member's pod"))
+            .ok()?;
+            Some(Sighting::new(pod.as_ref(), &api.cluster, &id, &name, api.date()))
+        };
+        self.requests
+            .push(timeout(limit, read).map(move |read| Done::Read(number, read.ok().flatten())).boxed());
+        number
+    }
+
+    fn write(&mut self, standing: &Standing) {
+        let (api, registrar, standing) = (self.api.clone(), self.registrar.clone(), standing.clone());
+        let write = async move {
+            registrar.write_standing(standing).await;
+            Done::Written(microseconds(api.date()))
+        };
+        self.requests.push(write.boxed());
+    }
+
+    fn relist(&mut self) {
+        self.topology.relist();
+    }
+
+    fn lease(&mut self, until: Instant) {
+        self.lease.set(until);
+    }
+
+    fn revoke(&mut self) {
+        std::mem::replace(&mut self.lease, LocalLease::suspendable(self.timing.suspension())).revoke();
+    }
+
+    fn clear(&mut self, kind: usize, clearance: &Arc<Clearance>, ended: Option<u64>) -> bool {
+        let permit =
+            Permit { clearance: clearance.clone(), tokens: self.tokens.clone(), lease: self.lease.clone() };
+        self.hosts[kind].permit(permit, ended)
+    }
+}

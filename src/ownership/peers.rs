@@ -1,0 +1,171 @@
+//! The other members, kept up to date from the view and the links.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use tokio::time::Instant;
+
+use super::{
+    control::PodName,
+    peer::Peer,
+    timing::{RELEASE_1_TAKEOVER, Timing},
+    token::Tokens,
+};
+use crate::{
+    Status, Topology,
+    membership::{Profiles, Seed},
+};
+
+/// How many members that have left are remembered, to answer questions about them.
+const REMEMBERED: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Peers {
+    known: BTreeMap<Seed, Peer>,
+    /// Newest first. They are apart so that the rules need not pass over them.
+    former: VecDeque<(Seed, Peer)>,
+    /// [`Profiles::departures`] as last seen.
+    departures: u64,
+    /// Something that claims depend on has changed.
+    pub changed: bool,
+    /// How often a run has been found to be over.
+    pub stops: u64,
+}
+
+impl Peers {
+    pub fn iter(&self) -> impl Iterator<Item = (Seed, &Peer)> + Clone {
+        self.known.iter().map(|(seed, peer)| (*seed, peer))
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Seed, &mut Peer)> {
+        self.known.iter_mut().map(|(seed, peer)| (*seed, peer))
+    }
+
+    /// Also finds the members that have left.
+    pub fn get(&self, seed: Seed) -> Option<&Peer> {
+        self.known.get(&seed).or_else(|| self.former().find(|it| it.0 == seed).map(|it| it.1))
+    }
+
+    /// Whether it is in the view, is linked, or may still be running.
+    pub fn is_current(&self, seed: Seed) -> bool {
+        self.known.contains_key(&seed)
+    }
+
+    pub fn former(&self) -> impl Iterator<Item = (Seed, &Peer)> {
+        self.former.iter().map(|(seed, peer)| (*seed, peer))
+    }
+
+    /// The peer, added if it is new. `id` is empty for one that we have only been asked about.
+    pub fn entry(&mut self, seed: Seed, id: &str, now: Instant) -> &mut Peer {
+        let peer = self.known.entry(seed).or_insert_with(|| {
+            let place = self.former.iter().position(|(former, _)| *former == seed);
+            place.and_then(|place| self.former.remove(place)).map_or_else(|| Peer::new(id, now), |it| it.1)
+        });
+        if peer.id.is_empty() {
+            peer.id = id.into();
+        }
+        peer
+    }
+
+    /// The ids of the linked peers that know witnesses, or of those that do not.
+    pub fn linked(&self, witnessing: bool) -> impl Iterator<Item = &str> {
+        let linked =
+            self.known.values().filter(move |it| it.unlinked.is_none() && it.witnessing == witnessing);
+        linked.map(|peer| peer.id.as_str())
+    }
+
+    /// Whether a member of release 1 may be hosting one of these kinds.
+    pub fn include_release_1(&self, kinds: &[&str]) -> bool {
+        let mut old = self.known.values().filter(|peer| !peer.witnessing && peer.may_be_running());
+        old.any(|peer| kinds.iter().any(|kind| peer.hosts(kind)))
+    }
+
+    /// Whether any peer has given up this generation of ours.
+    pub fn refuse(&self, generation: u64) -> bool {
+        self.known.values().any(|peer| peer.refuses_us == Some(generation))
+    }
+
+    /// Notes that a peer's runs up to `run` are over, and had no token above `ceiling`.
+    pub fn stop(&mut self, seed: Seed, run: u64, ceiling: u64, tokens: &Tokens) {
+        if let Some(peer) = self.known.get_mut(&seed).filter(|peer| peer.stopped < run) {
+            tokens.pass(ceiling);
+            (peer.stopped, self.changed, self.stops) = (run, true, self.stops + 1);
+        }
+    }
+
+    /// Takes in the view. Returns whether a member has left that may have begun a run unseen.
+    pub fn observe(
+        &mut self,
+        me: Seed,
+        topology: &Topology,
+        profiles: &Profiles,
+        tokens: &Tokens,
+        now: Instant,
+    ) -> bool {
+        self.changed = true;
+        let mut unexplained =
+            profiles.departures - std::mem::replace(&mut self.departures, profiles.departures);
+        for peer in
+            self.known.values_mut().filter(|it| it.outside.is_none() && topology.member(&it.id).is_none())
+        {
+            peer.outside = Some(now);
+            let explained = peer.profile.is_some() && (peer.may_be_running() || peer.has_ended());
+            unexplained = unexplained.saturating_sub(explained.into());
+        }
+        for member in topology.members().filter(|member| member.may_have_mesh()) {
+            let seed = Seed::of(member.id());
+            if seed == me {
+                continue;
+            }
+            let peer = self.entry(seed, member.id(), now);
+            if peer.outside.take().is_some() && !peer.witnessing && peer.unlinked.is_some() {
+                // A member of release 1 is back after its record was removed.
+                peer.stopped = 0;
+            }
+            peer.not_up = (member.status() != Status::Up).then(|| peer.not_up.unwrap_or(now));
+            peer.member = Some(member.clone());
+            let Some(profile) = profiles.get(seed) else { continue };
+            let (standing, down) = (&profile.standing, profiles.down(seed));
+            (peer.witnessing, peer.run) = (true, peer.run.max(standing.run));
+            if peer.profile.replace(profile.clone()).is_none() {
+                let (namespace, name) = (member.namespace().into(), member.pod().into());
+                peer.pod =
+                    Some(PodName { namespace, name, uid: profile.uid.clone(), started: profile.started });
+            }
+            match down {
+                Some((verdict, _)) => self.stop(seed, verdict.run, verdict.ceiling, tokens),
+                None if standing.run == 0 => self.stop(seed, standing.generation, standing.clock, tokens),
+                None => {}
+            }
+        }
+        unexplained > 0
+    }
+
+    /// After a pause of this process, the silence of others proves nothing. Every wait starts afresh.
+    pub fn wake(&mut self, timing: Timing, now: Instant) {
+        for peer in self.known.values_mut() {
+            peer.health.heard = now;
+            peer.promised = peer.promised.max(now + timing.promise());
+            peer.declaring.abandon();
+        }
+    }
+
+    /// Updates the health of the links, and sets aside the peers that are over. A member that runs no
+    /// actors does not find out whether they are, and need not.
+    pub fn review(&mut self, runs_actors: bool, timing: Timing, now: Instant) {
+        for peer in self.known.values_mut() {
+            peer.health.review(timing, now);
+            let absent_since =
+                peer.outside.zip(peer.unlinked).map(|(outside, unlinked)| outside.max(unlinked));
+            let waited_out = absent_since.is_some_and(|since| since + RELEASE_1_TAKEOVER <= now);
+            if waited_out && !peer.witnessing && !peer.has_ended() && !peer.id.is_empty() {
+                (peer.stopped, self.changed) = (u64::MAX, true);
+            }
+        }
+        let over = |_: &Seed, peer: &mut Peer| {
+            let settled = !runs_actors || !peer.may_be_running() || peer.id.is_empty();
+            peer.outside.is_some() && peer.unlinked.is_some() && peer.promised <= now && settled
+        };
+        self.known.extract_if(.., over).for_each(|former| self.former.push_front(former));
+        self.former.truncate(REMEMBERED);
+    }
+}

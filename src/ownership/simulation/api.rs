@@ -1,0 +1,124 @@
+//! The API server: pods, their history, and the requests of members.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{SECOND, Time};
+use crate::membership::{
+    Pod, Record,
+    pod::{Container, Exit},
+};
+
+/// How the API server treats one member's requests.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ApiFault {
+    Refused,
+    Silent,
+    /// Requests take effect after this long, and are never answered.
+    Late(Time),
+    /// Requests and answers each take up to this long.
+    Slow(Time),
+}
+
+/// A pod as members of each release read it.
+pub struct Version {
+    pub pod: Pod,
+    pub for_release_1: Pod,
+    pub removed: bool,
+}
+
+#[derive(Default)]
+pub struct Api {
+    /// By the index of their process.
+    pods: BTreeMap<usize, (Pod, Option<Record>)>,
+    /// The version of each change is its place here, plus one.
+    pub history: Vec<Arc<Version>>,
+    /// The latest version of each pod that has the label.
+    pub listed: BTreeMap<usize, Arc<Version>>,
+    pub outages: u32,
+}
+
+/// The server's clock, in whole seconds.
+pub fn date(now: Time) -> Timestamp {
+    Timestamp::from_second((1_800_000_000 + now / SECOND) as i64).unwrap()
+}
+
+impl Api {
+    pub fn create(&mut self, index: usize, node: usize, ready: bool, record: Record) {
+        let pod = Pod {
+            name: record.id.clone(),
+            uid: record.id.clone(),
+            node: Some(format!("node-{node}")),
+            phase: "Running".into(),
+            ready,
+            ips: vec![[10, 0, 0, 1].into()],
+            containers: vec![Container { running: true, ..Container::default() }],
+            ..Pod::default()
+        };
+        self.pods.insert(index, (pod, Some(record)));
+        self.change(index, |_, _| ());
+    }
+
+    pub fn pod(&self, index: usize) -> Option<&Pod> {
+        self.pods.get(&index).map(|(pod, _)| pod)
+    }
+
+    pub fn record(&self, index: usize) -> Option<&Record> {
+        self.pods.get(&index)?.1.as_ref()
+    }
+
+    /// Whether Kubernetes has removed the member for good.
+    pub fn has_removed(&self, index: usize, now: Time) -> bool {
+        self.pod(index).is_none_or(|pod| pod.grace_ends.is_some_and(|end| end <= date(now)))
+    }
+
+    pub fn change(&mut self, index: usize, edit: impl FnOnce(&mut Pod, &mut Option<Record>)) {
+        let Some((pod, record)) = self.pods.get_mut(&index) else { return };
+        edit(pod, record);
+        pod.version = (self.history.len() + 1).to_string();
+        (pod.record, pod.cluster) = record.as_ref().map(|record| (record.encode(), "shop".into())).unzip();
+        let version = match record {
+            Some(record) => {
+                let mut old = record.clone();
+                if old.standing.take().is_some_and(|standing| standing.aside.is_some()) {
+                    old.kinds.clear();
+                }
+                let for_release_1 = Pod { record: Some(old.encode()), ..pod.clone() };
+                Arc::new(Version { pod: pod.clone(), for_release_1, removed: pod.deleted })
+            }
+            // A watch shows the removal of the label with the pod's previous content.
+            None => match self.listed.get(&index) {
+                Some(last) => Arc::new(Version {
+                    pod: last.pod.clone(),
+                    for_release_1: last.for_release_1.clone(),
+                    removed: true,
+                }),
+                None => return,
+            },
+        };
+        match version.removed {
+            true => self.listed.remove(&index),
+            false => self.listed.insert(index, version.clone()),
+        };
+        self.history.push(version);
+    }
+
+    pub fn delete(&mut self, index: usize) {
+        self.change(index, |pod, _| pod.deleted = true);
+        self.pods.remove(&index);
+    }
+
+    pub fn set_ready(&mut self, index: usize, ready: bool) {
+        if self.pod(index).is_some_and(|pod| pod.ready != ready) {
+            self.change(index, |pod, _| pod.ready = ready);
+        }
+    }
+
+    pub fn report_exit(&mut self, index: usize, at: Time) {
+        self.change(index, |pod, _| {
+            let exit = Some(Exit { at: Some(date(at)), observed: true });
+            (pod.ready, pod.containers[0]) = (false, Container { exit, ..Container::default() });
+        });
+    }
+}

@@ -1,0 +1,109 @@
+//! What may never happen.
+
+use super::{
+    IDENTITIES, KIND, SECOND,
+    process::{Activation, Process},
+    world::World,
+};
+use crate::membership::{Seed, standing::answers_needed};
+
+impl World {
+    pub fn check_start(&mut self, me: usize, identity: usize, new: Activation) {
+        self.log(|| format!("m{me:02} starts {identity} with {:?}", new.token));
+        let latest = self.ledger.latest[identity].clone();
+        self.ledger.tally.moves += u64::from(latest.last().is_some_and(|(host, _)| *host != me));
+        for (other, old) in latest {
+            if other != me && self.processes[other].acting(identity, self.now).is_some() {
+                self.overlap(identity, [(me, new), (other, old)]);
+            } else if new.token.is_some() && new.token <= old.token && !self.is_exempt(me, other) {
+                panic!(
+                    "at {}, m{me:02} starts {identity} with {new:?}, after m{other:02} had {old:?}",
+                    self.now
+                );
+            }
+        }
+        self.ledger.latest[identity].retain(|(host, _)| *host != me);
+        self.ledger.latest[identity].push((me, new));
+    }
+
+    /// An activation is about to handle a message, or to run `post_stop`.
+    pub fn check_message(&mut self, me: usize, identity: usize) {
+        let own = self.processes[me].host.activations[identity].unwrap();
+        let later = self.ledger.latest[identity].iter().filter(|(_, it)| it.serial > own.serial);
+        for newer in later.copied().collect::<Vec<_>>() {
+            self.overlap(identity, [newer, (me, own)]);
+        }
+    }
+
+    fn overlap(&mut self, identity: usize, [one, other]: [(usize, Activation); 2]) {
+        if self.ledger.excuses_release_1 && (one.1.token.is_none() || other.1.token.is_none()) {
+            self.ledger.tally.with_release_1 += 1;
+            return;
+        }
+        let tokens = one.1.token.zip(other.1.token);
+        // The store has to be able to tell the two apart, and to prefer the one that is still a member.
+        let fenced = tokens.is_some_and(|(first, second)| {
+            (first > second && self.is_exempt(other.0, one.0))
+                || (second > first && self.is_exempt(one.0, other.0))
+        });
+        assert!(fenced, "at {}, {identity} runs twice: {one:?} and {other:?}", self.now);
+        self.ledger.tally.left_to_the_token += 1;
+    }
+
+    /// The one case that no rule can decide. Kubernetes has removed `member`, which does not know. It
+    /// and the voters that still answer it are a majority, and `successor` is in touch with none of them.
+    fn is_exempt(&mut self, member: usize, successor: usize) -> bool {
+        if self.ledger.exempt.contains(&(member, successor)) {
+            return true;
+        }
+        let recent = |at: u64| self.now < at + 4 * SECOND;
+        let in_touch = |other: usize| {
+            let contact = self.paths[successor][other].contact;
+            other == successor
+                || contact.is_some_and(|(since, last)| !recent(since) && self.now < last + SECOND)
+        };
+        let answers =
+            |other: &usize| self.paths[*other][member].promised.is_some_and(recent) && !in_touch(*other);
+        let Some((_, voters)) = self.ledger.voters.iter().find(|(writer, _)| *writer == member) else {
+            return false;
+        };
+        let side = (0..self.processes.len()).filter(|other| voters.contains(&Seed::of(&self.ids[*other])));
+        let exempt =
+            self.api.has_removed(member, self.now) && side.filter(answers).count() >= answers_needed(voters);
+        self.ledger.exempt.extend(exempt.then_some((member, successor)));
+        exempt
+    }
+
+    /// The member that would answer a call through `caller` now.
+    pub fn answers(&self, caller: usize, identity: usize) -> Option<usize> {
+        let owner = self.processes[caller].view.topology().owner(KIND, &self.identity(identity))?;
+        let owner: usize = owner.id()[1..].parse().unwrap();
+        let lossless = self.paths[caller][owner].loss + self.paths[owner][caller].loss == 0.0;
+        let reached =
+            owner == caller || (self.is_linked(caller, owner) && self.is_clear(caller, owner) && lossless);
+        let process = &self.processes[owner];
+        let startable =
+            || process.host.permit.may_start(process.host.keys[identity], process.clock(self.now));
+        let serves = match process.acting(identity, self.now) {
+            // One that has gone idle is started again at once.
+            Some(activation) => activation.holds.is_none() && (activation.stopping.is_none() || startable()),
+            None => process.clock(self.now) < process.host.lease && startable(),
+        };
+        (reached && process.is_running(self.now) && serves).then_some(owner)
+    }
+
+    /// The first call that would fail, of any identity through any ready member.
+    pub fn unserved(&self) -> Option<String> {
+        // Nothing reaches a member whose node is cut off, so no call comes through it.
+        let is_cut_off = |it: &Process| it.unprobed && it.api_fault.is_some();
+        let can_be_called =
+            |it: &usize| self.processes[*it].is_ready(self.now) && !is_cut_off(&self.processes[*it]);
+        let ready: Vec<usize> = self.alive().into_iter().filter(can_be_called).collect();
+        let mut calls =
+            ready.iter().flat_map(|caller| (0..IDENTITIES).map(move |identity| (*caller, identity)));
+        let failed = calls.find(|(caller, identity)| self.answers(*caller, *identity).is_none());
+        let failed =
+            failed.map(|(caller, identity)| format!("{identity} is not served through m{caller:02}"));
+        failed.or(ready.is_empty().then(|| "no member is ready".into()))
+    }
+}

@@ -1,0 +1,310 @@
+//! The faults, and a run in which many strike at the same time.
+
+use super::{
+    MILLISECOND, SECOND, Time,
+    api::{ApiFault, date},
+    event::{Event, Request, Undo},
+    process::WatchFault,
+    world::{Spec, World},
+};
+
+const MOST_MEMBERS: usize = 12;
+/// For a fault that lasts until everything is healed.
+pub const FOR_GOOD: Time = 1_000_000 * SECOND;
+
+impl World {
+    fn after(&mut self, time: Time, undo: Undo) {
+        self.log(|| format!("in {:.1} s: {undo:?}", time as f64 / 1e6));
+        self.undo.push((self.now + time, undo));
+    }
+
+    pub fn pause(&mut self, member: usize, time: Time) {
+        self.log(|| format!("m{member:02} is paused for {:.2} s", time as f64 / 1e6));
+        let process = &mut self.processes[member];
+        process.paused_until = process.paused_until.max(self.now + time);
+        let until = process.paused_until;
+        self.schedule(until, member, Event::Nudge);
+    }
+
+    pub fn block(&mut self, paths: Vec<(usize, usize)>, time: Time) {
+        paths.iter().for_each(|(from, to)| self.paths[*from][*to].blocks += 1);
+        self.after(time, Undo::Unblock(paths));
+    }
+
+    /// Cuts these members off from the others, and from those that join later.
+    pub fn partition(&mut self, side: &[usize], time: Time) {
+        let others = (0..self.processes.len()).filter(|other| !side.contains(other));
+        let paths = others.flat_map(|other| side.iter().flat_map(move |one| [(*one, other), (other, *one)]));
+        self.block(paths.collect(), time);
+        self.islands.push((side.into(), self.now + time));
+    }
+
+    pub fn lose_packets(&mut self, one: usize, other: usize, loss: f64, time: Time) {
+        (self.paths[one][other].loss, self.paths[other][one].loss) = (loss, loss);
+        self.after(time, Undo::Loss(one, other));
+    }
+
+    pub fn break_api(&mut self, member: usize, fault: ApiFault, time: Time) {
+        self.log(|| format!("m{member:02} gets {fault:?}"));
+        self.processes[member].api_fault = Some(fault);
+        self.after(time, Undo::Api(member));
+    }
+
+    pub fn outage(&mut self, time: Time) {
+        self.api.outages += 1;
+        self.after(time, Undo::Outage);
+    }
+
+    pub fn break_watch(&mut self, member: usize, fault: WatchFault, time: Time) {
+        self.log(|| format!("the watch of m{member:02} gets {fault:?}"));
+        self.processes[member].watch_fault = Some(fault);
+        self.after(time, Undo::Watch(member));
+    }
+
+    /// From each other and from Kubernetes, as with their node.
+    pub fn cut_off(&mut self, side: &[usize], time: Time) {
+        self.partition(side, time);
+        for &member in side {
+            self.break_api(member, ApiFault::Silent, time);
+            self.processes[member].unprobed = true;
+        }
+    }
+
+    /// The process ends and its sockets close, or with its node and with no sign at all.
+    pub fn kill(&mut self, member: usize, closes_sockets: bool) {
+        self.log(|| format!("m{member:02} is killed"));
+        if closes_sockets {
+            self.hang_up(member, false);
+        }
+        self.processes[member].alive = false;
+    }
+
+    pub fn crash(&mut self, member: usize) {
+        self.kill(member, true);
+        let delay = self.random.u64(..SECOND);
+        self.after(delay, Undo::ReportExit(member, self.now));
+    }
+
+    pub fn leave(&mut self, member: usize) {
+        self.log(|| format!("m{member:02} begins to leave"));
+        self.processes[member].situation.leaving = true;
+        if self.can_write(member) && self.processes[member].is_running(self.now) {
+            self.api.change(member, |_, record| record.iter_mut().for_each(|record| record.leaving = true));
+        }
+        self.schedule(self.now, member, Event::Nudge);
+    }
+
+    pub fn force_delete(&mut self, member: usize) {
+        self.log(|| format!("the pod of m{member:02} is deleted"));
+        self.api.delete(member);
+    }
+
+    pub fn undo_faults(&mut self) {
+        let now = self.now;
+        let is_due = |(at, undo): &mut (Time, Undo)| {
+            *at <= now
+                && (self.api.outages == 0
+                    || !matches!(undo, Undo::ReportExit(..) | Undo::NotReady(_) | Undo::Delete(_)))
+        };
+        for (_, undo) in self.undo.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.log(|| format!("now: {undo:?}"));
+            match undo {
+                Undo::Unblock(paths) => {
+                    paths.into_iter().for_each(|(from, to)| self.paths[from][to].blocks -= 1)
+                }
+                Undo::Loss(one, other) => {
+                    (self.paths[one][other].loss, self.paths[other][one].loss) = (0.0, 0.0)
+                }
+                Undo::Api(member) => {
+                    (self.processes[member].api_fault, self.processes[member].unprobed) = (None, false);
+                    self.resume_watch(member);
+                }
+                Undo::Outage => {
+                    self.api.outages -= 1;
+                    self.alive().into_iter().for_each(|member| self.resume_watch(member));
+                }
+                Undo::Watch(member) => {
+                    self.processes[member].watch_fault = None;
+                    self.resume_watch(member);
+                }
+                Undo::Probe(member) => self.processes[member].fails_probe = false,
+                Undo::ComeBack(member) => self.processes[member].situation.requested = false,
+                Undo::ReportExit(member, at) => self.api.report_exit(member, at),
+                Undo::NotReady(member) => self.api.set_ready(member, false),
+                Undo::Delete(member) => self.api.delete(member),
+            }
+        }
+    }
+
+    /// The watch goes on from where it was, or else finds its version gone and lists.
+    fn resume_watch(&mut self, member: usize) {
+        if self.random.u8(..4) == 0 && self.can_write(member) && self.api.pod(member).is_some() {
+            self.request(member, Request::List);
+        } else {
+            self.wake_watch(member);
+        }
+    }
+
+    /// Ends every fault. Kubernetes removes the pods of those that died unseen, and kills the processes of removed pods.
+    pub fn heal(&mut self) {
+        self.islands.clear();
+        // The second round has what waited for the API server.
+        for _ in 0..2 {
+            self.undo.iter_mut().for_each(|(at, _)| *at = 0);
+            self.undo_faults();
+        }
+        for member in 0..self.processes.len() {
+            if self.processes[member].alive && self.api.has_removed(member, self.now + 60 * SECOND) {
+                self.kill(member, true);
+            }
+            let process = &mut self.processes[member];
+            (process.paused_until, process.unprobed) = (process.paused_until.min(self.now), false);
+            let seems_to_run =
+                self.api.pod(member).is_some_and(|pod| pod.record.is_some() && pod.containers[0].running);
+            if !process.alive && seems_to_run {
+                self.api.delete(member);
+            }
+            self.schedule(self.now, member, Event::Nudge);
+        }
+    }
+
+    /// One fault or change. `spec` gives a member to start.
+    pub fn strike(&mut self, spec: impl Fn(&mut Self) -> Spec) {
+        let alive = self.alive();
+        let Some(&member) = self.random.choice(&alive) else { return };
+        let other = *self.random.choice(&alive).unwrap();
+        // Faults near the length of a lease are the ones that find races.
+        let longest = self.random.choice([1, 4, 5, 12, 30]).unwrap() * SECOND;
+        let time = self.random.u64(longest / 4..longest);
+        let group: Vec<usize> = match self.random.u8(..6) {
+            0..=2 => vec![member],
+            3 => self.on_node_of(member),
+            4 => alive.iter().copied().filter(|it| *it == member || self.random.bool()).collect(),
+            _ => self.with_witnesses(member),
+        };
+        let api_faults = [
+            ApiFault::Refused,
+            ApiFault::Silent,
+            ApiFault::Late(0),
+            ApiFault::Late(time / 2),
+            ApiFault::Slow(time.min(3 * SECOND)),
+        ];
+        let api_fault = self.random.choice(api_faults).unwrap();
+        let watch_fault = self.random.choice([WatchFault::Silent, WatchFault::StaleCache]).unwrap();
+        match self.random.u8(..24) {
+            0..=3 if alive.len() < MOST_MEMBERS => _ = self.add(spec),
+            4 | 5 => self.leave(member),
+            6 => self.crash(member),
+            7 => {
+                group.iter().for_each(|member| self.kill(*member, false));
+                self.kubernetes_notices(&group);
+            }
+            8 | 9 => {
+                group.iter().for_each(|member| self.pause(*member, time));
+                self.kubernetes_notices(&group);
+            }
+            10 | 11 => {
+                self.cut_off(&group, time);
+                self.kubernetes_notices(&group);
+            }
+            12 | 13 => {
+                self.partition(&group, time);
+                if self.random.bool() {
+                    group.iter().for_each(|member| self.break_watch(*member, watch_fault, time));
+                    self.kubernetes_notices(&group);
+                }
+            }
+            14 if member != other => {
+                let both = self.random.bool();
+                self.block([(member, other), (other, member)][..1 + usize::from(both)].into(), time);
+            }
+            15 if member != other => {
+                let loss = self.random.choice([0.3, 0.5, 0.8]).unwrap();
+                self.lose_packets(member, other, loss, time);
+            }
+            16 | 17 => group.iter().for_each(|member| self.break_api(*member, api_fault, time)),
+            18 | 19 => group.iter().for_each(|member| self.break_watch(*member, watch_fault, time)),
+            20 => self.outage(time),
+            21 if self.api.outages == 0 => group.iter().for_each(|member| self.force_delete(*member)),
+            22 => {
+                self.processes[member].fails_probe = true;
+                self.after(time, Undo::Probe(member));
+            }
+            23 if !self.processes[member].is_old() => {
+                self.processes[member].situation.requested = true;
+                self.after(time, Undo::ComeBack(member));
+            }
+            _ => {}
+        }
+    }
+
+    /// Only what release 1 promises to survive.
+    pub fn strike_gently(&mut self, spec: impl Fn(&mut Self) -> Spec) {
+        let alive = self.alive();
+        let member = *self.random.choice(&alive).unwrap();
+        match self.random.u8(..9) {
+            _ if alive.len() < 4 => _ = self.add(spec),
+            0..=2 if alive.len() < MOST_MEMBERS => _ = self.add(spec),
+            3 => self.leave(member),
+            4 => self.crash(member),
+            5 => self.force_delete(member),
+            6 => {
+                self.processes[member].fails_probe = true;
+                self.after(6 * SECOND, Undo::Probe(member));
+            }
+            7 => {
+                self.kill(member, false);
+                self.kubernetes_notices(&[member]);
+            }
+            8 => {
+                self.cut_off(&[member], 15 * SECOND);
+                self.after(3 * SECOND, Undo::NotReady(member));
+                self.wait(20 * SECOND);
+            }
+            _ => {}
+        }
+    }
+
+    /// A member cannot join while the API server is out.
+    pub fn add(&mut self, spec: impl Fn(&mut Self) -> Spec) -> Option<usize> {
+        let spec = spec(self);
+        let new = (self.api.outages == 0).then(|| self.join(spec))?;
+        for (side, until) in
+            self.islands.clone().into_iter().filter(|(_, until)| *until > self.now).collect::<Vec<_>>()
+        {
+            self.block(side.iter().flat_map(|one| [(*one, new), (new, *one)]).collect(), until - self.now);
+        }
+        Some(new)
+    }
+
+    /// Sooner than it really would, or never: the pods are marked not Ready, and may be removed.
+    fn kubernetes_notices(&mut self, group: &[usize]) {
+        let (noticed, way) = (self.random.u64(..8 * SECOND), self.random.u8(..5));
+        for &member in group {
+            match way {
+                0 | 1 => self.after(noticed, Undo::NotReady(member)),
+                2 => self.after(noticed, Undo::Delete(member)),
+                3 if self.api.outages == 0 => {
+                    let end = date(self.now + noticed + 500 * MILLISECOND);
+                    self.api.change(member, |pod, _| pod.grace_ends = pod.grace_ends.or(Some(end)));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn on_node_of(&self, member: usize) -> Vec<usize> {
+        self.alive()
+            .into_iter()
+            .filter(|it| self.processes[*it].node == self.processes[member].node)
+            .collect()
+    }
+
+    pub fn with_witnesses(&self, member: usize) -> Vec<usize> {
+        let standing = self.api.record(member).and_then(|record| record.standing.as_ref());
+        let named = |other: usize| {
+            standing.is_some_and(|it| it.witnesses.contains(&crate::membership::Seed::of(&self.ids[other])))
+        };
+        self.alive().into_iter().filter(|other| *other == member || named(*other)).collect()
+    }
+}

@@ -1,0 +1,54 @@
+//! A record of what has happened, for the checker.
+
+use std::ops::AddAssign;
+
+use super::{IDENTITIES, process::Activation};
+use crate::membership::{Seed, Standing};
+
+/// A run in which too little happened proves nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub activations: u64,
+    pub moves: u64,
+    pub declarations: u64,
+    pub writes: u64,
+    pub reads: u64,
+    /// Overlaps with a majority that was cut off and removed, which only the token stops.
+    pub left_to_the_token: u64,
+    /// Overlaps with a member of release 1.
+    pub with_release_1: u64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.activations += other.activations;
+        self.moves += other.moves;
+        self.declarations += other.declarations;
+        self.writes += other.writes;
+        self.reads += other.reads;
+        self.left_to_the_token += other.left_to_the_token;
+        self.with_release_1 += other.with_release_1;
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub tally: Tally,
+    /// The faults are of kinds that release 1 does not survive.
+    pub excuses_release_1: bool,
+    /// The last activation of each identity on each member, oldest first.
+    pub latest: [Vec<(usize, Activation)>; IDENTITIES],
+    /// Pairs of a removed member and one that took over while it was part of a cut-off majority.
+    pub exempt: Vec<(usize, usize)>,
+    /// Each member's voters, as last written.
+    pub voters: Vec<(usize, Vec<Seed>)>,
+}
+
+impl Ledger {
+    pub fn wrote(&mut self, member: usize, old: &Standing, new: &Standing) {
+        self.tally.writes += 1;
+        self.tally.declarations += new.declared.iter().filter(|it| !old.declared.contains(it)).count() as u64;
+        self.voters.retain(|(writer, _)| *writer != member);
+        self.voters.push((member, new.voters.clone()));
+    }
+}

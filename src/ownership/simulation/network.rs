@@ -1,0 +1,168 @@
+//! Links between members: ordered connections that stall, fall silent, are cut and are dialled again.
+
+use super::{
+    MILLISECOND, SECOND, Time,
+    event::{Event, Frame},
+    process::Rules,
+    world::World,
+};
+use crate::ownership::control::Control;
+
+/// As in `mesh`.
+const SILENT_TICKS: u8 = 10;
+const LINGER: Time = 2 * SECOND;
+const DEFERENCE: Time = SECOND;
+
+impl World {
+    pub fn is_clear(&self, from: usize, to: usize) -> bool {
+        self.paths[from][to].blocks == 0 && self.paths[to][from].blocks == 0
+    }
+
+    pub fn is_linked(&self, one: usize, other: usize) -> bool {
+        self.paths[one][other].link.is_some() && self.paths[one][other].link == self.paths[other][one].link
+    }
+
+    pub fn send(&mut self, from: usize, to: usize, frame: Frame) {
+        if let Some(link) = self.paths[from][to].link {
+            self.transmit(from, to, link, frame);
+        }
+    }
+
+    fn transmit(&mut self, from: usize, to: usize, link: u64, frame: Frame) {
+        let path = &mut self.paths[from][to];
+        if path.blocks > 0 || !path.stalled.is_empty() {
+            return path.stalled.push((link, frame));
+        }
+        // TCP sends a lost segment again, after delays that double.
+        let (mut delay, mut timeout) = (50 + self.random.u64(..self.latency), 200 * MILLISECOND);
+        while path.loss > 0.0 && self.random.f64() < path.loss && timeout < 60 * SECOND {
+            (delay, timeout) = (delay + timeout, 2 * timeout);
+        }
+        path.last_arrival = path.last_arrival.max(self.now + delay);
+        let arrival = path.last_arrival;
+        self.schedule(arrival, to, Event::Frame { from, link, frame });
+    }
+
+    pub fn receive(&mut self, me: usize, from: usize, link: u64, frame: Frame) {
+        let (now, path) = (self.now, &mut self.paths[me][from]);
+        if path.link != Some(link) {
+            return;
+        }
+        let since = path.contact.filter(|(_, last)| now < last + 3 * SECOND).map_or(now, |(since, _)| since);
+        (path.silent_ticks, path.contact) = (0, Some((since, now)));
+        match frame {
+            Frame::Control(message) => {
+                let is_ping = matches!(&message, Control::Claim { kind, .. } if kind.is_empty());
+                let (id, process) = (&self.ids[from], &mut self.processes[me]);
+                let clock = process.clock(now);
+                let reply = match &mut process.rules {
+                    Rules::Present(machine) => machine.receive(id, message, clock),
+                    Rules::Release1(machine) => machine.receive(id, message, clock),
+                };
+                if is_ping || matches!(&reply, Some(Control::Answer(answer)) if answer.promised) {
+                    self.paths[me][from].promised = Some(now);
+                }
+                reply.into_iter().for_each(|reply| self.send(me, from, Frame::Control(reply)));
+            }
+            Frame::Disown => self.disown(me),
+            Frame::Farewell => self.unlink(me, from, true),
+            Frame::Close => self.unlink(me, from, false),
+        }
+    }
+
+    pub fn disown(&mut self, me: usize) {
+        let clock = self.processes[me].clock(self.now);
+        match &mut self.processes[me].rules {
+            Rules::Present(machine) => machine.disowned(clock),
+            Rules::Release1(machine) => machine.disowned(clock),
+        }
+    }
+
+    fn unlink(&mut self, me: usize, other: usize, farewell: bool) {
+        self.paths[me][other].link = None;
+        self.paths[me][other].next_dial = self.now + self.random.u64(..100 * MILLISECOND);
+        let clock = self.processes[me].clock(self.now);
+        match &mut self.processes[me].rules {
+            Rules::Present(machine) => machine.unlinked(&self.ids[other], farewell, clock),
+            Rules::Release1(machine) => machine.unlinked(&self.ids[other], farewell, clock),
+        }
+    }
+
+    /// Ends all of a member's links, as its process does when it ends.
+    pub fn hang_up(&mut self, me: usize, farewell: bool) {
+        for other in 0..self.processes.len() {
+            self.send(me, other, if farewell { Frame::Farewell } else { Frame::Close });
+            self.paths[me][other].link = None;
+        }
+    }
+
+    /// What the network does at each tick.
+    pub fn flush_paths(&mut self) {
+        for (from, to) in (0..self.paths.len())
+            .flat_map(|from| (0..self.paths.len()).map(move |to| (from, to)))
+            .collect::<Vec<_>>()
+        {
+            if self.paths[from][to].blocks == 0 {
+                for (link, frame) in std::mem::take(&mut self.paths[from][to].stalled) {
+                    self.transmit(from, to, link, frame);
+                }
+            }
+        }
+    }
+
+    /// What a member's mesh does at each tick.
+    pub fn tend_links(&mut self, me: usize) {
+        for other in (0..self.processes.len()).filter(|other| *other != me) {
+            if self.paths[me][other].link.is_none() {
+                self.dial(me, other);
+                continue;
+            }
+            let back = &self.paths[other][me];
+            let flows = back.blocks == 0 && back.loss == 0.0 && back.last_arrival < self.now + SECOND / 2;
+            let heartbeat = flows && self.is_linked(me, other) && self.processes[other].is_running(self.now);
+            let path = &mut self.paths[me][other];
+            path.silent_ticks = if heartbeat { 0 } else { path.silent_ticks + 1 };
+            if path.silent_ticks > SILENT_TICKS || path.left.is_some_and(|at| at + LINGER <= self.now) {
+                self.send(me, other, Frame::Close);
+                self.unlink(me, other, false);
+            }
+        }
+    }
+
+    pub fn dial(&mut self, me: usize, other: usize) {
+        let (path, now) = (&self.paths[me][other], self.now);
+        let due = path.joined.is_some_and(|at| me < other || at + DEFERENCE <= now) && path.next_dial <= now;
+        if !due || path.left.is_some() || path.link.is_some() {
+            return;
+        }
+        let loss = 1.0 - (1.0 - path.loss).powi(4) * (1.0 - self.paths[other][me].loss).powi(4);
+        self.paths[me][other].next_dial = now + self.random.u64(..2 * SECOND);
+        if !self.can_meet(me, other) || self.random.f64() < loss {
+            return;
+        } else if self.paths[other][me].left.is_some() {
+            return self.disown(me);
+        } else if other < me && self.paths[other][me].link.is_some() {
+            return;
+        }
+        self.links += 1;
+        for (one, other) in [(me, other), (other, me)] {
+            let path = &mut self.paths[one][other];
+            (path.link, path.silent_ticks, path.last_arrival) = (Some(self.links), 0, now);
+            path.stalled.clear();
+            let version = if self.processes[one].is_old() || self.processes[other].is_old() { 1 } else { 2 };
+            let clock = self.processes[one].clock(now);
+            let first = match &mut self.processes[one].rules {
+                Rules::Present(machine) => machine.linked(&self.ids[other], version, clock),
+                Rules::Release1(machine) => machine.linked(&self.ids[other], clock),
+            };
+            first.into_iter().for_each(|message| self.send(one, other, Frame::Control(message)));
+        }
+        self.schedule(now, other, Event::Nudge);
+    }
+
+    /// Whether a handshake between the two can succeed.
+    pub fn can_meet(&self, me: usize, other: usize) -> bool {
+        let (ours, theirs) = (&self.processes[me], &self.processes[other]);
+        theirs.is_running(self.now) && self.is_clear(me, other) && ours.wrong_secret == theirs.wrong_secret
+    }
+}

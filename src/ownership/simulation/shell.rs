@@ -1,0 +1,114 @@
+//! What a member's actor does with each event.
+
+use super::{
+    SECOND,
+    event::{Event, Frame, Request},
+    process::{Output, Rules},
+    release_1,
+    world::{TICK, World},
+};
+use crate::ownership::machine::Situation;
+
+impl World {
+    pub fn handle(&mut self, me: usize, event: Event) {
+        if let Event::Request { request, answered } = event {
+            return self.serve(me, request, answered);
+        }
+        let process = &mut self.processes[me];
+        if !process.alive {
+            return;
+        } else if self.now < process.paused_until {
+            if process.deferred.is_empty() {
+                let until = process.paused_until;
+                self.schedule(until, me, Event::Nudge);
+            }
+            return self.processes[me].deferred.push(event);
+        } else if !process.deferred.is_empty() {
+            return self.wake(me, event);
+        }
+        match event {
+            Event::Timer if process.timer.is_none_or(|at| self.now < at) => return,
+            Event::Timer => process.timer = None,
+            Event::Tick => {
+                process.host.stirred = true;
+                self.schedule(self.now + TICK, me, Event::Tick);
+                self.tend_links(me);
+                self.expire(me);
+            }
+            Event::Frame { from, link, frame } => self.receive(me, from, link, frame),
+            Event::Watch(version) => self.watch(me, version),
+            Event::Reply(reply) => self.reply(me, reply),
+            Event::RetryWrite(generation) => {
+                if let Some(standing) = process.writing.clone().filter(|it| it.generation == generation) {
+                    self.request(me, Request::Write(standing));
+                }
+            }
+            Event::Nudge | Event::Request { .. } => {}
+        }
+        self.advance(me);
+    }
+
+    /// After a pause, tasks run in any order. The actors come first here, and only links keep their order.
+    pub fn wake(&mut self, me: usize, event: Event) {
+        let mut events = std::mem::take(&mut self.processes[me].deferred);
+        events.push(event);
+        self.work(me);
+        let ranks: [u8; 4] = std::array::from_fn(|_| self.random.u8(..));
+        events.sort_by_key(|event| match event {
+            Event::Frame { from, .. } => ranks[0].wrapping_mul(*from as u8 + 1),
+            Event::Watch(_) => ranks[1],
+            Event::Reply(_) => ranks[2],
+            _ => ranks[3],
+        });
+        events.into_iter().for_each(|event| self.handle(me, event));
+    }
+
+    pub fn advance(&mut self, me: usize) {
+        loop {
+            let process = &mut self.processes[me];
+            let (now, situation) = (process.clock(self.now), process.situation);
+            process.host.now = now;
+            let next = match &mut process.rules {
+                Rules::Present(machine) => machine.advance(situation, now, &mut process.host),
+                Rules::Release1(machine) => {
+                    let (topology, Situation { leaving, evicted, .. }) = (process.view.topology(), situation);
+                    let situation =
+                        release_1::Situation { topology, confirmed: process.confirmed, leaving, evicted };
+                    machine.advance(&situation, now, &mut process.host);
+                    now + release_1::TICK
+                }
+            };
+            let at = process.when(next);
+            if process.timer.is_none_or(|timer| at < timer) {
+                process.timer = Some(at);
+                self.schedule(at, me, Event::Timer);
+            }
+            for output in std::mem::take(&mut self.processes[me].host.outputs) {
+                self.carry_out(me, output);
+            }
+            if !(std::mem::take(&mut self.processes[me].host.stirred) && self.work(me)) {
+                return self.end_if_drained(me);
+            }
+        }
+    }
+
+    pub fn carry_out(&mut self, me: usize, output: Output) {
+        match output {
+            Output::Send(id, message) => self.send(me, id[1..].parse().unwrap(), Frame::Control(message)),
+            Output::Broadcast(message) => {
+                (0..self.processes.len()).for_each(|to| self.send(me, to, Frame::Control(message.clone())));
+            }
+            Output::Read(number, id, pod) => {
+                self.ledger.tally.reads += 1;
+                self.request(me, Request::Read { number, id, pod, deadline: self.now + 3 * SECOND });
+            }
+            Output::Write(standing) => {
+                self.log(|| format!("m{me:02} writes {standing:?}"));
+                self.processes[me].writing = Some(standing.clone());
+                self.request(me, Request::Write(standing));
+            }
+            Output::Relist => self.request(me, Request::List),
+            Output::Refresh => self.request(me, Request::Watch),
+        }
+    }
+}

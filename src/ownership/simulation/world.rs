@@ -1,0 +1,277 @@
+//! The members, the paths between them, and the queue of events.
+
+use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
+
+use fastrand::Rng;
+use tokio::time::Instant;
+
+use super::{
+    KIND, MILLISECOND, SECOND, Time,
+    api::{Api, ApiFault, date},
+    event::{Event, Frame, Undo},
+    ledger::Ledger,
+    process::{Host, Process, Rules},
+    release_1,
+};
+use crate::{
+    membership::{Record, View, placement},
+    ownership::{
+        Timing,
+        control::PodName,
+        first_standing,
+        machine::{Ownership, Role, Situation},
+    },
+};
+
+pub const TICK: Time = 250 * MILLISECOND;
+
+/// One direction between two members, and what its sender knows of the other.
+#[derive(Default)]
+pub struct Path {
+    pub blocks: u32,
+    pub loss: f64,
+    /// The sender's end of the present link.
+    pub link: Option<u64>,
+    /// Frames that wait for the path to be unblocked.
+    pub stalled: Vec<(u64, Frame)>,
+    pub last_arrival: Time,
+    pub silent_ticks: u8,
+    /// When the other joined the sender's view, and when it left.
+    pub joined: Option<Time>,
+    pub left: Option<Time>,
+    pub next_dial: Time,
+    /// When the sender last answered the other's ping with a promise.
+    pub promised: Option<Time>,
+    /// Since when the sender has been getting the other's frames with no long gap, and when it last did.
+    pub contact: Option<(Time, Time)>,
+}
+
+/// What kind of member to start.
+#[derive(Clone, Copy)]
+pub struct Spec {
+    pub node: usize,
+    pub hosts: bool,
+    pub old: bool,
+    pub failover: Time,
+}
+
+pub struct World {
+    pub now: Time,
+    pub random: Rng,
+    pub api: Api,
+    pub processes: Vec<Process>,
+    pub ids: Vec<String>,
+    /// By sender, then receiver.
+    pub paths: Vec<Vec<Path>>,
+    pub links: u64,
+    /// The most that a frame usually takes.
+    pub latency: Time,
+    /// Whether pods have readiness probes.
+    pub probes: bool,
+    /// Whether entities go idle, and so start again and again.
+    pub idling: bool,
+    pub undo: Vec<(Time, Undo)>,
+    /// The members that are cut off from any newcomer, and until when.
+    pub islands: Vec<(Vec<usize>, Time)>,
+    pub ledger: Ledger,
+    /// Prints what happens.
+    pub verbose: bool,
+    pub salt: u64,
+    epoch: Instant,
+    queue: BinaryHeap<Reverse<(Time, u64, usize)>>,
+    events: Vec<Option<(usize, Event)>>,
+    free: Vec<usize>,
+    sequence: u64,
+    /// The part of the history for which the watches have been woken.
+    announced: usize,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        Self {
+            now: 0,
+            api: Api::default(),
+            processes: Vec::new(),
+            ids: Vec::new(),
+            paths: Vec::new(),
+            links: 0,
+            latency: random.choice([1, 5, 40]).unwrap() * MILLISECOND,
+            probes: random.bool(),
+            idling: false,
+            undo: Vec::new(),
+            islands: Vec::new(),
+            ledger: Ledger::default(),
+            verbose: std::env::var_os("VERBOSE").is_some(),
+            salt: random.u64(..),
+            random,
+            epoch: Instant::now(),
+            queue: BinaryHeap::new(),
+            events: Vec::new(),
+            free: Vec::new(),
+            sequence: 0,
+            announced: 0,
+        }
+    }
+
+    pub fn log(&self, what: impl FnOnce() -> String) {
+        if self.verbose {
+            println!("{:9.3} {}", self.now as f64 / 1e6, what());
+        }
+    }
+
+    pub fn identity(&self, identity: usize) -> String {
+        format!("{}-{identity}", self.salt)
+    }
+
+    pub fn alive(&self) -> Vec<usize> {
+        (0..self.processes.len()).filter(|index| self.processes[*index].alive).collect()
+    }
+
+    /// Starts a member, which lists and then writes its record.
+    pub fn join(&mut self, spec: Spec) -> usize {
+        let (index, rate) = (self.processes.len(), 0.953 + 0.095 * self.random.f64());
+        let (id, now) =
+            (format!("m{index:02}"), self.epoch + Duration::from_micros((self.now as f64 * rate) as u64));
+        let (kinds, started) = (if spec.hosts { vec![KIND] } else { vec![] }, date(self.now));
+        let mut record =
+            Record::new(id.clone(), 1, kinds.iter().map(|kind| (*kind).into()).collect(), started);
+        let (rules, lease) = if spec.old {
+            let machine = release_1::Ownership::new(&id, kinds.into_iter());
+            (Rules::Release1(Box::new(machine)), now + Duration::from_secs(5))
+        } else {
+            (record.protocol, record.standing) = (Some(2), Some(first_standing()));
+            let pod = PodName { namespace: "ns".into(), name: id.clone(), uid: id.clone(), started };
+            let timing = Timing { failover: Duration::from_micros(spec.failover), api_outage_limit: None };
+            let role = Role { id: id.clone(), pod, kinds, runs_actors: spec.hosts, timing };
+            (Rules::Present(Box::new(Ownership::new(role, now))), now)
+        };
+        let keys = std::array::from_fn(|identity| placement::key(KIND, &self.identity(identity)));
+        self.log(|| {
+            format!(
+                "{id} ({:?}) joins on node {}, hosts: {}, old: {}",
+                crate::membership::Seed::of(&id),
+                spec.node,
+                spec.hosts,
+                spec.old
+            )
+        });
+        self.processes.push(Process {
+            id: id.clone(),
+            node: spec.node,
+            hosts: spec.hosts,
+            rules,
+            host: Host::new(keys, lease, now),
+            situation: Situation::default(),
+            alive: true,
+            ending: None,
+            epoch: self.epoch,
+            rate,
+            paused_until: 0,
+            deferred: Vec::new(),
+            timer: None,
+            view: View::new(None),
+            version: 0,
+            lists: 0,
+            confirmed: now,
+            watch_fault: None,
+            api_fault: None,
+            writing: None,
+            unprobed: false,
+            fails_probe: false,
+            wrong_secret: false,
+            probe_differs: None,
+        });
+        self.ids.push(id);
+        self.paths.iter_mut().for_each(|paths| paths.push(Path::default()));
+        self.paths.push((0..=index).map(|_| Path::default()).collect());
+        let list = self.list();
+        self.reply(index, list);
+        self.api.create(index, spec.node, !self.probes, record);
+        let phase = self.random.u64(..TICK);
+        self.schedule(self.now + phase, index, Event::Tick);
+        index
+    }
+
+    pub fn schedule(&mut self, at: Time, process: usize, event: Event) {
+        let place = self.free.pop().unwrap_or_else(|| {
+            self.events.push(None);
+            self.events.len() - 1
+        });
+        (self.events[place], self.sequence) = (Some((process, event)), self.sequence + 1);
+        self.queue.push(Reverse((at, self.sequence, place)));
+    }
+
+    /// Runs for this long. `each_tick` sees the world four times a second, and returns whether to go on.
+    pub fn run(&mut self, time: Time, mut each_tick: impl FnMut(&mut Self) -> bool) {
+        let end = self.now + time;
+        while self.now < end {
+            let until = end.min((self.now / TICK + 1) * TICK);
+            self.announce();
+            while let Some(&Reverse((at, _, place))) = self.queue.peek().filter(|next| next.0.0 <= until) {
+                self.queue.pop();
+                self.free.push(place);
+                let (process, event) = self.events[place].take().unwrap();
+                self.now = self.now.max(at);
+                self.handle(process, event);
+                self.announce();
+            }
+            self.now = until;
+            if until.is_multiple_of(TICK) {
+                self.undo_faults();
+                self.flush_paths();
+                self.probe();
+                if !each_tick(self) {
+                    return;
+                }
+            }
+        }
+    }
+
+    pub fn wait(&mut self, time: Time) {
+        self.run(time, |_| true);
+    }
+
+    fn announce(&mut self) {
+        if self.announced < self.api.history.len() {
+            self.announced = self.api.history.len();
+            self.alive().into_iter().for_each(|index| self.wake_watch(index));
+        }
+    }
+
+    pub fn wake_watch(&mut self, index: usize) {
+        let longest = match self.processes[index].api_fault {
+            Some(ApiFault::Slow(time)) => time,
+            _ => 30 * MILLISECOND,
+        };
+        let delay = self.random.u64(..longest);
+        self.schedule(self.now + delay, index, Event::Watch(self.api.history.len()));
+    }
+
+    pub fn api_fault(&self, index: usize) -> Option<ApiFault> {
+        (self.api.outages > 0).then_some(ApiFault::Refused).or(self.processes[index].api_fault)
+    }
+
+    pub fn can_write(&self, index: usize) -> bool {
+        matches!(self.api_fault(index), None | Some(ApiFault::Slow(_)))
+    }
+
+    /// The kubelets' readiness probes.
+    fn probe(&mut self) {
+        for index in 0..self.processes.len() {
+            let process = &mut self.processes[index];
+            let ready = !process.fails_probe && (!self.probes || process.is_ready(self.now));
+            let differs = self.api.pod(index).is_some_and(|pod| pod.ready != ready);
+            let reported = process.alive && !process.unprobed && self.api.outages == 0;
+            process.probe_differs = (differs && reported).then(|| process.probe_differs.unwrap_or(self.now));
+            // A pod passes at the first probe, and fails at the third.
+            if process
+                .probe_differs
+                .is_some_and(|since| since + if ready { SECOND / 2 } else { 4 * SECOND } <= self.now)
+            {
+                self.log(|| format!("m{index:02} is reported ready: {ready}"));
+                self.api.set_ready(index, ready);
+            }
+        }
+    }
+}

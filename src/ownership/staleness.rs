@@ -1,0 +1,68 @@
+//! Notices that this member's view is stale, from peers whose views are newer and differ, or from a
+//! write of its own that the view does not show.
+//!
+//! It lists again, which cures a watch that has gone wrong. If that fails while such a peer reaches
+//! the API server, it stands aside. If the API server is out for all, nobody does.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    control::ViewSummary,
+    effects::Effects,
+    peer::Peer,
+    peers::Peers,
+    timing::{BEHIND, STALE},
+};
+
+#[derive(Default)]
+pub(super) struct Staleness {
+    behind: Option<Instant>,
+    relisted: Option<Instant>,
+    /// Since when a peer that takes part has been behind this member.
+    ahead: Option<Instant>,
+    pub is_stale: bool,
+}
+
+impl Staleness {
+    /// A list is consistent, so the view was not stale at that moment, whatever peers say.
+    pub fn listed(&mut self) {
+        (self.behind, self.relisted) = (None, None);
+    }
+
+    /// Whether a peer needs to hear that the API server answers us.
+    pub fn needs_read(&self, now: Instant) -> bool {
+        self.ahead.is_some_and(|since| since + BEHIND <= now)
+    }
+
+    /// `misses_write` is whether the view lacks a write of ours that has landed.
+    pub fn review(
+        &mut self,
+        ours: &ViewSummary,
+        misses_write: bool,
+        peers: &Peers,
+        now: Instant,
+        effects: &mut impl Effects,
+    ) {
+        let newer = |one: &ViewSummary, other: &ViewSummary| {
+            one.hosts != other.hosts
+                && one.versions.len() == other.versions.len()
+                && one.versions.iter().zip(&other.versions).any(|(one, other)| one > other)
+        };
+        let views = peers.iter().filter_map(|(_, peer): (_, &Peer)| Some((peer, peer.view.as_ref()?)));
+        let mut ahead_of_us = views.clone().map(|(_, theirs)| theirs).filter(|theirs| newer(theirs, ours));
+        let is_ahead = views.clone().any(|(peer, theirs)| peer.takes_part() && newer(ours, theirs));
+        self.ahead = is_ahead.then(|| self.ahead.unwrap_or(now));
+        let is_behind = misses_write || ahead_of_us.clone().next().is_some();
+        self.behind = is_behind.then(|| self.behind.unwrap_or(now));
+
+        let behind_for = self.behind.map_or(Duration::ZERO, |since| now - since);
+        if behind_for >= BEHIND && self.relisted.is_none_or(|at| at + STALE <= now) {
+            self.relisted = Some(now);
+            effects.relist();
+        }
+        let disputed = behind_for >= STALE && ahead_of_us.any(|theirs| theirs.in_touch);
+        self.is_stale = self.behind.is_some() && (self.is_stale || disputed);
+    }
+}

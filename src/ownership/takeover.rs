@@ -1,0 +1,186 @@
+//! Finds out that a member has stopped, where its witnesses do not declare it.
+//!
+//! It starts with a consistent read of the member's pod, and what follows depends on that:
+//!
+//! - **Exited**: it has stopped.
+//! - **No member**: no read can extend its lease. It has stopped once a lease has passed, and every
+//!   member that we can reach has given it up.
+//! - **Not Ready**: nor can a read extend this one's. It has stopped once a lease has passed, and
+//!   enough of its own voters have given it up.
+//!
+//! A second read has to show that the pod has not changed meanwhile, unless it is gone for good. That
+//! read also gives the API server's time, which is above all of the member's tokens.
+
+use std::collections::BTreeMap;
+
+use tokio::time::Instant;
+
+use super::{
+    control::{Control, Report},
+    effects::{Effects, Reader},
+    peer::Peer,
+    peers::Peers,
+    sighting::{Fate, Sighting},
+    timing::{ANY_LEASE, NEXT_DATE, Timing},
+    token::Tokens,
+    witness,
+};
+use crate::membership::{Seed, Standing, standing::refusals_needed};
+
+#[derive(Default)]
+pub(super) struct Takeovers(BTreeMap<Seed, Takeover>);
+
+#[derive(Default)]
+struct Takeover {
+    reader: Reader,
+    /// The first read, and when its answer came.
+    first: Option<(Sighting, Instant)>,
+    /// The last read has been asked for.
+    confirming: bool,
+    /// By whom they are from, this member included.
+    reports: BTreeMap<Seed, Report>,
+    asked: Option<Instant>,
+}
+
+impl Takeovers {
+    pub fn review(
+        &mut self,
+        me: Seed,
+        peers: &mut Peers,
+        tokens: &Tokens,
+        timing: Timing,
+        now: Instant,
+        effects: &mut impl Effects,
+    ) {
+        let missing = |peer: &Peer| {
+            let left = peer.outside.is_some() && peer.member.is_some();
+            peer.witnessing && peer.may_be_running() && (left || peer.health.heard + timing.lease() <= now)
+        };
+        self.0.retain(|seed, _| peers.get(*seed).is_some_and(missing));
+        for (seed, _) in peers.iter().filter(|(_, peer)| missing(peer)) {
+            self.0.entry(seed).or_default();
+        }
+        for (&member, takeover) in &mut self.0 {
+            // Others may know that it has stopped, so they are asked even before there is a reason to read.
+            let through = takeover.generation(peers.entry(member, "", now));
+            takeover
+                .reports
+                .insert(me, witness::report(member, peers.entry(member, "", now), through, 0, now));
+            if takeover.asked.is_none_or(|asked| asked + timing.tick() / 2 <= now) {
+                takeover.asked = Some(now);
+                effects.send(peers.linked(true), &Control::Ask { member, through });
+            }
+            takeover.step(member, peers, tokens, now, effects);
+        }
+    }
+
+    /// Returns whether the report says anything new.
+    pub fn report(&mut self, from: Seed, report: Report) -> bool {
+        let (takeover, said) = (self.0.get_mut(&report.member), |it: Report| (it.through, it.refused));
+        takeover.is_some_and(|it| it.reports.insert(from, report).is_none_or(|old| said(old) != said(report)))
+    }
+
+    /// Takes in a read, if it is one of ours.
+    pub fn read(
+        &mut self,
+        number: u64,
+        sighting: Option<&Sighting>,
+        peers: &mut Peers,
+        tokens: &Tokens,
+        now: Instant,
+    ) {
+        for (&member, takeover) in &mut self.0 {
+            if takeover.reader.finish(number).is_none() {
+                continue;
+            }
+            let confirming = std::mem::take(&mut takeover.confirming);
+            let Some(sighting) = sighting else { return takeover.reader.rest(now) };
+            let first = takeover.first.as_ref().map(|(first, _)| &first.fate);
+            let is_final = matches!(first, Some(Fate::Gone | Fate::Exited));
+            if confirming && (is_final || first == Some(&sighting.fate)) {
+                let known = peers.get(member).map_or(0, |peer| peer.run);
+                let run =
+                    if is_final { u64::MAX } else { sighting.standing.as_ref().map_or(known, |it| it.run) };
+                peers.stop(member, run, takeover.ceiling().max(sighting.date), tokens);
+            } else if let Some(idle) = sighting.standing.as_ref().filter(|standing| standing.run == 0) {
+                peers.stop(member, idle.generation, idle.clock, tokens);
+            }
+            takeover.first = (sighting.fate != Fate::Fit).then(|| (sighting.clone(), now));
+            takeover.asked = None;
+            if sighting.fate == Fate::Fit {
+                takeover.reader.rest(now);
+            }
+        }
+    }
+}
+
+impl Takeover {
+    /// The member's standing as the read showed it, or if its record is gone as the view last did.
+    fn standing<'a>(&'a self, peer: &'a Peer) -> Option<&'a Standing> {
+        let (sighting, _) = self.first.as_ref()?;
+        sighting.standing.as_ref().or(peer.profile.as_ref().map(|profile| &profile.standing))
+    }
+
+    /// The generations that others are asked to refuse.
+    fn generation(&self, peer: &Peer) -> u64 {
+        match self.first.as_ref().map(|(sighting, _)| &sighting.fate) {
+            Some(Fate::Gone | Fate::Exited) => u64::MAX,
+            _ => self.standing(peer).map_or(0, |standing| standing.generation),
+        }
+    }
+
+    fn ceiling(&self) -> u64 {
+        self.reports.values().map(|report| report.ceiling).max().unwrap_or(0)
+    }
+
+    fn step(
+        &mut self,
+        member: Seed,
+        peers: &mut Peers,
+        tokens: &Tokens,
+        now: Instant,
+        effects: &mut impl Effects,
+    ) {
+        let Some(peer) = peers.get(member) else { return };
+        let Some(pod) = &peer.pod else { return };
+        let Some((first, since)) = &self.first else {
+            if peer.outside.is_some() || peer.profile.as_ref().is_some_and(|profile| !profile.ready) {
+                self.reader.read(&peer.id, pod, now, effects);
+            }
+            return;
+        };
+        let (through, waited) = (self.generation(peer), now - *since);
+        let has_refused =
+            |seed: &Seed| self.reports.get(seed).is_some_and(|report| report.refused >= through);
+        let is_given_up_by_all = || {
+            let reachable = |(seed, it): &(Seed, &Peer)| {
+                *seed != member && (it.outside.is_none() || it.unlinked.is_none()) && it.may_reply(now)
+            };
+            peer.promised <= now && peers.iter().filter(reachable).all(|(seed, _)| has_refused(&seed))
+        };
+        let stopped = match &first.fate {
+            Fate::Exited => {
+                let witnesses = first.standing.as_ref().map_or(&[][..], |standing| &standing.witnesses);
+                let knows_ceiling = |seed: &&Seed| {
+                    self.reports.get(seed).is_some_and(|it| it.through == through && it.ceiling > 0)
+                };
+                if witnesses.iter().filter(knows_ceiling).count() >= refusals_needed(witnesses) {
+                    return peers.stop(member, u64::MAX, self.ceiling(), tokens);
+                }
+                waited >= NEXT_DATE
+            }
+            Fate::Gone | Fate::Unfit { member: false, .. } => waited >= ANY_LEASE && is_given_up_by_all(),
+            Fate::Unfit { .. } | Fate::Fit => {
+                let voters = self.standing(peer).map_or(&[][..], |standing| &standing.voters);
+                waited >= ANY_LEASE
+                    && voters.iter().filter(|it| has_refused(it)).count() >= refusals_needed(voters)
+            }
+        };
+        // A pod that was not Ready may have changed since, or be gone by now.
+        let moved_on = peer.standing().is_some_and(|standing| standing.generation > through)
+            || (peer.outside.is_some() && through != u64::MAX && waited >= ANY_LEASE);
+        if stopped || moved_on {
+            self.confirming |= self.reader.read(&peer.id, pod, now, effects) && stopped;
+        }
+    }
+}

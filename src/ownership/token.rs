@@ -1,0 +1,41 @@
+//! Fencing tokens, from a logical clock that members pass on with every claim and ping.
+//!
+//! A member issues tokens only up to a ceiling that those who keep its lease have heard. Whoever takes
+//! over from it starts above that ceiling. Where nobody knows the ceiling, the API server's time in
+//! microseconds serves as one, because the clock grows far slower than that.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+/// How far above its clock a member sets its ceiling, with each ping.
+pub(super) const HEADROOM: u64 = 100_000;
+/// The ceiling that a read of its own pod gives a member, above the time of that read. A member that
+/// takes over reads a time that is at least 2 s later.
+pub(super) const READ_HEADROOM: u64 = 1_500_000;
+
+/// Shared with the tables of activations, so that a start makes no round trip to the actor.
+#[derive(Default)]
+pub(super) struct Tokens {
+    clock: AtomicU64,
+    ceiling: AtomicU64,
+}
+
+impl Tokens {
+    /// `None` until the next ceiling has been heard.
+    pub fn issue(&self) -> Option<u64> {
+        let next = |clock: u64| (clock < self.ceiling.load(SeqCst)).then(|| clock + 1);
+        self.clock.fetch_update(SeqCst, SeqCst, next).ok().map(|clock| clock + 1)
+    }
+
+    pub fn clock(&self) -> u64 {
+        self.clock.load(SeqCst)
+    }
+
+    /// Makes every later token higher than `token`.
+    pub fn pass(&self, token: u64) {
+        self.clock.fetch_max(token, SeqCst);
+    }
+
+    pub fn set_ceiling(&self, ceiling: u64) {
+        self.ceiling.store(ceiling, SeqCst);
+    }
+}
