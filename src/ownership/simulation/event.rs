@@ -26,7 +26,8 @@ pub enum Event {
     /// A request reaches the server. Its member may be paused or dead by then.
     Request {
         request: Request,
-        answered: bool,
+        /// The extra time that its answer takes. `None` if there is none.
+        answer_lag: Option<Time>,
     },
     Reply(Reply),
     RetryWrite(u64),

@@ -7,6 +7,7 @@ use super::{
     process::WatchFault,
     world::{Spec, World},
 };
+use crate::membership::{Seed, Standing};
 
 const MOST_MEMBERS: usize = 12;
 /// For a fault that lasts until everything is healed.
@@ -238,6 +239,40 @@ impl World {
         }
     }
 
+    /// Slows a write, and meanwhile cuts its member off from the witnesses that it had or that it names.
+    pub fn ambush_write(&mut self, me: usize, new: &Standing) {
+        if !self.ambushes || new.run == 0 || self.random.u8(..6) > 0 {
+            return;
+        }
+        let (time, lag) = (self.random.u64(4 * SECOND..8 * SECOND), self.random.u64(2 * SECOND..7 * SECOND));
+        self.processes[me].lag = if self.random.bool() { (lag, 0) } else { (0, lag) };
+        let old = self.with_witnesses(me);
+        let is_new =
+            |other: &usize| new.witnesses.contains(&Seed::of(&self.ids[*other])) && !old.contains(other);
+        let new: Vec<usize> = self.alive().into_iter().filter(is_new).collect();
+        let lost = if self.random.bool() { old } else { new };
+        self.block(
+            lost.into_iter().filter(|it| *it != me).flat_map(|it| [(me, it), (it, me)]).collect(),
+            time,
+        );
+        if self.random.bool() {
+            self.break_watch(me, WatchFault::StaleCache, time);
+        }
+    }
+
+    /// Slows the answer to a read of another's pod, and meanwhile mends that member's links.
+    pub fn ambush_read(&mut self, me: usize, other: usize) {
+        if !self.ambushes || other == me || self.random.u8(..4) > 0 {
+            return;
+        }
+        self.processes[me].lag.1 = self.random.u64(SECOND..3 * SECOND);
+        for (at, undo) in &mut self.undo {
+            if matches!(undo, Undo::Unblock(paths) if paths.contains(&(me, other))) {
+                *at = self.now;
+            }
+        }
+    }
+
     /// Only what release 1 promises to survive.
     pub fn strike_gently(&mut self, spec: impl Fn(&mut Self) -> Spec) {
         let alive = self.alive();
@@ -302,9 +337,8 @@ impl World {
 
     pub fn with_witnesses(&self, member: usize) -> Vec<usize> {
         let standing = self.api.record(member).and_then(|record| record.standing.as_ref());
-        let named = |other: usize| {
-            standing.is_some_and(|it| it.witnesses.contains(&crate::membership::Seed::of(&self.ids[other])))
-        };
+        let named =
+            |other: usize| standing.is_some_and(|it| it.witnesses.contains(&Seed::of(&self.ids[other])));
         self.alive().into_iter().filter(|other| *other == member || named(*other)).collect()
     }
 }

@@ -85,7 +85,7 @@ fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
         world.ledger.excuses_release_1 = mixed && !gentle;
         world.deploy(&nodes, |world, _| spec(world));
 
-        world.idling = true;
+        (world.idling, world.ambushes) = (true, !gentle && world.random.bool());
         let longest_gap = world.random.choice([SECOND, 3 * SECOND, 6 * SECOND]).unwrap();
         for _ in 0..20 {
             // The Deployment replaces what is missing, sooner or later.
@@ -101,6 +101,7 @@ fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
             let gap = world.random.u64(..gap) + if gentle { SECOND } else { 0 };
             world.wait(gap);
         }
+        world.ambushes = false;
         world.wait(6 * SECOND);
 
         world.heal();

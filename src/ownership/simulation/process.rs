@@ -56,6 +56,8 @@ pub struct Process {
     pub confirmed: Instant,
     pub watch_fault: Option<WatchFault>,
     pub api_fault: Option<ApiFault>,
+    /// How much longer its next request takes to arrive, and to be answered.
+    pub lag: (Time, Time),
     /// The write that is in doubt.
     pub writing: Option<Standing>,
 

@@ -41,10 +41,15 @@ impl World {
             Some(ApiFault::Slow(longest)) => (self.random.u64(..longest), true),
             None => (self.random.u64(..20 * MILLISECOND), true),
         };
-        self.schedule(self.now + delay, me, Event::Request { request, answered });
+        let (lag, answer_lag) = std::mem::take(&mut self.processes[me].lag);
+        self.schedule(
+            self.now + delay + lag,
+            me,
+            Event::Request { request, answer_lag: answered.then_some(answer_lag) },
+        );
     }
 
-    pub fn serve(&mut self, me: usize, request: Request, answered: bool) {
+    pub fn serve(&mut self, me: usize, request: Request, answer_lag: Option<Time>) {
         let now = date(self.now);
         // A deleted pod's token is void.
         if self.api.outages > 0 || self.api.pod(me).is_none() && self.salt.is_multiple_of(2) {
@@ -74,8 +79,8 @@ impl World {
             None => 20 * MILLISECOND,
             Some(_) => return,
         };
-        if answered {
-            let delay = self.random.u64(..longest);
+        if let Some(lag) = answer_lag {
+            let delay = lag + self.random.u64(..longest);
             self.schedule(self.now + delay, me, Event::Reply(reply));
         }
     }

@@ -11,8 +11,8 @@ use crate::ownership::machine::Situation;
 
 impl World {
     pub fn handle(&mut self, me: usize, event: Event) {
-        if let Event::Request { request, answered } = event {
-            return self.serve(me, request, answered);
+        if let Event::Request { request, answer_lag } = event {
+            return self.serve(me, request, answer_lag);
         }
         let process = &mut self.processes[me];
         if !process.alive {
@@ -100,10 +100,12 @@ impl World {
             }
             Output::Read(number, id, pod) => {
                 self.ledger.tally.reads += 1;
+                self.ambush_read(me, id[1..].parse().unwrap());
                 self.request(me, Request::Read { number, id, pod, deadline: self.now + 3 * SECOND });
             }
             Output::Write(standing) => {
                 self.log(|| format!("m{me:02} writes {standing:?}"));
+                self.ambush_write(me, &standing);
                 self.processes[me].writing = Some(standing.clone());
                 self.request(me, Request::Write(standing));
             }

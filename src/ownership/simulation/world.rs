@@ -70,6 +70,8 @@ pub struct World {
     pub probes: bool,
     /// Whether entities go idle, and so start again and again.
     pub idling: bool,
+    /// Whether faults are aimed at the moments of reads and writes.
+    pub ambushes: bool,
     pub undo: Vec<(Time, Undo)>,
     /// The members that are cut off from any newcomer, and until when.
     pub islands: Vec<(Vec<usize>, Time)>,
@@ -99,6 +101,7 @@ impl World {
             latency: random.choice([1, 5, 40]).unwrap() * MILLISECOND,
             probes: random.bool(),
             idling: false,
+            ambushes: false,
             undo: Vec::new(),
             islands: Vec::new(),
             ledger: Ledger::default(),
@@ -176,6 +179,7 @@ impl World {
             confirmed: now,
             watch_fault: None,
             api_fault: None,
+            lag: (0, 0),
             writing: None,
             unprobed: false,
             fails_probe: false,
