@@ -1,6 +1,6 @@
 //! The order in which a member's parts stop.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -34,8 +34,12 @@ pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: Cancellat
     let outcome = lifecycle.stopped.run_until_cancelled(leave(&parts, time)).await;
     // An application's code that blocks its thread cannot be waited for.
     let _ = timeout_at(deadline, supervisor.stop()).await;
-    let _ = timeout_at(deadline, parts.provider.close()).await;
+    let mut close = pin!(parts.provider.close());
+    let is_closed = timeout_at(deadline, &mut close).await.is_ok();
     parts.left.send_replace(Some(outcome.unwrap_or(Ok(()))));
+    if !is_closed {
+        close.await;
+    }
 }
 
 /// Each step has its share of the time, so that one that hangs does not cost the later ones theirs.

@@ -31,11 +31,12 @@ pub(crate) struct Grant {
     pub token: u64,
     pub lease: LocalLease,
     alive: Weak<()>,
+    killed: CancellationToken,
 }
 
 impl Grant {
     pub fn is_current(&self) -> bool {
-        self.alive.strong_count() > 0 && self.lease.is_held()
+        self.alive.strong_count() > 0 && !self.killed.is_cancelled() && self.lease.is_held()
     }
 }
 
@@ -116,7 +117,8 @@ impl Activations {
         drop(guard);
 
         let alive: Arc<()> = Arc::default();
-        let grant = Grant { token, lease: lease.clone(), alive: Arc::downgrade(&alive) };
+        let grant =
+            Grant { token, lease: lease.clone(), alive: Arc::downgrade(&alive), killed: self.killed.clone() };
         let Some((instance, mailbox)) = start(grant) else {
             self.remove(&identity);
             return Err(Code::Dropped);

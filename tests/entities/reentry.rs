@@ -61,6 +61,27 @@ fn a_factory_may_send_to_its_own_kind() {
     });
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_factory_that_outlasts_the_leave_starts_nothing() {
+    let fixture = Fixture::default();
+    let (journal, (entered, blocked)) = (fixture.journal.clone(), std::sync::mpsc::channel());
+    let gate = Arc::new(std::sync::Barrier::new(2));
+    let shared = gate.clone();
+    let builder = runners().leave_timeout(millis(200)).entity(PROBE, move |_| {
+        entered.send(()).unwrap();
+        tokio::task::block_in_place(|| shared.wait());
+        (Probe::singleton(&journal, "x", "a"), ())
+    });
+    let cluster = builder.join().await.unwrap();
+    let entity = cluster.entity(PROBE, "x");
+    let cast = tokio::spawn(async move { entity.cast(Order::Note(0)).await });
+    tokio::task::block_in_place(|| blocked.recv_timeout(seconds(60))).unwrap();
+    let _ = cluster.leave().await;
+    tokio::task::block_in_place(|| gate.wait());
+    assert!(!cast.await.unwrap().unwrap_err().may_have_been_delivered());
+    assert_eq!(fixture.journal.lock().unwrap().starts, 0);
+}
+
 #[test]
 fn a_conversion_may_send_to_its_own_actor_and_may_panic() {
     without_deadlock(async || {

@@ -162,3 +162,20 @@ async fn a_change_during_a_subscribers_replay_reaches_it_afterwards() {
         assert_eq!(tokio::time::timeout(seconds(60), heard.recv()).await.unwrap(), Some(expected));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn streams_end_even_if_a_subscriber_blocks_past_the_deadline_of_the_leave() {
+    let (kubernetes, (application, _heard)) = (Kubernetes::new(), Listener::spawn().await);
+    let a = member(&kubernetes.add_pod("a")).leave_timeout(millis(200)).join().await.unwrap();
+    let (events, (unblock, blocked)) = (a.events(), std::sync::mpsc::channel::<()>());
+    a.subscribe(&application, move |event| {
+        if matches!(event, Event::Changed(_)) {
+            let _ = tokio::task::block_in_place(|| blocked.recv());
+        }
+        event
+    });
+    let _ = a.leave().await;
+    drop(unblock);
+    tokio::time::timeout(seconds(20), futures::StreamExt::count(events)).await.unwrap();
+    assert!(a.topology().is_stale());
+}

@@ -76,8 +76,11 @@ impl Builder {
     {
         let cluster = self.0.cluster.clone();
         let start = move |identity: &str, grant: Grant| {
-            let (identity, lease) = (identity.into(), grant.lease.clone());
-            Instance::start(cluster.make(|cluster| factory(Activation { identity, grant, cluster }))?, lease)
+            let activation =
+                |cluster| Activation { identity: identity.into(), grant: grant.clone(), cluster };
+            let actor = cluster.make(|cluster| factory(activation(cluster)))?;
+            // The factory may have taken any time.
+            grant.is_current().then(|| Instance::start(actor, grant.lease))?
         };
         let dispatcher = Box::new(|activations: Arc<Activations>| -> Box<dyn AnyDispatcher> {
             let find = move |identity: &str| activations.mailbox(identity, |grant| start(identity, grant));

@@ -66,12 +66,38 @@ impl Cursor {
 
     /// Visits the events from here to the end, until `visit` returns false. Returns whether it never did.
     pub fn all(mut self, mut visit: impl FnMut(&Event) -> bool) -> bool {
-        let mut wanted = true;
-        // Walks to the end in any case, which frees a long sequence without recursion.
         while let Some((events, next)) = self.0.get() {
-            wanted = wanted && events.iter().all(&mut visit);
+            if !events.iter().all(&mut visit) {
+                return false;
+            }
             self = next.clone();
         }
-        wanted
+        true
+    }
+}
+
+/// Frees the events in a loop, because a long sequence would overflow the stack.
+impl Drop for Cursor {
+    fn drop(&mut self) {
+        let take_next = |cursor: &mut Self| Arc::get_mut(&mut cursor.0)?.take().map(|(_, next)| next);
+        let mut next = take_next(self);
+        while let Some(mut cursor) = next {
+            next = take_next(&mut cursor);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cursor_that_is_far_behind_is_dropped_without_overflowing_the_stack() {
+        let first = Cursor::default();
+        let mut last = first.clone();
+        (0..200_000).for_each(|_| last.append(vec![Event::Synced]));
+        let mut count = 0;
+        assert!(!first.clone().all(|_| std::mem::replace(&mut count, 1) == 0));
+        drop(first);
     }
 }
