@@ -21,8 +21,10 @@ impl Cluster {
     /// If no other member hosts a kind, calls to that kind fail until one does.
     ///
     /// # Errors
-    /// [`Timeout`](ErrorKind::Timeout) after [`leave_timeout`](crate::Builder::leave_timeout). The
-    /// request still stands.
+    /// It has to write to its pod, so without the API server it gives [`Timeout`](ErrorKind::Timeout) after
+    /// [`leave_timeout`](crate::Builder::leave_timeout). The request then still stands. It gives
+    /// [`Config`](ErrorKind::Config) if a later `come_back` overtakes it, and fails at once for an observer
+    /// and for a member that has left or is evicted.
     pub async fn stand_aside(&self) -> Result<(), Error> {
         self.request(true).await
     }
@@ -37,8 +39,8 @@ impl Cluster {
 
     async fn request(&self, aside: bool) -> Result<(), Error> {
         let parts = &self.parts;
+        parts.requested.send_replace(aside);
         let done = async {
-            parts.requested.send_replace(aside);
             let wanted = if aside { Condition::Drained } else { Condition::Serving };
             if let Some(mut mandates) = parts.mandates.clone() {
                 return mandates
@@ -58,13 +60,23 @@ impl Cluster {
             }
             Ok(())
         };
-        timeout(parts.leave_timeout, self.unless_ending(done)).await.unwrap_or_else(|_| {
-            let what = if aside { "stand aside" } else { "come back" };
-            let message = format!(
-                "this member could not {what} within {:?}: it is {}",
-                parts.leave_timeout,
-                self.health()
-            );
+        let (what, mut requested) =
+            (if aside { "stand aside" } else { "come back" }, parts.requested.subscribe());
+        let outcome = tokio::select! {
+            biased;
+            outcome = timeout(parts.leave_timeout, self.unless_ending(done)) => outcome,
+            _ = requested.wait_for(|latest| *latest != aside) => {
+                return Err(Error::config(format!("this member will not {what}, because a later request has undone that")));
+            }
+        };
+        outcome.unwrap_or_else(|_| {
+            let is_shown = self.me().is_some_and(|me| (me.status() == Status::Aside) == aside);
+            let cause = match self.health() {
+                health if !health.is_ready() => format!("it is {health}"),
+                _ if is_shown && aside => "its actors are still stopping".into(),
+                _ => "its pod does not show the change; check its way to the API server".into(),
+            };
+            let message = format!("this member could not {what} within {:?}: {cause}", parts.leave_timeout);
             Err(Error::new(ErrorKind::Timeout, message))
         })
     }

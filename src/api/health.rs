@@ -7,7 +7,8 @@ use crate::{Status, membership::Aside, runtime::Condition};
 
 /// Whether a member is live and ready. `Display` gives the reason, for the body of a probe.
 ///
-/// An outage of the API server fails neither, because it would fail every pod at once.
+/// An outage of the API server fails neither, because it would fail every pod at once. Only past an
+/// `api_outage_limit`, if one is set, is a member not ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Health(State);
 

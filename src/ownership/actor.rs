@@ -159,9 +159,8 @@ impl OwnershipActor {
     fn advance(&mut self) -> Instant {
         let now = Instant::now();
         while let Some(Some(event)) = self.events.recv().now_or_never() {
-            match event {
-                Event::Left(member, reason) if reason.is_final() => self.machine.ended(member.id(), now),
-                _ => {}
+            if let Event::Left(member, reason) = event {
+                self.machine.left(member.id(), reason, now);
             }
         }
         let situation = Situation {

@@ -3,6 +3,9 @@
 //! A list does not show a member whose pod was deleted a moment before, though it may still be running.
 //! So after a list, a member begins no run until a peer has briefed it or any lease has run out. Until
 //! then it is blind. In both cases, no linked peer may know of a running member that it does not.
+//!
+//! A peer whose view is behind would answer a removed member again, and so bring its lease back. So a
+//! briefing also names the silent members, and one that the view never showed has to be taken over.
 
 use tokio::time::Instant;
 
@@ -47,9 +50,15 @@ impl BlindSpot {
             peers.iter().map(|(_, peer)| peer).filter(reachable).map(|peer| peer.briefing.as_ref());
         let briefed =
             briefings.clone().flatten().any(|briefing| briefing.complete.as_ref().is_some_and(is_complete));
+        let is_accounted_for = |seed: Seed| {
+            seed == me || peers.get(seed).is_some_and(|peer| peer.member.is_some() || !peer.may_be_running())
+        };
+        let is_no_news = |briefing: &Briefing| {
+            briefing.running.iter().all(is_known)
+                && briefing.silent.iter().all(|it| is_accounted_for(Seed::of(&it.id)))
+        };
         if (briefed || last_read >= Some(*since + ANY_LEASE))
-            && briefings
-                .all(|briefing| briefing.is_some_and(|briefing| briefing.running.iter().all(is_known)))
+            && briefings.all(|briefing| briefing.is_some_and(is_no_news))
         {
             self.0 = None;
         }
@@ -62,6 +71,7 @@ impl BlindSpot {
             peer.may_be_running() && (unsettled || now < peer.promised)
         };
         Briefing {
+            silent: peers.runners(|peer| peer.promised <= now),
             running: peers.iter().filter(|(_, peer)| may_run(peer)).map(|(seed, _)| seed).collect(),
             complete: (runs_actors && !self.is_blind()).then(|| versions.into()),
         }

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::membership::{Seed, placement};
+use crate::{
+    membership::{Seed, placement},
+    text::is_dns_name,
+};
 
 /// The version of the protocol that brought all of these but `Claim` and `Heard`.
 pub(super) const WITNESS_VERSION: u32 = 2;
@@ -36,6 +39,10 @@ pub(super) enum Control {
         through: u64,
     },
     Report(Report),
+    /// These members' pods were gone at these times of the API server.
+    Gone(Vec<(u64, Seed)>),
+    /// The sender's view is behind the receiver's, and it would answer these members.
+    Runners(Vec<Runner>),
 }
 
 /// What a member tells its peers about one kind.
@@ -106,6 +113,17 @@ pub(super) struct Briefing {
     pub running: Vec<Seed>,
     /// The versions of the sender's view, if it has missed no member up to there.
     pub complete: Option<Vec<u64>>,
+    /// The members that have no promise from the sender now, and would get one if they asked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub silent: Vec<Runner>,
+}
+
+/// A member that may be running, for a peer that may never have seen it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Runner {
+    pub id: String,
+    pub run: u64,
+    pub pod: PodName,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,6 +138,13 @@ pub(super) struct Report {
     /// Its runs up to this one are known to be over, and had no token above the sender's `clock`.
     pub stopped: u64,
     pub clock: u64,
+}
+
+impl PodName {
+    /// The names become part of a URL.
+    pub fn is_valid(&self) -> bool {
+        is_dns_name(&self.namespace) && is_dns_name(&self.name)
+    }
 }
 
 impl Region {

@@ -107,6 +107,24 @@ impl Lease {
     }
 }
 
+/// Whether writing `standing` would lose the lease at once, because its voters are silent and no read
+/// has been tried in their place.
+pub(super) fn needs_read_before(
+    standing: &Standing,
+    peers: &Peers,
+    reads: &OwnReads,
+    timing: Timing,
+    now: Instant,
+) -> bool {
+    is_running_low(&standing.voters, peers, timing, now)
+        && reads.tried.is_none_or(|asked| asked + timing.lease() / 2 <= now)
+}
+
+/// Whether a lease from this group alone would soon be over.
+pub(super) fn is_running_low(group: &[Seed], peers: &Peers, timing: Timing, now: Instant) -> bool {
+    quorum(group, peers, now).is_none_or(|it| it.asked + timing.lease() <= now + timing.low())
+}
+
 /// The newest ping that enough of a group have answered. An empty group asks for no answer.
 pub(super) fn quorum(group: &[Seed], peers: &Peers, now: Instant) -> Option<Evidence> {
     let Some(index) = answers_needed(group).checked_sub(1) else {

@@ -14,12 +14,13 @@ use super::{
     blind_spot::BlindSpot,
     claims::Claims,
     control::{Answer, Control, Ping, PodName, ViewSummary, WITNESS_VERSION},
+    departed::Departed,
     effects::{Effects, Reader},
     lease::OwnReads,
     peers::Peers,
     pinger::Pinger,
     run::Runs,
-    sighting::Sighting,
+    sighting::{Fate, Sighting},
     staleness::Staleness,
     takeover::Takeovers,
     timing::Timing,
@@ -27,9 +28,8 @@ use super::{
     witness::{self, Witness},
 };
 use crate::{
-    Status, Topology,
+    LeftReason, Status, Topology,
     membership::{Profiles, Seed},
-    text::is_dns_name,
 };
 
 /// Who this member is, and what it can run.
@@ -69,6 +69,7 @@ pub(super) struct Ownership {
     pinger: Pinger,
     witness: Witness,
     takeovers: Takeovers,
+    departed: Departed,
     blind_spot: BlindSpot,
     staleness: Staleness,
     connectivity: Connectivity,
@@ -101,6 +102,7 @@ impl Ownership {
             pinger: Pinger::new(now),
             witness: Witness::default(),
             takeovers: Takeovers::default(),
+            departed: Departed::default(),
             blind_spot: BlindSpot::default(),
             staleness: Staleness::default(),
             connectivity: Connectivity::new(),
@@ -143,20 +145,22 @@ impl Ownership {
         let seed = Seed::of(id);
         self.step(true, now);
         let peer = self.peers.entry(seed, id, now);
-        (peer.unlinked, peer.witnessing) = (None, version >= WITNESS_VERSION);
+        (peer.unlinked, peer.closed, peer.witnessing) = (None, None, version >= WITNESS_VERSION);
         if !peer.witnessing {
             peer.stopped = 0;
         }
         (self.peers.changed, self.pinger.hurried) = (true, true);
         self.claims.iter_mut().for_each(|claims| claims.linked(seed));
-        let pod = (version >= WITNESS_VERSION).then(|| Control::Pod(self.role.pod.clone()));
-        pod.into_iter().chain(self.claims.iter().map(|claims| self.claim(claims))).collect()
+        let first = [Some(Control::Pod(self.role.pod.clone())), self.departed.message()];
+        let first = first.into_iter().flatten().filter(|_| version >= WITNESS_VERSION);
+        first.chain(self.claims.iter().map(|claims| self.claim(claims))).collect()
     }
 
     pub fn unlinked(&mut self, id: &str, farewell: bool, now: Instant) {
         self.step(true, now);
         let peer = self.peers.entry(Seed::of(id), id, now);
         (peer.unlinked, peer.view, peer.briefing) = (Some(now), None, None);
+        peer.closed = farewell.then_some(now);
         let ceiling = peer.ceiling;
         self.peers.changed = true;
         if farewell {
@@ -168,13 +172,18 @@ impl Ownership {
     pub fn disowned(&mut self, now: Instant) {
         self.step(true, now);
         self.reads.disowned = Some(now);
+        // The next message may bring a successor's clock, before the lease is worked out again.
+        self.tokens.set_ceiling(0);
     }
 
-    /// The view says that a member's process has ended. Only one of release 1 is taken at that word.
-    pub fn ended(&mut self, id: &str, now: Instant) {
+    /// A member has left the view. Only for one of release 1 does that prove that its actors have stopped.
+    pub fn left(&mut self, id: &str, reason: LeftReason, now: Instant) {
         let seed = Seed::of(id);
         self.step(true, now);
-        if self.peers.get(seed).is_some_and(|peer| !peer.witnessing && peer.unlinked.is_some()) {
+        let Some(peer) = self.peers.get(seed).filter(|_| reason.is_final()) else { return };
+        if peer.witnessing && reason == LeftReason::Crashed {
+            self.peers.entry(seed, id, now).closed.get_or_insert(now);
+        } else if !peer.witnessing && peer.unlinked.is_some() {
             self.peers.stop(seed, u64::MAX, 0, &self.tokens);
         }
     }
@@ -191,7 +200,10 @@ impl Ownership {
     pub fn read(&mut self, number: u64, sighting: Option<&Sighting>, now: Instant) {
         self.step(true, now);
         self.witness.read(self.me, &mut self.peers, number, sighting, now);
-        self.takeovers.read(number, sighting, &mut self.peers, &self.tokens, now);
+        let member = self.takeovers.read(number, sighting, &mut self.peers, &self.tokens, now);
+        if let Some((member, gone)) = member.zip(sighting.filter(|it| it.fate == Fate::Gone)) {
+            self.departed.add(gone.date, member);
+        }
         let Some(asked) = self.reader.finish(number) else { return };
         let is_member = self.reads.record(sighting, asked);
         match sighting {
@@ -237,8 +249,7 @@ impl Ownership {
                 }
                 return Some(Control::Heard { kind, number });
             }
-            // The names become part of a URL.
-            Control::Pod(pod) if is_dns_name(&pod.namespace) && is_dns_name(&pod.name) => {
+            Control::Pod(pod) if pod.is_valid() => {
                 self.peers.entry(seed, id, now).pod.get_or_insert(pod);
             }
             Control::Pod(_) => {}
@@ -247,6 +258,15 @@ impl Ownership {
                 return Some(Control::Report(witness::report(member, peer, through, clock, now)));
             }
             Control::Ask { .. } => {}
+            Control::Runners(runners) => self.peers.hear_of(self.me, &runners, now),
+            Control::Gone(members) => {
+                for (date, member) in members {
+                    self.departed.add(date, member);
+                    if member == self.me {
+                        self.disowned(now);
+                    }
+                }
+            }
             Control::Report(report) => {
                 if self.peers.get(report.member)?.witnessing {
                     self.peers.stop(report.member, report.stopped, report.clock, &self.tokens);
@@ -274,6 +294,9 @@ impl Ownership {
 
     fn answered(&mut self, seed: Seed, id: &str, answer: Answer, now: Instant) {
         let Some((evidence, generation)) = self.pinger.get(answer.number) else { return };
+        if let Some(briefing) = &answer.briefing {
+            self.peers.hear_of(self.me, &briefing.silent, now);
+        }
         let peer = self.peers.entry(seed, id, now);
         // The first answer after a silence can change whom we name, or let us take part.
         if !peer.is_answering(self.role.timing, now) || answer.briefing.is_some() {

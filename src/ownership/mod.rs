@@ -6,6 +6,7 @@ mod blind_spot;
 mod claims;
 mod clearance;
 mod control;
+mod departed;
 mod effects;
 mod handle;
 mod lease;

@@ -31,6 +31,8 @@ pub(super) struct Peer {
     pub outside: Option<Instant>,
     /// Since when it has had no link; `None` while it has one.
     pub unlinked: Option<Instant>,
+    /// Since when it is known to answer nobody, because it has said farewell or its process has exited.
+    pub closed: Option<Instant>,
     /// False for a member of release 1, which knows only claims.
     pub witnessing: bool,
     /// Since when a member of release 1 has not been `up`.
@@ -67,6 +69,7 @@ impl Peer {
             pod: None,
             outside: Some(now),
             unlinked: Some(now),
+            closed: None,
             witnessing: false,
             not_up: None,
             run: 0,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use tokio::time::Instant;
 
 use super::{
-    control::PodName,
+    control::{PodName, Runner},
     peer::Peer,
     timing::{RELEASE_1_TAKEOVER, Timing},
     token::Tokens,
@@ -77,6 +77,29 @@ impl Peers {
     pub fn include_release_1(&self, kinds: &[&str]) -> bool {
         let mut old = self.known.values().filter(|peer| !peer.witnessing && peer.may_be_running());
         old.any(|peer| kinds.iter().any(|kind| peer.hosts(kind)))
+    }
+
+    /// The members that may be running, and that we would answer.
+    pub fn runners(&self, is_wanted: impl Fn(&Peer) -> bool) -> Vec<Runner> {
+        let runners = self.known.values().filter(|peer| {
+            let may_ask = peer.outside.is_none() || peer.unlinked.is_none();
+            peer.witnessing && peer.may_be_running() && may_ask && peer.refused < u64::MAX && is_wanted(peer)
+        });
+        runners
+            .filter_map(|it| Some(Runner { id: it.id.clone(), run: it.run, pod: it.pod.clone()? }))
+            .collect()
+    }
+
+    /// Adds those that the view has never shown, so that we find out whether they have stopped.
+    pub fn hear_of(&mut self, me: Seed, runners: &[Runner], now: Instant) {
+        for Runner { id, run, pod } in runners.iter().filter(|runner| runner.pod.is_valid()) {
+            let seed = Seed::of(id);
+            if seed != me && self.get(seed).is_none_or(|peer| peer.member.is_none()) {
+                let peer = self.entry(seed, id, now);
+                (peer.witnessing, peer.run) = (true, peer.run.max(*run));
+                peer.pod.get_or_insert_with(|| pod.clone());
+            }
+        }
     }
 
     /// Whether any peer has given up this generation of ours.

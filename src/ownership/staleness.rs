@@ -3,13 +3,15 @@
 //!
 //! It lists again, which cures a watch that has gone wrong. If that fails while such a peer reaches
 //! the API server, it stands aside. If the API server is out for all, nobody does.
+//!
+//! It may be keeping up the lease of a removed member, so it tells those peers whom it answers.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::{
-    control::ViewSummary,
+    control::{Control, ViewSummary},
     effects::Effects,
     peer::Peer,
     peers::Peers,
@@ -61,6 +63,9 @@ impl Staleness {
         if behind_for >= BEHIND && self.relisted.is_none_or(|at| at + STALE <= now) {
             self.relisted = Some(now);
             effects.relist();
+            let ahead =
+                views.clone().filter(|(_, theirs)| newer(theirs, ours)).map(|(peer, _)| peer.id.as_str());
+            effects.send(ahead, &Control::Runners(peers.runners(|_| true)));
         }
         let disputed = behind_for >= STALE && ahead_of_us.any(|theirs| theirs.in_touch);
         self.is_stale = self.behind.is_some() && (self.is_stale || disputed);

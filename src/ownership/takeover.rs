@@ -8,6 +8,9 @@
 //! - **Not Ready**: nor can a read extend this one's. It has stopped once a lease has passed, and
 //!   enough of its own voters have given it up.
 //!
+//! A witness or a voter that has said farewell or exited can give nobody up. But it answers nobody either,
+//! so it counts as having done so a lease later. If that leaves too few witnesses, one read decides.
+//!
 //! A second read has to show that the pod has not changed meanwhile, unless it is gone for good. That
 //! read also gives the API server's time, which is above all of the member's tokens.
 
@@ -37,6 +40,8 @@ struct Takeover {
     first: Option<(Sighting, Instant)>,
     /// The last read has been asked for.
     confirming: bool,
+    /// That read was asked for when this generation had too few witnesses left.
+    deserted: Option<u64>,
     /// By whom they are from, this member included.
     reports: BTreeMap<Seed, Report>,
     asked: Option<Instant>,
@@ -53,7 +58,7 @@ impl Takeovers {
         effects: &mut impl Effects,
     ) {
         let missing = |peer: &Peer| {
-            let left = peer.outside.is_some() && peer.member.is_some();
+            let left = peer.outside.is_some() && (peer.member.is_some() || peer.unlinked.is_some());
             peer.witnessing && peer.may_be_running() && (left || peer.health.heard + timing.lease() <= now)
         };
         self.0.retain(|seed, _| peers.get(*seed).is_some_and(missing));
@@ -80,7 +85,7 @@ impl Takeovers {
         takeover.is_some_and(|it| it.reports.insert(from, report).is_none_or(|old| said(old) != said(report)))
     }
 
-    /// Takes in a read, if it is one of ours.
+    /// Takes in a read, if it is one of ours, and returns whose pod it was of.
     pub fn read(
         &mut self,
         number: u64,
@@ -88,30 +93,40 @@ impl Takeovers {
         peers: &mut Peers,
         tokens: &Tokens,
         now: Instant,
-    ) {
-        for (&member, takeover) in &mut self.0 {
-            if takeover.reader.finish(number).is_none() {
-                continue;
-            }
-            let confirming = std::mem::take(&mut takeover.confirming);
-            let Some(sighting) = sighting else { return takeover.reader.rest(now) };
-            let first = takeover.first.as_ref().map(|(first, _)| &first.fate);
-            let is_final = matches!(first, Some(Fate::Gone | Fate::Exited));
-            if confirming && (is_final || first == Some(&sighting.fate)) {
-                let known = peers.get(member).map_or(0, |peer| peer.run);
-                let run =
-                    if is_final { u64::MAX } else { sighting.standing.as_ref().map_or(known, |it| it.run) };
-                peers.stop(member, run, takeover.ceiling().max(sighting.date), tokens);
-            } else if let Some(idle) = sighting.standing.as_ref().filter(|standing| standing.run == 0) {
-                peers.stop(member, idle.generation, idle.clock, tokens);
-            }
-            takeover.first = (sighting.fate != Fate::Fit).then(|| (sighting.clone(), now));
-            takeover.asked = None;
-            if sighting.fate == Fate::Fit {
-                takeover.reader.rest(now);
-            }
+    ) -> Option<Seed> {
+        let mut takeovers = self.0.iter_mut();
+        let (member, takeover) =
+            takeovers.find_map(|(seed, it)| it.reader.finish(number).map(|_| (*seed, it)))?;
+        let (confirming, deserted) = (std::mem::take(&mut takeover.confirming), takeover.deserted.take());
+        let Some(sighting) = sighting else {
+            takeover.reader.rest(now);
+            return None;
+        };
+        let first = takeover.first.as_ref().map(|(first, _)| &first.fate);
+        let is_final = matches!(first, Some(Fate::Gone | Fate::Exited));
+        let is_deserted = sighting.standing.as_ref().is_some_and(|it| Some(it.generation) == deserted);
+        if is_deserted || (confirming && (is_final || first == Some(&sighting.fate))) {
+            let known = peers.get(member).map_or(0, |peer| peer.run);
+            let run = sighting.standing.as_ref().map_or(known, |it| it.run);
+            let run = if confirming && is_final { u64::MAX } else { run };
+            peers.stop(member, run, takeover.ceiling().max(sighting.date), tokens);
+        } else if let Some(idle) = sighting.standing.as_ref().filter(|standing| standing.run == 0) {
+            peers.stop(member, idle.generation, idle.clock, tokens);
         }
+        takeover.first = (sighting.fate != Fate::Fit).then(|| (sighting.clone(), now));
+        takeover.asked = None;
+        if sighting.fate == Fate::Fit || deserted.is_some() {
+            takeover.reader.rest(now);
+        }
+        Some(member)
     }
+}
+
+/// Whether a member's last answer has run out. Its ceilings are lost with it, so this also waits until the
+/// API server's time is above them.
+fn is_closed(member: Seed, peers: &Peers, now: Instant) -> bool {
+    let closed = peers.get(member).filter(|peer| peer.unlinked.is_some()).and_then(|peer| peer.closed);
+    closed.is_some_and(|since| since + ANY_LEASE + NEXT_DATE <= now)
 }
 
 impl Takeover {
@@ -133,6 +148,16 @@ impl Takeover {
         self.reports.values().map(|report| report.ceiling).max().unwrap_or(0)
     }
 
+    /// Whether its witnesses are too few, with some closed and the rest having given it up.
+    fn is_deserted(&self, standing: &Standing, peers: &Peers, now: Instant) -> bool {
+        let Standing { witnesses, generation, .. } = standing;
+        let is_closed = |seed: &Seed| is_closed(*seed, peers, now);
+        let has_refused = |seed: &Seed| self.reports.get(seed).is_some_and(|it| it.refused >= *generation);
+        witnesses.iter().any(is_closed)
+            && witnesses.iter().filter(|it| is_closed(it) || has_refused(it)).count()
+                >= refusals_needed(witnesses)
+    }
+
     fn step(
         &mut self,
         member: Seed,
@@ -143,6 +168,11 @@ impl Takeover {
     ) {
         let Some(peer) = peers.get(member) else { return };
         let Some(pod) = &peer.pod else { return };
+        if let Some(standing) = peer.standing().filter(|it| self.is_deserted(it, peers, now))
+            && self.reader.read(&peer.id, pod, now, effects)
+        {
+            self.deserted = Some(standing.generation);
+        }
         let Some((first, since)) = &self.first else {
             if peer.outside.is_some() || peer.profile.as_ref().is_some_and(|profile| !profile.ready) {
                 self.reader.read(&peer.id, pod, now, effects);
@@ -172,8 +202,8 @@ impl Takeover {
             Fate::Gone | Fate::Unfit { member: false, .. } => waited >= ANY_LEASE && is_given_up_by_all(),
             Fate::Unfit { .. } | Fate::Fit => {
                 let voters = self.standing(peer).map_or(&[][..], |standing| &standing.voters);
-                waited >= ANY_LEASE
-                    && voters.iter().filter(|it| has_refused(it)).count() >= refusals_needed(voters)
+                let given_up = voters.iter().filter(|it| has_refused(it) || is_closed(**it, peers, now));
+                waited >= ANY_LEASE && given_up.count() >= refusals_needed(voters)
             }
         };
         // A pod that was not Ready may have changed since, or be gone by now.

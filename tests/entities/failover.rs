@@ -244,3 +244,36 @@ async fn tokens_go_on_growing_after_the_loss_of_every_member() {
         pod.crash().await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_stands_aside_and_reaches_nobody_is_not_ready_and_does_not_come_back() {
+    let fixture = Fixture::default();
+    let [(_, a), _b] = fixture.hosts().await;
+    let pod = fixture.kubernetes.add_pod("preview");
+    let preview = fixture.host(&pod).stand_aside().join().await.unwrap();
+    let mut tokens = Vec::new();
+    for identity in 0..10 {
+        tokens.push(token(&a, &identity.to_string()).await);
+    }
+    fixture.kubernetes.partition([&pod]);
+    sleep(seconds(10)).await;
+    assert!(!preview.health().is_ready());
+    assert_eq!(preview.come_back().await.unwrap_err().kind(), ErrorKind::Timeout);
+    for (identity, before) in tokens.into_iter().enumerate() {
+        assert_eq!(token(&a, &identity.to_string()).await, before);
+    }
+    fixture.kubernetes.heal();
+    preview.come_back().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_to_stand_aside_that_fails_names_the_cause() {
+    let fixture = Fixture::default();
+    let [(pod, a), _b] = fixture.hosts().await;
+    pod.break_api(Fault::Down);
+    assert!(a.stand_aside().await.unwrap_err().to_string().contains("API server"));
+    let began = Instant::now();
+    let (overtaken, _) =
+        tokio::join!(biased; async { (a.stand_aside().await, began.elapsed()) }, a.come_back());
+    assert!(overtaken.0.unwrap_err().to_string().contains("a later request") && overtaken.1 < seconds(1));
+}

@@ -43,13 +43,14 @@ impl Builder {
     /// died or been cut off. The default is 5 s, and the least is 1 s.
     ///
     /// A longer one lets the member keep its actors' state through longer pauses. Members may differ in it.
+    /// A member that is lost together with its pod takes 3.5 s even with a shorter one.
     pub fn failover_time(mut self, time: Duration) -> Self {
         self.0.mesh.timing.failover = time;
         self
     }
 
     /// Suspends this member's entities and singletons once the API server has not answered it for this
-    /// long. It then reads its own pod three times in each such period. The least is 3 s.
+    /// long, which also fails readiness. It reads its own pod three times in each such period. The least is 3 s.
     ///
     /// By default they run on through any outage. But a majority that is cut off together cannot tell
     /// that from an outage, and so runs on even after Kubernetes has replaced it. A limit below the time

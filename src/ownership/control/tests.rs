@@ -25,6 +25,9 @@ fn the_messages_of_protocol_2_match_their_version_1_vectors() {
         r#"{"ping":{"number":1,"generation":2,"run":3,"promise":3450,"clock":4,"ceiling":5,"stopped":6,"view":{"hosts":7,"versions":[8],"in_touch":true},"blind":false}}"#,
         r#"{"answer":{"number":1,"promised":true}}"#,
         r#"{"answer":{"number":1,"promised":false,"briefing":{"running":[255],"complete":[8]}}}"#,
+        r#"{"answer":{"number":1,"promised":true,"briefing":{"running":[],"complete":null,"silent":[{"id":"m","run":2,"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}]}}}"#,
+        r#"{"runners":[]}"#,
+        r#"{"gone":[[9,255]]}"#,
         r#"{"ask":{"member":255,"through":2}}"#,
         r#"{"report":{"member":255,"through":2,"refused":3,"ceiling":4,"stopped":5,"clock":6}}"#,
     ] {

@@ -13,6 +13,8 @@ use crate::{
         claims::Claims,
         control::{Ping, ViewSummary},
         effects::Effects,
+        lease::{is_running_low, needs_read_before},
+        peer::Peer,
         selection,
         timing::HASTE,
         token::HEADROOM,
@@ -24,7 +26,12 @@ impl Ownership {
     /// Call it after each input. Returns when to call it again if there is none.
     pub fn advance(&mut self, situation: Situation, now: Instant, effects: &mut impl Effects) -> Instant {
         self.step(situation != self.situation || self.peers.changed, now);
-        self.situation = situation;
+        if std::mem::replace(&mut self.situation, situation).requested && !situation.requested {
+            self.await_links();
+        }
+        if let Some(news) = self.departed.news() {
+            effects.send(self.peers.linked(true), &news);
+        }
         self.renew(now, effects);
         if self.next_review <= now {
             self.next_review = now + self.role.timing.tick();
@@ -83,6 +90,11 @@ impl Ownership {
             self.profiles.get(me).is_some_and(|it| it.standing.generation < self.runs.written.generation);
         self.staleness.review(&self.view, misses_write, &self.peers, now, effects);
         self.review_run(now, effects);
+        let is_lost =
+            |peer: &Peer| peer.health.lost && peer.status() == Some(Status::Up) && peer.may_be_running();
+        if self.situation.requested && self.peers.iter().any(|(_, peer)| is_lost(peer)) {
+            self.await_links();
+        }
         if let Some(profile) = self.profiles.get(me) {
             let prepared = self.can_see() && !self.staleness.is_stale;
             self.connectivity.review(profile, &self.role.kinds, &self.peers, prepared, timing, now);
@@ -97,6 +109,13 @@ impl Ownership {
         let for_start = self.blind_spot.needs_read(self.reads.member, now);
         if for_lease || for_peers || for_start {
             self.reader.read(&self.role.id, &self.role.pod, now, effects);
+        }
+    }
+
+    /// Nobody lists a member that has no run as lost, so it has to check its links itself.
+    fn await_links(&mut self) {
+        if self.runs.current.is_none() {
+            self.connectivity.restart();
         }
     }
 
@@ -220,7 +239,12 @@ impl Ownership {
             return;
         }
         let Some(wanted) = self.wanted(now) else { return };
-        if self.differs(&wanted) {
+        if !self.differs(&wanted) {
+            return;
+        }
+        if self.runs.current.is_some() && needs_read_before(&wanted, &self.peers, &self.reads, timing, now) {
+            self.reader.read(&self.role.id, &self.role.pod, now, effects);
+        } else {
             self.runs.prepare(wanted.clone(), timing, now);
             self.renew(now, effects);
             effects.write(&wanted);
@@ -251,9 +275,14 @@ impl Ownership {
             let none = Standing::default();
             let present = if written.run == wanted.run { written } else { &none };
             let lease = self.runs.current.as_ref().map(|run| &run.lease);
-            let hurried = lease.is_some_and(|lease| lease.witnessed_until <= now + timing.low());
-            wanted.witnesses =
-                selection::witnesses(profile, &present.witnesses, &self.peers, hurried, timing, now);
+            let choose = |hurried| {
+                selection::witnesses(profile, &present.witnesses, &self.peers, hurried, timing, now)
+            };
+            wanted.witnesses = choose(lease.is_some_and(|lease| lease.witnessed_until <= now + timing.low()));
+            // The lease may have rested on a witness that is now left out.
+            if is_running_low(&wanted.witnesses, &self.peers, timing, now) {
+                wanted.witnesses = choose(true);
+            }
             wanted.voters = selection::voters(&present.voters, &self.peers, timing, now);
         }
         Some(wanted)

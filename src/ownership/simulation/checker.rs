@@ -36,7 +36,10 @@ impl World {
     }
 
     fn overlap(&mut self, identity: usize, [one, other]: [(usize, Activation); 2]) {
-        if self.ledger.excuses_release_1 && (one.1.token.is_none() || other.1.token.is_none()) {
+        // Where every host is of release 1, its rules alone decide, and a force delete can beat them.
+        let all_are_old = self.processes.iter().all(|it| !it.alive || !it.hosts || it.is_old());
+        let is_excused = self.ledger.excuses_release_1 || all_are_old;
+        if is_excused && (one.1.token.is_none() || other.1.token.is_none()) {
             self.ledger.tally.with_release_1 += 1;
             return;
         }

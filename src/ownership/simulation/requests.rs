@@ -180,7 +180,7 @@ impl World {
                 Change::Left(member, reason) => {
                     self.paths[me][other].left = Some(self.now);
                     match &mut self.processes[me].rules {
-                        Rules::Present(machine) if reason.is_final() => machine.ended(member.id(), now),
+                        Rules::Present(machine) => machine.left(member.id(), reason, now),
                         Rules::Release1(machine) if reason.is_final() => machine.ended(member.id()),
                         _ => {}
                     }
