@@ -48,7 +48,7 @@ mod time;
 pub use api::Activation;
 pub use api::{Builder, Cluster, Health, Term, shutdown_signal};
 #[cfg(feature = "cluster")]
-pub use entity::{CallError, CallErrorKind, EntityRef, Kind, Reply, Request};
+pub use entity::{CallError, CallErrorKind, DeadLetter, EntityRef, Kind, Reply, Request};
 pub use error::{Error, ErrorKind};
 /// The version of kube whose types are in this crate's signatures.
 pub use kube;

@@ -124,8 +124,8 @@ impl Builder {
         self.with(|it| it.settings.policy.watch_timeout = timeout)
     }
 
-    /// How long an entity or a singleton may take to finish its mailbox and stop, before it is
-    /// killed. The default is 5 s.
+    /// How long an entity or a singleton may take to finish what it has begun and stop, before it is
+    /// killed. The default is 5 s, and a kind can have its own.
     pub fn stop_timeout(self, timeout: Duration) -> Self {
         self.with(|it| it.stop_timeout = timeout)
     }

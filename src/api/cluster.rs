@@ -2,7 +2,6 @@
 
 use std::{
     fmt,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
@@ -15,8 +14,8 @@ use super::{Health, parts::Parts, shutdown_signal};
 #[cfg(feature = "cluster")]
 use crate::entity::{EntityRef, Kind, Target};
 use crate::{
-    Error, ErrorKind, Event, Events, Holder, Member, NonMember, Topology, membership::Record, text::distinct,
-    time::after,
+    Error, ErrorKind, Event, Events, Holder, Member, NonMember, Topology, membership::Record,
+    runtime::contain, text::distinct, time::after,
 };
 
 /// A member of a cluster, or an observer of one. Clones share it.
@@ -40,10 +39,10 @@ impl WeakCluster {
         let _ = self.0.set(Arc::downgrade(parts));
     }
 
-    /// Runs an application's factory. `None` if it panics or the member is gone.
-    pub fn make<T>(&self, factory: impl FnOnce(Cluster) -> T) -> Option<T> {
-        let cluster = Cluster { parts: self.0.get()?.upgrade()?, _keep: None };
-        catch_unwind(AssertUnwindSafe(|| factory(cluster))).ok()
+    /// Runs an application's factory. An error is the cause of its failure.
+    pub fn make<T>(&self, factory: impl FnOnce(Cluster) -> T) -> Result<T, String> {
+        let parts = self.0.get().and_then(Weak::upgrade).ok_or("its member has stopped")?;
+        contain(|| factory(Cluster { parts, _keep: None }))
     }
 }
 
@@ -175,8 +174,8 @@ impl Cluster {
         Health::of(&self.parts)
     }
 
-    /// Says `leaving`, stops this member's entities and singletons, removes its record, and ends its
-    /// tasks. It goes on if the caller stops waiting, and every call gives the same result.
+    /// Says `leaving`, hands over this member's entities and singletons, waits for the replies that they
+    /// have left to other tasks, removes its record, and ends its tasks. It goes on if the caller stops waiting, and every call gives the same result.
     ///
     /// # Errors
     /// If the record could not be removed within [`leave_timeout`](crate::Builder::leave_timeout). The
@@ -210,6 +209,12 @@ impl Cluster {
     pub fn singleton<M, R>(&self, kind: Kind<M, R>) -> EntityRef<M, R> {
         let locate = self.parts.leases.locator(kind.name(), self.parts.provider.topology.clone());
         self.address(kind, Target::Singleton(Arc::new(locate)))
+    }
+
+    /// How many entities the [leave](Self::leave) has killed, because they did not stop in time. Their
+    /// `post_stop` did not finish.
+    pub fn entities_killed(&self) -> usize {
+        self.parts.mesh.as_ref().map_or(0, |mesh| mesh.killed())
     }
 
     fn address<M, R>(&self, kind: Kind<M, R>, target: Target) -> EntityRef<M, R> {

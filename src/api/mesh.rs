@@ -1,6 +1,9 @@
 //! Starts and stops the mesh, ownership and the entities, which exist only together.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use futures::future::join_all;
 use tokio::{
@@ -11,7 +14,10 @@ use tokio_util::task::TaskTracker;
 
 use crate::{
     Error,
-    entity::{Activations, AnyDispatcher, Route, Router},
+    entity::{
+        self, Codec, Directory, Factory, KindContext, MemberContext, OnDeadLetter, Route, Router, Runner,
+        SingletonHost,
+    },
     membership::Aside,
     mesh::{self, Credentials, Links, Mesh, Network, Service, Tcp, Tls},
     ownership::{Host, OwnershipActor, OwnershipHandle, Timing, Wiring, first_standing},
@@ -24,14 +30,12 @@ use crate::{
 /// How long killed entities get to be dropped. One that blocks its thread cannot be waited for.
 const KILL_WAIT: Duration = Duration::from_millis(250);
 
-/// A kind of entity that the application has registered.
-pub(super) struct Hosted {
-    pub kind: &'static str,
-    pub idle_timeout: Duration,
-    pub dispatcher: Box<MakeDispatcher>,
+/// A kind of entity or a callable singleton that the application has registered.
+pub(super) struct Hosted<T> {
+    pub settings: entity::Settings,
+    pub codec: Codec,
+    pub runner: T,
 }
-
-type MakeDispatcher = dyn FnOnce(Arc<Activations>) -> Box<dyn AnyDispatcher> + Send + Sync;
 
 #[derive(Default)]
 pub(super) struct MeshSetup {
@@ -39,8 +43,10 @@ pub(super) struct MeshSetup {
     pub secret: Option<Option<String>>,
     pub tls: Option<Tls>,
     pub timing: Timing,
-    pub kinds: Vec<Hosted>,
-    pub singletons: Vec<Route>,
+    pub kinds: Vec<Hosted<Box<Factory>>>,
+    pub singletons: Vec<Hosted<Arc<SingletonHost>>>,
+    pub on_dead_letter: Option<Box<OnDeadLetter>>,
+    pub encodes_all: bool,
 }
 
 /// A mesh that has its port, and has not started yet.
@@ -55,7 +61,7 @@ pub(super) struct MeshParts {
     pub mandates: watch::Receiver<Mandate>,
     mesh: Mesh,
     timing: Timing,
-    activations: Vec<Arc<Activations>>,
+    directories: Vec<Arc<Directory>>,
 }
 
 impl MeshSetup {
@@ -81,14 +87,7 @@ impl MeshSetup {
             Some(Some(secret)) => Ok(secret),
         };
         let secret = secret.map_err(Error::config)?;
-        for (index, Hosted { kind, .. }) in self.kinds.iter().enumerate() {
-            if self.kinds[..index].iter().any(|earlier| earlier.kind == *kind) {
-                return Err(Error::config(format!(
-                    "the entity kind \"{}\" is registered twice",
-                    Escaped(kind)
-                )));
-            }
-        }
+        self.check_kinds()?;
         let network = match network {
             Some(network) => network,
             None => {
@@ -99,6 +98,24 @@ impl MeshSetup {
         };
         (settings.protocol, settings.standing) = (mesh::VERSION, Some(first_standing()));
         Ok(Some(Listening { setup: self, secret, network }))
+    }
+
+    fn check_kinds(&self) -> Result<(), Error> {
+        let kinds = self.kinds.iter().map(|it| &it.settings);
+        for (index, kind) in kinds.clone().chain(self.singletons.iter().map(|it| &it.settings)).enumerate() {
+            let fault =
+                if index < self.kinds.len() && kinds.clone().take(index).any(|it| it.name == kind.name) {
+                    "is registered twice"
+                } else if kind.start_timeout.is_zero() || kind.stop_timeout.is_some_and(|it| it.is_zero()) {
+                    "has a `start_timeout` or a `stop_timeout` of zero"
+                } else if kind.max_active == Some(0) {
+                    "has a `max_active` of zero"
+                } else {
+                    continue;
+                };
+            return Err(Error::config(format!("the entity kind \"{}\" {fault}", Escaped(kind.name))));
+        }
+        Ok(())
     }
 }
 
@@ -112,16 +129,32 @@ impl Listening {
     ) -> Option<MeshParts> {
         let Provider { api, supervisor, topology, registrar, .. } = provider;
         let (me, lifecycle) = (&registrar.as_ref()?.id, &supervisor.lifecycle);
-        let MeshSetup { tls, timing, kinds, singletons: mut routes, .. } = self.setup;
+        let MeshSetup { tls, timing, kinds, singletons, on_dead_letter, encodes_all, .. } = self.setup;
         let (links, (ownership, inbox)) = (Links::default(), OwnershipHandle::new());
+        let member = Arc::new(MemberContext {
+            cluster: api.cluster.clone(),
+            me: me.clone(),
+            topology: topology.clone(),
+            links: links.clone(),
+            lifecycle: lifecycle.clone(),
+            on_dead_letter,
+            budget: Arc::default(),
+            replies: TaskTracker::new(),
+            killed: 0.into(),
+        });
+        let context = |settings, singleton| {
+            Arc::new(KindContext::new(member.clone(), settings, stop_timeout, singleton))
+        };
 
-        let mut activations: Vec<Arc<Activations>> = Vec::new();
-        for Hosted { kind, idle_timeout, dispatcher } in kinds {
-            let (cluster, ownership, lifecycle) = (api.cluster.clone(), ownership.clone(), lifecycle.clone());
-            let table =
-                Arc::new(Activations::new(cluster, kind, idle_timeout, stop_timeout, ownership, lifecycle));
-            routes.push(Route { singleton: false, kind, dispatcher: dispatcher(table.clone()) });
-            activations.push(table);
+        let (mut routes, mut directories): (Vec<Route>, Vec<Arc<Directory>>) = Default::default();
+        for Hosted { settings, codec, runner } in singletons {
+            routes.push(Route::new(context(settings, true), codec, Runner::Singleton(runner)));
+        }
+        for Hosted { settings, codec, runner } in kinds {
+            let context = context(settings, false);
+            let directory = Arc::new(Directory::new(context.clone(), runner, ownership.clone()));
+            routes.push(Route::new(context, codec, Runner::Entities(directory.clone())));
+            directories.push(directory);
         }
         let wiring = Wiring {
             api: api.clone(),
@@ -129,33 +162,24 @@ impl Listening {
             topology: topology.clone(),
             links: links.clone(),
             inbox,
-            hosts: activations.iter().map(|table| table.clone() as Arc<dyn Host>).collect(),
+            hosts: directories.iter().map(|directory| directory.clone() as Arc<dyn Host>).collect(),
             terms,
             requested,
             timing,
         };
         let mandates = OwnershipActor::start(wiring, supervisor);
 
-        let router = Router::new(
-            api.cluster.clone(),
-            me.clone(),
-            routes,
-            topology.clone(),
-            links.clone(),
-            lifecycle.clone(),
-            timing.failover,
-        );
-        let router = Arc::new(router);
+        let router = Arc::new(Router::new(member, routes, timing.failover, encodes_all));
         let services: Vec<Arc<dyn Service>> = vec![router.clone(), Arc::new(ownership)];
         let credentials = Credentials::new(&api.cluster, me, &self.secret, tls);
         let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
-        Some(MeshParts { router, mandates, mesh, timing, activations })
+        Some(MeshParts { router, mandates, mesh, timing, directories })
     }
 }
 
 impl MeshParts {
     pub fn kinds(&self) -> Vec<String> {
-        self.activations.iter().map(|table| table.kind().to_owned()).collect()
+        self.directories.iter().map(|directory| directory.kind().to_owned()).collect()
     }
 
     /// Waits a while for a new member to take part. One that cannot still joins, and is not ready.
@@ -172,10 +196,29 @@ impl MeshParts {
     /// Stops the entities. Those that miss the deadline are killed, because peers take the end of a
     /// leave as proof that none runs here.
     pub async fn drain(&self, deadline: Instant) {
-        let drained = || join_all(self.activations.iter().map(|table| table.drain()));
+        let drained = || join_all(self.directories.iter().map(|directory| directory.drain()));
         if timeout_at(deadline, drained()).await.is_err() {
-            self.activations.iter().for_each(|table| table.kill());
+            self.directories.iter().for_each(|directory| directory.kill());
             let _ = timeout(KILL_WAIT, drained()).await;
+        }
+        if let count @ 1.. = self.killed() {
+            tracing::warn!(
+                count,
+                "this member killed entities that did not stop in time; their `post_stop` did not finish"
+            );
+        }
+    }
+
+    pub fn killed(&self) -> usize {
+        self.router.member.killed.load(Relaxed)
+    }
+
+    /// Waits for the replies that stopped actors have left to other tasks.
+    pub async fn finish_replies(&self, deadline: Instant) {
+        let replies = &self.router.member.replies;
+        replies.close();
+        if timeout_at(deadline, replies.wait()).await.is_err() {
+            tracing::warn!(count = replies.len(), "this member leaves with calls that it has not answered");
         }
     }
 

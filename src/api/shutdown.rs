@@ -55,6 +55,11 @@ async fn leave(parts: &Parts, time: Duration) -> Result<(), Error> {
         }
     };
     tokio::join!(biased; announce, drain(parts, by(60)));
+    // Peers cut their links to a member soon after its record is gone.
+    #[cfg(feature = "cluster")]
+    if let Some(mesh) = &parts.mesh {
+        mesh.finish_replies(by(75)).await;
+    }
     let mut outcome = Ok(());
     if let Some(registrar) = registrar {
         outcome = registrar.withdraw(by(90)).await;

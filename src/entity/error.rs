@@ -23,10 +23,12 @@ pub enum CallErrorKind {
     TooLarge,
     /// The message or the reply could not be encoded, or not decoded as the type at the other end.
     Undecodable,
-    /// The entity never got the message: it could not start, or its handover outlasted the deadline.
+    /// The entity never got the message: it could not start, or the deadline passed while the message waited.
     NotDelivered,
     /// The entity may have got the message, but no reply came.
     OutcomeUnknown,
+    /// The entity is itself waiting for the one that makes this call, so it could never answer.
+    Cycle,
 }
 
 impl CallError {
@@ -51,6 +53,7 @@ impl CallErrorKind {
             Self::Undecodable => "undecodable",
             Self::NotDelivered => "not_delivered",
             Self::OutcomeUnknown => "outcome_unknown",
+            Self::Cycle => "cycle",
         }
     }
 }

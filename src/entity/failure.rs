@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::{
     CallErrorKind::{self, *},
-    Code,
+    chain::Chain,
+    protocol::Code,
 };
 use crate::{Member, text::Escaped};
 
@@ -29,6 +30,10 @@ impl Failure {
         Self { delivered: true, ..Self::new(kind, cause) }
     }
 
+    pub fn of_cycle(cycle: &Chain) -> Self {
+        Self::new(Cycle, format_args!("it would wait for itself: {cycle}"))
+    }
+
     pub fn of(code: Code, owner: &Member, detail: &[u8]) -> Self {
         let detail = String::from_utf8_lossy(detail);
         let detail = Escaped(&detail);
@@ -42,6 +47,13 @@ impl Failure {
             }
             Code::Dropped => {
                 Self::new(NotDelivered, format_args!("it failed to start, or stopped, on {owner}"))
+            }
+            Code::Withdrawn => Self::new(
+                NotDelivered,
+                format_args!("its deadline passed while the message waited on {owner}"),
+            ),
+            Code::ReplyRefused => {
+                Self::of_reply(Overloaded, format_args!("{owner} has too much queued to send its reply"))
             }
             Code::ReplyTooLarge => Self::of_reply(TooLarge, "its reply is larger than 4 MiB"),
             Code::BadReply => {

@@ -8,26 +8,64 @@ use std::{fmt, marker::PhantomData, time::Duration};
 /// members, `M` and `R` travel with their field names, so a field with `#[serde(default)]` can be
 /// added during a rolling update.
 pub struct Kind<M, R = ()> {
-    name: &'static str,
-    pub(crate) idle: Duration,
+    pub(crate) settings: Settings,
     types: PhantomData<fn(M) -> R>,
+}
+
+/// A [`Kind`] without its types.
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    pub name: &'static str,
+    pub idle_timeout: Duration,
+    pub start_timeout: Duration,
+    /// `None` for that of the member.
+    pub stop_timeout: Option<Duration>,
+    pub max_active: Option<usize>,
 }
 
 impl<M, R> Kind<M, R> {
     /// The name may be any non-empty text.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, idle: Duration::from_secs(120), types: PhantomData }
+        let (idle_timeout, start_timeout) = (Duration::from_secs(120), Duration::from_secs(30));
+        let settings = Settings { name, idle_timeout, start_timeout, stop_timeout: None, max_active: None };
+        Self { settings, types: PhantomData }
     }
 
     /// How long an entity runs on after its last call or cast. The default is 2 minutes, and
     /// `Duration::MAX` means for good. Singletons never go idle.
-    pub const fn idle_timeout(self, idle: Duration) -> Self {
-        Self { idle, ..self }
+    pub const fn idle_timeout(mut self, idle: Duration) -> Self {
+        self.settings.idle_timeout = idle;
+        self
+    }
+
+    /// How long `pre_start` and `post_start` may take together, before the actor is killed and started
+    /// anew. The default is 30 s.
+    pub const fn start_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.start_timeout = timeout;
+        self
+    }
+
+    /// How long the actor may take to finish what it has begun and run `post_stop`, before it is killed.
+    /// The default is [`Builder::stop_timeout`](crate::Builder::stop_timeout).
+    ///
+    /// Calls to a moving entity can wait this long, so give them a longer [`timeout`](crate::EntityRef::timeout).
+    pub const fn stop_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.stop_timeout = Some(timeout);
+        self
+    }
+
+    /// How many entities of the kind may run on one member. To start another, it stops the idle one that
+    /// was least recently used, or waits for one to be idle. By default there is no cap.
+    ///
+    /// An entity that another entity is waiting for may exceed the cap, so that they cannot deadlock.
+    pub const fn max_active(mut self, count: usize) -> Self {
+        self.settings.max_active = Some(count);
+        self
     }
 
     /// The name, as it appears in [`Member::kinds`](crate::Member::kinds).
     pub const fn name(&self) -> &'static str {
-        self.name
+        self.settings.name
     }
 }
 
@@ -41,6 +79,6 @@ impl<M, R> Copy for Kind<M, R> {}
 
 impl<M, R> fmt::Debug for Kind<M, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kind").field(&self.name).finish()
+        f.debug_tuple("Kind").field(&self.name()).finish()
     }
 }

@@ -1,89 +1,101 @@
-//! What calls need of this member: the view, the links, and the dispatcher of each local kind.
+//! What calls need of this member, and where the requests of its peers come in.
 
-use std::{sync::Arc, time::Duration};
-
-use bytes::Bytes;
-use tokio::sync::Semaphore;
-
-use super::{AnyDispatcher, Code, envelope::Head};
-use crate::{
-    mesh::{Link, Links, Service, wire},
-    provider::TopologyHandle,
-    runtime::Lifecycle,
+use std::{
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
 };
 
-/// Calls and casts of one member that may be under way at once.
-const CALL_LIMIT: u32 = 8192;
+use bytes::Bytes;
 
-/// A kind of entity, or a singleton, that this member can run.
-pub(crate) struct Route {
-    pub singleton: bool,
-    pub kind: &'static str,
-    pub dispatcher: Box<dyn AnyDispatcher>,
-}
+use super::{
+    MemberContext, Route,
+    admission::Admission,
+    letter::{Letter, Refused},
+    protocol::{Code, Head, brief},
+    reply_to::{CallId, Path, ReplyTo},
+};
+use crate::{
+    mesh::{Link, Service, wire},
+    time::after,
+};
 
 pub(crate) struct Router {
-    pub(super) cluster: Arc<str>,
-    pub(super) me: String,
-    pub(super) topology: TopologyHandle,
-    pub(super) links: Links,
-    pub(super) lifecycle: Lifecycle,
+    pub member: Arc<MemberContext>,
     /// Calls wait this long after a link is lost, for it to mend or their entity to move.
     pub(super) link_wait: Duration,
-    pub(super) calls: Semaphore,
+    /// Calls within this member are encoded like those to others. It is for tests.
+    pub(super) encodes_all: bool,
+    pub(super) admission: Admission,
+    /// Numbers the calls within this member.
+    pub(super) local_calls: AtomicU64,
     routes: Vec<Route>,
 }
 
 impl Router {
     pub fn new(
-        cluster: Arc<str>,
-        me: String,
+        member: Arc<MemberContext>,
         routes: Vec<Route>,
-        topology: TopologyHandle,
-        links: Links,
-        lifecycle: Lifecycle,
         link_wait: Duration,
+        encodes_all: bool,
     ) -> Self {
-        Self {
-            cluster,
-            me,
-            topology,
-            links,
-            lifecycle,
-            link_wait,
-            calls: Semaphore::new(CALL_LIMIT as usize),
-            routes,
-        }
+        let (admission, local_calls) = Default::default();
+        Self { member, link_wait, encodes_all, admission, local_calls, routes }
     }
 
-    pub(super) fn dispatcher(&self, head: &Head<'_>) -> Option<&dyn AnyDispatcher> {
-        let route =
-            self.routes.iter().find(|route| (route.singleton, route.kind) == (head.singleton, head.kind));
-        route.map(|route| &*route.dispatcher)
+    pub(super) fn route(&self, head: &Head<'_>) -> Option<&Route> {
+        let wanted = (head.singleton, head.kind);
+        self.routes.iter().find(|route| (route.context.singleton, route.context.settings.name) == wanted)
     }
 
     /// Lets this member's own calls finish, and refuses new ones.
     pub async fn finish_calls(&self) {
-        let all = self.calls.acquire_many(CALL_LIMIT).await;
-        self.calls.close();
-        drop(all);
+        self.admission.close().await;
+    }
+
+    /// Sees that a peer's request gets exactly one response.
+    fn request(&self, link: &Arc<Link>, id: u64, body: &[u8]) {
+        let respond = |code: Code, text: &str| _ = link.respond(id, code as u8, brief(text));
+        let Some((head, bytes)) = Head::decode(body) else {
+            return respond(Code::BadMessage, "the request is malformed");
+        };
+        let Some(route) = self.route(&head) else { return respond(Code::NoSuchKind, "") };
+        let reply_to = || ReplyTo::new(Path::Remote(link.clone()), id, head.time_left.map(after), head.chain);
+        if head.release {
+            return route.answer_when_gone(head.identity, reply_to());
+        }
+        let mut letter = match route.decode(bytes) {
+            Ok(message) => Letter::decoded(message, bytes, head.wants_reply.then(reply_to)),
+            Err(cause) => return respond(Code::BadMessage, &cause),
+        };
+        letter.envelope.stamp = head.stamp;
+        match route.deliver(head.identity, letter, &link.peer) {
+            Ok(()) if head.wants_reply => {}
+            Ok(()) => respond(Code::Done, ""),
+            Err(Refused(code, letter)) if head.wants_reply => letter.refuse(code),
+            Err(Refused(code, _)) => respond(code, ""),
+        }
+    }
+
+    /// The caller still waits for a response if the head says so.
+    fn withdraw(&self, link: &Arc<Link>, id: u64, body: &[u8]) {
+        let Some((head, _)) = Head::decode(body) else { return };
+        if !head.wants_reply {
+            link.abandon(id);
+        }
+        if let Some(route) = self.route(&head) {
+            route.withdraw(head.identity, CallId::new(Some(link), id), !head.wants_reply);
+        }
     }
 }
 
 impl Service for Router {
     fn tags(&self) -> &'static [u8] {
-        &[wire::REQUEST]
+        &[wire::REQUEST, wire::WITHDRAW]
     }
 
-    fn receive(&self, link: &Arc<Link>, _: u8, body: Bytes) {
+    fn receive(&self, link: &Arc<Link>, tag: u8, body: Bytes) {
         let Some((id, rest)) = body.split_first_chunk() else { return };
-        let id = u64::from_be_bytes(*id);
-        let Some((head, message)) = Head::decode(rest) else {
-            return link.respond(id, Code::BadMessage as u8, b"the request is malformed");
-        };
-        match self.dispatcher(&head) {
-            Some(dispatcher) => dispatcher.dispatch_encoded(&head, message, link, id),
-            None => link.respond(id, Code::NoSuchKind as u8, &[]),
-        }
+        let handle = if tag == wire::REQUEST { Self::request } else { Self::withdraw };
+        handle(self, link, u64::from_be_bytes(*id), rest);
     }
 }

@@ -88,6 +88,13 @@ impl Kubernetes {
         self.0.change(|world| world.island = island);
     }
 
+    /// Has members encode every message and reply, even within one member, as they do between two. A test
+    /// with one member then finds what would fail in a cluster. Call it before building them.
+    #[cfg(feature = "cluster")]
+    pub fn encode_all_calls(&self) {
+        self.0.change(|world| world.encodes_all = true);
+    }
+
     /// Ends a partition.
     pub fn heal(&self) {
         self.0.change(|world| world.island.clear());

@@ -13,11 +13,11 @@ use std::{
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, split},
-    task::unconstrained,
+    task::{unconstrained, yield_now},
     time::sleep,
 };
 
-use super::{Link, LinkEvent, Socket, reachability::TICK, service::Services, wire};
+use super::{Link, LinkEvent, Socket, lanes::Lane, link::Then, reachability::TICK, service::Services, wire};
 
 /// A link ends after this many ticks without a byte from the peer. Ticks are counted and not timed,
 /// so a pause of our own process counts as one.
@@ -56,7 +56,7 @@ async fn read(
     services: &Services,
     heard: &AtomicBool,
 ) -> io::Result<()> {
-    let mut buffer = BytesMut::new();
+    let (mut buffer, mut parts) = (BytesMut::new(), BytesMut::new());
     loop {
         if buffer.capacity() - buffer.len() < READ_SIZE / 4 {
             buffer.reserve(READ_SIZE);
@@ -65,15 +65,34 @@ async fn read(
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         heard.store(true, Relaxed);
-        while let Some((tag, mut body)) = wire::take_frame(&mut buffer)? {
+        while let Some((tag, mut body, lane)) = next_frame(&mut buffer, &mut parts)? {
             match (tag, &mut node) {
-                (wire::REQUEST, _) if !link.admit(request_id(&mut &body[..])?) => {}
+                (wire::REQUEST, _) if !link.admit(request_id(&mut &body[..])?, lane) => {}
                 (wire::RESPONSE, _) => link.resolve(request_id::<Bytes>(&mut body)?, body),
                 (wire::DISOWN, _) => services.notify(&LinkEvent::Disowned),
                 (wire::TUNNEL, Some(node)) => node.write_all(&body).await?,
-                (wire::FAREWELL, _) => return request_id(&mut body).map(|id| link.hear_farewell(id)),
+                (wire::FAREWELL, _) => {
+                    // Release 1 has only one lane.
+                    link.hear_farewell(request_id(&mut body)?, request_id(&mut body).unwrap_or(u64::MAX));
+                    return Ok(());
+                }
                 _ => services.receive(link, tag, body),
             }
+        }
+    }
+}
+
+/// Takes the next whole frame. Those of the large lane are put together in `parts`.
+fn next_frame(buffer: &mut BytesMut, parts: &mut BytesMut) -> io::Result<Option<(u8, Bytes, Lane)>> {
+    loop {
+        if let Some((tag, body)) = wire::take_frame(parts)? {
+            // An idle link should not keep the room of a large frame.
+            *parts = BytesMut::from(&parts[..]);
+            return Ok(Some((tag, body, Lane::Large)));
+        }
+        match wire::take_frame(buffer)? {
+            Some((wire::PART, part)) => parts.extend_from_slice(&part),
+            frame => return Ok(frame.map(|(tag, body)| (tag, body, Lane::Small))),
         }
     }
 }
@@ -84,12 +103,17 @@ fn request_id<B: Buf>(body: &mut B) -> io::Result<u64> {
 
 async fn write(link: &Link, mut socket: WriteHalf<Socket>) -> io::Result<()> {
     loop {
-        let (bytes, farewell) = link.next_bytes().await;
+        let (bytes, then) = link.next_bytes().await;
         socket.write_all(&bytes).await?;
         socket.flush().await?;
-        if farewell {
-            sleep(LINGER).await;
-            return Err(io::Error::other("this end said farewell"));
+        match then {
+            Then::Nothing => {}
+            // A socket that is never full would otherwise keep this task from reading.
+            Then::More => yield_now().await,
+            Then::End => {
+                sleep(LINGER).await;
+                return Err(io::Error::other("this end said farewell"));
+            }
         }
     }
 }

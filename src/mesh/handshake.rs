@@ -7,7 +7,7 @@ use ring::{hmac, rand::SystemRandom};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Socket, Tls, wire};
+use super::{Socket, Tls, encoding, wire};
 use crate::text::Escaped;
 
 /// The newest version of the protocol that this build speaks.
@@ -109,14 +109,14 @@ impl Credentials {
             ring::rand::generate(&SystemRandom::new()).map_err(|_| io::Error::other("no random numbers"))?;
         let (cluster, from) = (self.cluster.clone(), self.id.clone());
         let hello = Hello { v: self.version, cluster, from, to: to.into(), nonce: nonce.expose() };
-        let bytes = wire::encode(&hello).map_err(io::Error::other)?;
+        let bytes = encoding::encode(&hello).map_err(io::Error::other)?;
         send(socket, wire::HELLO, &bytes).await?;
         Ok(bytes)
     }
 
     async fn hear(&self, socket: &mut Socket) -> io::Result<(Vec<u8>, Peer)> {
         let bytes = expect(socket, wire::HELLO).await?;
-        let why = match wire::decode::<Hello>(&bytes).map_err(|_| foreign())? {
+        let why = match encoding::decode::<Hello>(&bytes).map_err(|_| foreign())? {
             hello if hello.v < OLDEST_VERSION => OTHER_VERSION,
             hello if hello.cluster != self.cluster => OTHER_CLUSTER,
             hello if hello.to != self.id || hello.from == self.id => OTHER_MEMBER,
@@ -195,7 +195,7 @@ mod tests {
         let hello = Hello { v: 1, cluster: "shop".into(), from: "a".into(), to: "b".into(), nonce: [7; 16] };
         let expected =
             [&b"\x85\xa1v\x01\xa7cluster\xa4shop\xa4from\xa1a\xa2to\xa1b\xa5nonce\xdc\0\x10"[..], &[7; 16]];
-        assert_eq!(wire::encode(&hello).unwrap(), expected.concat());
+        assert_eq!(encoding::encode(&hello).unwrap(), expected.concat());
         let credentials = Credentials::new("shop", "a", "secret", None);
         let proof = hmac::sign(&credentials.key, &statement(b'D', &[0; 32], b"one", b"two"));
         assert_eq!(hex(proof.as_ref()), "93534e4284fa426dd1837f080454c275fc20010e4d5a5af9d354e51c30329a4b");

@@ -1,28 +1,48 @@
-//! The sending side of one link: a bounded queue of frames, and the requests that await a response.
+//! The sending side of one link: its flow control, and the requests that await a response.
 
 use std::{
-    collections::BTreeMap,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
 };
 
 use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use super::wire;
+use super::{
+    lanes::{Lane, Lanes, SHARE},
+    wire,
+};
 
-/// Past this many queued bytes, requests are refused.
-const BUSY: usize = 16 << 20;
-/// Past this many, ractor_cluster has to wait.
+/// The version of the protocol that brought lanes, deadlines and the handover of single identities.
+const VERSION_2: u32 = 2;
+/// Past this many bytes in its lane, ractor_cluster has to wait.
 const TUNNEL_BUSY: usize = 1 << 20;
-/// Past this many, the peer is not reading its answers, and the link is cut.
-const FULL: usize = 64 << 20;
+/// Past this many in all, calls whose replies are likely to be large have to wait.
+const CONGESTED: usize = 16 << 20;
+/// Past this many in its lane, a request has to wait.
+const BUSY: usize = 32 << 20;
+/// Past this many in all, only short responses are queued.
+const FULL: usize = 512 << 20;
+const SHORT: usize = 1024;
+/// Past this many, the peer is not reading, and the link is cut.
+const OVERFULL: usize = FULL + (64 << 20);
+/// How many of the requests that the peer has abandoned are remembered.
+const ABANDONED_LIMIT: usize = 4096;
 
 pub(crate) struct Link {
     pub peer: String,
     /// The version of the protocol that both ends speak.
     pub version: u32,
     outbox: Mutex<Outbox>,
+    /// Nothing more is queued. It changes only while the outbox is locked.
+    closed: AtomicBool,
+    /// The id of the last request that was read from the small lane, and from the large.
+    last_read: [AtomicU64; 2],
+    abandoned: Mutex<BTreeSet<u64>>,
     queued: Notify,
     written: Notify,
     cut: Notify,
@@ -31,71 +51,130 @@ pub(crate) struct Link {
 
 #[derive(Default)]
 struct Outbox {
-    bytes: BytesMut,
-    awaited: BTreeMap<u64, oneshot::Sender<Result<Bytes, Lost>>>,
+    lanes: Lanes,
+    awaited: BTreeMap<u64, (Lane, oneshot::Sender<Result<Bytes, Lost>>)>,
     last_sent: u64,
-    last_read: u64,
     farewell_due: bool,
-    closed: bool,
-}
-
-/// Why a request was not queued.
-pub(crate) enum Unsent {
-    Closed,
-    Busy,
 }
 
 /// Why a request got no response.
 pub(crate) enum Lost {
-    /// The peer said that it never read it.
+    /// It was never sent, or the peer said that it never read it.
     Unread,
     Unknown,
 }
 
 /// A request on its way. Dropping it forgets the response.
-pub(crate) struct Awaited<'a> {
-    link: &'a Link,
-    id: u64,
+pub(crate) struct Awaited {
+    pub link: Arc<Link>,
+    pub id: u64,
     response: oneshot::Receiver<Result<Bytes, Lost>>,
 }
 
 impl Link {
     pub(super) fn new(peer: String, version: u32) -> Self {
-        let (outbox, queued, written, cut, replaced) = Default::default();
-        Self { peer, version, outbox, queued, written, cut, replaced }
+        let (outbox, closed, last_read, abandoned, queued, written, cut, replaced) = Default::default();
+        Self { peer, version, outbox, closed, last_read, abandoned, queued, written, cut, replaced }
     }
 
-    pub fn request(&self, body: &[u8]) -> Result<Awaited<'_>, Unsent> {
-        let mut outbox = self.outbox.lock();
-        if outbox.closed {
-            return Err(Unsent::Closed);
-        } else if outbox.bytes.len() > BUSY {
-            return Err(Unsent::Busy);
+    pub fn is_with_release_1(&self) -> bool {
+        self.version < VERSION_2
+    }
+
+    fn lane(&self, length: usize) -> Lane {
+        if length > SHARE && !self.is_with_release_1() { Lane::Large } else { Lane::Small }
+    }
+
+    /// Queues a request, once there is room. If this is cancelled, nothing was sent.
+    pub async fn request(self: &Arc<Self>, head: &[u8], message: &[u8]) -> Result<Awaited, Lost> {
+        let lane = self.lane(head.len() + message.len());
+        loop {
+            {
+                let mut outbox = self.outbox.lock();
+                if self.closed.load(SeqCst) {
+                    return Err(Lost::Unread);
+                } else if outbox.lanes.queued(lane) <= BUSY {
+                    outbox.last_sent += 1;
+                    let (id, (sender, response)) = (outbox.last_sent, oneshot::channel());
+                    outbox.awaited.insert(id, (lane, sender));
+                    outbox.lanes.push(lane, wire::REQUEST, &[&id.to_be_bytes(), head, message]);
+                    drop(outbox);
+                    self.queued.notify_one();
+                    return Ok(Awaited { link: self.clone(), id, response });
+                }
+            }
+            Box::pin(self.until(|lanes| lanes.queued(lane) <= BUSY)).await;
         }
-        outbox.last_sent += 1;
-        let (id, (sender, response)) = (outbox.last_sent, oneshot::channel());
-        outbox.awaited.insert(id, sender);
-        wire::put_frame(&mut outbox.bytes, wire::REQUEST, &[&id.to_be_bytes(), body]);
-        drop(outbox);
-        self.queued.notify_one();
-        Ok(Awaited { link: self, id, response })
     }
 
-    pub fn respond(&self, id: u64, status: u8, body: &[u8]) {
-        self.send(wire::RESPONSE, &[&id.to_be_bytes(), &[status], body]);
+    /// Returns false, and sends nothing, if the body is not short and too much is queued.
+    pub fn respond(&self, id: u64, status: u8, body: &[u8]) -> bool {
+        let fits = body.len() <= SHORT || self.outbox.lock().lanes.total() <= FULL;
+        if fits {
+            self.push(self.lane(body.len()), wire::RESPONSE, &[&id.to_be_bytes(), &[status], body]);
+        }
+        fits
     }
 
-    /// Queues a frame whose body is `parts`, one after another.
+    /// Queues a frame ahead of all requests and responses. Its body is `parts`, one after another.
     pub fn send(&self, tag: u8, parts: &[&[u8]]) {
+        self.push(Lane::Urgent, tag, parts);
+    }
+
+    /// Queues a frame behind the small requests.
+    pub fn send_in_turn(&self, tag: u8, parts: &[&[u8]]) {
+        self.push(Lane::Small, tag, parts);
+    }
+
+    fn push(&self, lane: Lane, tag: u8, parts: &[&[u8]]) {
         let mut outbox = self.outbox.lock();
-        if outbox.bytes.len() > FULL {
+        if outbox.lanes.total() > OVERFULL {
             drop(outbox);
             self.cut();
-        } else if !outbox.closed {
-            wire::put_frame(&mut outbox.bytes, tag, parts);
+        } else if !self.closed.load(SeqCst) {
+            outbox.lanes.push(lane, tag, parts);
             drop(outbox);
             self.queued.notify_one();
         }
+    }
+
+    /// Queues bytes of the ractor_cluster session, once there is room.
+    pub(super) async fn tunnel(&self, bytes: &[u8]) {
+        self.until(|lanes| lanes.queued(Lane::Small) <= TUNNEL_BUSY).await;
+        self.send_in_turn(wire::TUNNEL, &[bytes]);
+    }
+
+    pub fn is_congested(&self) -> bool {
+        self.outbox.lock().lanes.total() > CONGESTED
+    }
+
+    pub async fn until_uncongested(&self) {
+        self.until(|lanes| lanes.total() <= CONGESTED).await;
+    }
+
+    /// A link that is cut has empty lanes, so this ends with the link at the latest.
+    async fn until(&self, condition: impl Fn(&Lanes) -> bool) {
+        loop {
+            let written = self.written.notified();
+            if condition(&self.outbox.lock().lanes) {
+                return;
+            }
+            written.await;
+        }
+    }
+
+    /// Notes that the peer no longer waits for the response to a request.
+    pub fn abandon(&self, id: u64) {
+        let mut abandoned = self.abandoned.lock();
+        abandoned.insert(id);
+        if abandoned.len() > ABANDONED_LIMIT {
+            abandoned.pop_first();
+        }
+    }
+
+    /// Whether a response to the peer's request would reach nobody.
+    pub fn is_abandoned(&self, id: u64) -> bool {
+        self.closed.load(SeqCst) || self.abandoned.lock().contains(&id)
     }
 
     /// Ends the link once all that is queued has been sent.
@@ -106,9 +185,13 @@ impl Link {
 
     /// Ends the link now.
     pub fn cut(&self) {
-        let unsent =
-            std::mem::replace(&mut *self.outbox.lock(), Outbox { closed: true, ..Outbox::default() });
+        let unsent = {
+            let mut outbox = self.outbox.lock();
+            self.closed.store(true, SeqCst);
+            std::mem::take(&mut *outbox)
+        };
         drop(unsent);
+        self.written.notify_waiters();
         self.cut.notify_one();
     }
 
@@ -127,60 +210,78 @@ impl Link {
         self.cut.notified().await;
     }
 
-    /// Notes that the peer's request was read. Returns false if it came after our farewell.
-    pub(super) fn admit(&self, id: u64) -> bool {
-        let mut outbox = self.outbox.lock();
-        outbox.last_read = id;
-        !outbox.closed
+    /// Notes that the peer's request was read. Returns false if it came too late, and counts as unread.
+    pub(super) fn admit(&self, id: u64, lane: Lane) -> bool {
+        let is_open = !self.closed.load(SeqCst);
+        if is_open {
+            self.last_read[usize::from(lane == Lane::Large)].store(id, SeqCst);
+        }
+        is_open
     }
 
     /// Hands a response to the request that awaits it.
     pub(super) fn resolve(&self, id: u64, body: Bytes) {
         let awaited = self.outbox.lock().awaited.remove(&id);
-        let _ = awaited.map(|awaited| awaited.send(Ok(body)));
+        let _ = awaited.map(|(_, awaited)| awaited.send(Ok(body)));
     }
 
-    /// Takes the peer's farewell, which says that it read no request after `last_read`.
-    pub(super) fn hear_farewell(&self, last_read: u64) {
-        let unread = {
-            let mut outbox = self.outbox.lock();
-            outbox.closed = true;
-            outbox.awaited.split_off(&last_read.saturating_add(1))
-        };
-        unread.into_values().for_each(|awaited| drop(awaited.send(Err(Lost::Unread))));
+    /// Takes the peer's farewell, which names the last request that it read from each lane.
+    pub(super) fn hear_farewell(&self, small: u64, large: u64) {
+        let mut outbox = self.outbox.lock();
+        self.closed.store(true, SeqCst);
+        let is_unread =
+            |id: &u64, (lane, _): &mut (Lane, _)| *id > if *lane == Lane::Large { large } else { small };
+        for (_, (_, awaited)) in outbox.awaited.extract_if(.., is_unread) {
+            let _ = awaited.send(Err(Lost::Unread));
+        }
     }
 
-    /// Waits for bytes to write. Also returns whether they end with our farewell.
-    pub(super) async fn next_bytes(&self) -> (BytesMut, bool) {
-        self.written.notify_one();
+    /// Waits for bytes to write. Also returns what comes after them.
+    pub(super) async fn next_bytes(&self) -> (BytesMut, Then) {
         self.queued.notified().await;
-        let outbox = &mut *self.outbox.lock();
+        let mut outbox = self.outbox.lock();
+        let mut bytes = outbox.lanes.take();
         // The caller's task also reads, so no request is being admitted at this moment.
-        if outbox.farewell_due {
-            outbox.closed = true;
-            wire::put_frame(&mut outbox.bytes, wire::FAREWELL, &[&outbox.last_read.to_be_bytes()]);
-        }
-        (outbox.bytes.split(), outbox.farewell_due)
-    }
-
-    /// Queues bytes of the ractor_cluster session, once there is room.
-    pub(super) async fn tunnel(&self, bytes: &[u8]) {
-        while self.outbox.lock().bytes.len() > TUNNEL_BUSY {
-            self.written.notified().await;
-        }
-        self.send(wire::TUNNEL, &[bytes]);
+        self.closed.fetch_or(outbox.farewell_due, SeqCst);
+        let then = if outbox.lanes.total() > 0 {
+            self.queued.notify_one();
+            Then::More
+        } else if outbox.farewell_due {
+            let [small, large] = self.last_read.each_ref().map(|id| id.load(SeqCst).to_be_bytes());
+            let large: &[u8] = if self.is_with_release_1() { &[] } else { &large };
+            wire::put_frame(&mut bytes, wire::FAREWELL, &[&small, large]);
+            Then::End
+        } else {
+            Then::Nothing
+        };
+        drop(outbox);
+        self.written.notify_waiters();
+        (bytes, then)
     }
 }
 
-impl Awaited<'_> {
+/// What comes after a write.
+pub(super) enum Then {
+    Nothing,
+    More,
+    /// The write ends with our farewell.
+    End,
+}
+
+impl Awaited {
+    /// Safe to cancel.
     pub async fn response(&mut self) -> Result<Bytes, Lost> {
         (&mut self.response).await.unwrap_or(Err(Lost::Unknown))
     }
+
+    pub fn is_over(&self) -> bool {
+        self.response.is_terminated()
+    }
 }
 
-impl Drop for Awaited<'_> {
+impl Drop for Awaited {
     fn drop(&mut self) {
-        if !self.response.is_terminated() {
+        if !self.is_over() {
             self.link.outbox.lock().awaited.remove(&self.id);
         }
     }

@@ -5,7 +5,9 @@
 mod connection;
 mod connector;
 mod dialer;
+pub(crate) mod encoding;
 mod handshake;
+mod lanes;
 mod link;
 mod links;
 mod listener;
@@ -17,7 +19,7 @@ mod transport;
 pub(crate) mod wire;
 
 pub(crate) use handshake::{Credentials, VERSION};
-pub(crate) use link::{Link, Lost, Unsent};
+pub(crate) use link::{Awaited, Link, Lost};
 pub(crate) use links::Links;
 pub(crate) use reconciler::Mesh;
 pub(crate) use service::{LinkEvent, Service};

@@ -1,9 +1,8 @@
-//! Frames, and the encoding of values. `docs/record.md` describes the format.
+//! Frames. `docs/record.md` describes the format.
 
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use serde::{Serialize, de::DeserializeOwned};
 
 pub(super) const HELLO: u8 = 1;
 pub(super) const PROOF: u8 = 2;
@@ -16,12 +15,12 @@ pub(crate) const REQUEST: u8 = 8;
 pub(super) const RESPONSE: u8 = 9;
 pub(crate) const CONTROL: u8 = 10;
 pub(super) const DISOWN: u8 = 11;
+pub(super) const PART: u8 = 12;
+pub(crate) const WITHDRAW: u8 = 13;
 
 /// A length of four bytes, then a tag.
 pub(super) const HEADER: usize = 5;
 const FRAME_LIMIT: usize = 8 << 20;
-/// Deep enough for real messages, and shallow enough for a task's stack.
-const DEPTH_LIMIT: usize = 128;
 
 pub(super) fn put_frame(into: &mut BytesMut, tag: u8, parts: &[&[u8]]) {
     let length: usize = parts.iter().map(|part| part.len()).sum();
@@ -47,17 +46,6 @@ pub(super) fn take_frame(from: &mut BytesMut) -> io::Result<Option<(u8, Bytes)>>
 
 pub(super) fn invalid(what: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what)
-}
-
-/// MessagePack with the names of fields and variants, so that a reader can skip or default a field.
-pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
-    rmp_serde::to_vec_named(value).map_err(|error| error.to_string())
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
-    deserializer.set_max_depth(DEPTH_LIMIT);
-    T::deserialize(&mut deserializer).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]

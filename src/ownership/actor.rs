@@ -20,7 +20,7 @@ use crate::{
     Event, Events,
     kubernetes::Api,
     membership::Aside,
-    mesh::{Link, LinkEvent, Links, wire},
+    mesh::{Link, LinkEvent, Links, encoding, wire},
     provider::{Registrar, Snapshot, TopologyHandle},
     runtime::{Condition, Lifecycle, LocalLease, Mandate, Supervisor},
 };
@@ -193,7 +193,7 @@ impl OwnershipActor {
 
 /// A reply goes on the link that it belongs to, even if a newer one is in the table by now.
 fn reply(link: &Link, message: &Control) {
-    link.send(wire::CONTROL, &[&wire::encode(message).unwrap_or_default()]);
+    link.send(wire::CONTROL, &[&encoding::encode(message).unwrap_or_default()]);
 }
 
 fn log(condition: Condition, before: Condition) {

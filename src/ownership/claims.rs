@@ -4,6 +4,9 @@
 //! other host has heard its claim to it, and no peer's claim covers it. Links keep order, so of two
 //! members that claim the same identity, at least one knows of the other's claim before it starts.
 //! A peer that is known to have stopped does not count.
+//!
+//! A region that a member has given up stays in its claim, marked as stopping, until its last entity
+//! there is gone. It takes in no further identity there, so its word that one is gone stays true.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -53,8 +56,13 @@ impl Claims {
 
     /// Takes in the view. With `active` false, this member owns nothing whatever the view says.
     /// If what it owns has changed, returns the number of the epoch that has ended.
-    pub fn observe(&mut self, topology: &Topology, active: bool, now: Instant) -> Option<u64> {
+    pub fn observe(&mut self, topology: &Topology, peers: &Peers, active: bool, now: Instant) -> Option<u64> {
         self.hosts = topology.hosts(self.kind).map(|host| Seed::of(host.id()).0).collect();
+        // With no host up, entities have nowhere to go, and keep their state. But release 1 counts on a
+        // member that is not up to have stopped them.
+        if active && self.hosts.is_empty() && !peers.include_release_1(&[self.kind]) {
+            return None;
+        }
         let hosts: &[u64] = if active && self.hosts.contains(&self.me.0) { &self.hosts } else { &[] };
         if self.epochs.front().map_or(&[][..], |epoch| &epoch.region.hosts) == hosts {
             return None;
@@ -85,9 +93,8 @@ impl Claims {
     /// Works out the claim. Call it after each `observe`. Returns whether it is new.
     pub fn review(&mut self, peers: &Peers) -> bool {
         self.exchanges.retain(|seed, _| peers.is_current(*seed));
-        let own = self.epochs.front().map(|epoch| &epoch.region).into_iter().chain(self.held.values());
-        let mut regions: Vec<Region> =
-            own.filter(|it| !it.hosts.is_empty()).map(|it| Region::clone(it)).collect();
+        let owned = self.epochs.front().map(|epoch| &epoch.region).filter(|it| !it.hosts.is_empty());
+        let mut regions: Vec<Region> = owned.map(|it| Region::clone(it)).into_iter().collect();
         // A newcomer of release 1 gets no briefing, so it is told what removed members may be running.
         if peers.linked(false).next().is_some() {
             let removed =
@@ -102,7 +109,9 @@ impl Claims {
         // Removed members pass on each other's regions too, which would multiply them.
         regions.sort_unstable();
         regions.dedup();
-        let claim = Claim { hosts: self.hosts.clone(), regions };
+        regions.extend(self.held.values().map(|it| Region::clone(it)));
+        let stopping = Some(self.held.len()).filter(|count| *count > 0);
+        let claim = Claim { hosts: self.hosts.clone(), regions, stopping };
         // A new epoch has to be heard under its own number, even if the claim reads the same.
         let new = claim != self.claim || self.epochs.front().is_some_and(|epoch| epoch.number > self.number);
         self.number += u64::from(new);
@@ -138,7 +147,13 @@ impl Claims {
             claim.hosts.iter().filter(|_| peer.outside.is_none()).filter(is_unheard).copied().collect();
         let is_disjoint = |region: &Region| region.owner != self.me.0 && region.hosts == self.hosts;
         let agrees = heard >= self.epochs.front()?.number && claim.regions.iter().all(is_disjoint);
-        (!agrees || !unheard.is_empty()).then_some(Rival { heard, claim, unheard, unlinked })
+        (!agrees || !unheard.is_empty()).then(|| Rival {
+            id: peer.id.as_str().into(),
+            heard,
+            claim,
+            unheard,
+            unlinked,
+        })
     }
 
     pub fn clearance(&self, peers: &Peers, now: Instant) -> Arc<Clearance> {

@@ -21,6 +21,7 @@ pub(super) struct Epoch {
 
 /// A peer that may be running, and is not known to agree with us on everything.
 pub(super) struct Rival {
+    pub id: Arc<str>,
     /// The last of our claims that it has heard. `u64::MAX` if it need not hear any.
     pub heard: u64,
     pub claim: Arc<Claim>,
@@ -42,27 +43,38 @@ impl Clearance {
         self.epochs.first().is_some_and(|epoch| epoch.region.covers(key))
     }
 
-    pub fn may_start(&self, key: u64, now: Instant) -> bool {
+    /// `None` if the identity is not ours yet. Otherwise messages for it may be queued here, and it may
+    /// start once each of these peers has said that it no longer has it.
+    pub fn holders(&self, key: u64, now: Instant) -> Option<Vec<Arc<str>>> {
         if self.rivals.is_empty() {
-            return self.owns(key);
+            return self.owns(key).then(Vec::new);
         }
         // The epoch since which the identity has been ours without a break.
-        let first = self.epochs.iter().take_while(|epoch| epoch.region.covers(key)).last();
-        first.is_some_and(|first| self.rivals.iter().all(|rival| rival.allows(key, first, now)))
+        let first = self.epochs.iter().take_while(|epoch| epoch.region.covers(key)).last()?;
+        let holders =
+            self.rivals.iter().filter(|rival| rival.claims(key, true)).map(|rival| rival.id.clone());
+        self.rivals.iter().all(|rival| rival.allows(key, first, now)).then(|| holders.collect())
     }
 }
 
 impl Rival {
+    /// Whether the identity is in a region that it has given up, or else in one that it has not.
+    fn claims(&self, key: u64, stopping: bool) -> bool {
+        let regions = &self.claim.regions;
+        let (kept, given_up) =
+            regions.split_at(regions.len().saturating_sub(self.claim.stopping.unwrap_or(0)));
+        if stopping { given_up } else { kept }.iter().any(|region| region.covers(key))
+    }
+
     fn allows(&self, key: u64, first: &Epoch, now: Instant) -> bool {
         let waited_out =
             self.unlinked.is_some_and(|since| since.max(first.since) + RELEASE_1_TAKEOVER <= now);
-        let contested = || self.claim.regions.iter().any(|region| region.covers(key));
         // A member of release 1 does not wait for us for long. If one that we cannot hear wins the
         // identity in this peer's view, or beats us to it, it may be running it.
         let doubted = || {
             let best = self.claim.hosts.iter().map(|host| score(key, *host)).max().unwrap_or(0);
             self.unheard.iter().any(|host| score(key, *host) >= best.min(score(key, first.region.owner)))
         };
-        waited_out || (self.heard >= first.number && !contested() && !doubted())
+        waited_out || (self.heard >= first.number && !self.claims(key, false) && !doubted())
     }
 }

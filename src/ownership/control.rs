@@ -52,6 +52,9 @@ pub(super) struct Claim {
     pub hosts: Vec<u64>,
     /// All that it may be running.
     pub regions: Vec<Region>,
+    /// It has given up so many of the last regions, and says of each identity there when it is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopping: Option<usize>,
 }
 
 /// The identities that `owner` wins among `hosts`.

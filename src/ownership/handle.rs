@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::control::Control;
-use crate::mesh::{Link, LinkEvent, Service, wire};
+use crate::mesh::{Link, LinkEvent, Service, encoding, wire};
 
 /// The bytes of control messages that may wait for the actor. Past it, the sender's link is cut.
 const INBOX_LIMIT: usize = 64 << 20;
@@ -47,7 +47,7 @@ impl Service for OwnershipHandle {
 
     fn receive(&self, link: &Arc<Link>, _: u8, body: Bytes) {
         // A message that cannot be read is of a later version.
-        let Ok(message) = wire::decode(&body) else { return };
+        let Ok(message) = encoding::decode(&body) else { return };
         match self.room.clone().try_acquire_many_owned((body.len() + OVERHEAD) as u32) {
             Ok(room) => drop(self.inbox.send(Message::Frame(link.clone(), message, room))),
             Err(_) => link.cut(),

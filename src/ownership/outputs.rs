@@ -16,7 +16,7 @@ use super::{
 use crate::{
     kubernetes::Api,
     membership::{Pod, Standing},
-    mesh::{Links, wire},
+    mesh::{Links, encoding, wire},
     provider::{Registrar, TopologyHandle},
     runtime::LocalLease,
 };
@@ -49,7 +49,7 @@ impl Effects for Outputs {
         for link in to.flat_map(|id| self.links.get(id)) {
             link.send(
                 wire::CONTROL,
-                &[body.get_or_insert_with(|| wire::encode(message).unwrap_or_default())],
+                &[body.get_or_insert_with(|| encoding::encode(message).unwrap_or_default())],
             );
         }
     }

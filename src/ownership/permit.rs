@@ -10,7 +10,7 @@ use crate::runtime::LocalLease;
 /// Which identities of one kind may run here. A call reads it, and makes no round trip to the actor.
 pub(crate) struct Permit {
     pub(super) clearance: Arc<Clearance>,
-    pub(super) tokens: Arc<Tokens>,
+    pub tokens: Arc<Tokens>,
     /// The activations that start under this permit run under this lease.
     pub lease: LocalLease,
 }
@@ -20,9 +20,10 @@ impl Permit {
         self.clearance.owns(key)
     }
 
-    /// The token for a new activation, if the identity may start now.
-    pub fn start(&self, key: u64, now: Instant) -> Option<u64> {
-        self.clearance.may_start(key, now).then(|| self.tokens.issue())?
+    /// `None` if the identity is not ours yet. Otherwise messages for it may be queued here, and it may
+    /// start once each of these peers has said that it no longer has it.
+    pub fn holders(&self, key: u64, now: Instant) -> Option<Vec<Arc<str>>> {
+        self.clearance.holders(key, now)
     }
 }
 

@@ -14,7 +14,7 @@ pub(super) const READ_HEADROOM: u64 = 1_500_000;
 
 /// Shared with the tables of activations, so that a start makes no round trip to the actor.
 #[derive(Default)]
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     clock: AtomicU64,
     ceiling: AtomicU64,
 }
@@ -30,12 +30,17 @@ impl Tokens {
         self.clock.load(SeqCst)
     }
 
+    /// A time that is later than all that this member has heard of. It is no token.
+    pub fn tick(&self) -> u64 {
+        self.clock.fetch_update(SeqCst, SeqCst, |clock| clock.checked_add(1)).map_or(u64::MAX, |it| it + 1)
+    }
+
     /// Makes every later token higher than `token`.
     pub fn pass(&self, token: u64) {
         self.clock.fetch_max(token, SeqCst);
     }
 
-    pub fn set_ceiling(&self, ceiling: u64) {
+    pub(super) fn set_ceiling(&self, ceiling: u64) {
         self.ceiling.store(ceiling, SeqCst);
     }
 }

@@ -2,26 +2,23 @@
 
 use std::{
     future::poll_fn,
+    panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    task::Poll,
+    sync::{Arc, OnceLock},
+    task::{Context, Poll},
 };
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::LocalLease;
-use crate::text::Escaped;
 
 type Outcome<T> = Result<T, ActorProcessingErr>;
 
 pub(super) struct Fenced<A> {
     pub actor: A,
     pub lease: LocalLease,
-    /// How many of the messages that we sent the actor it has not finished.
-    pub waiting: Arc<AtomicUsize>,
+    /// The error or the panic that ended the actor.
+    pub failure: Arc<OnceLock<String>>,
 }
 
 impl<A> Fenced<A> {
@@ -30,12 +27,16 @@ impl<A> Fenced<A> {
         self.lease_held().await?;
         let mut hook = pin!(hook());
         loop {
-            let step = |context: &mut std::task::Context<'_>| match self.lease.is_held() {
-                true => hook.as_mut().poll(context).map(Some),
+            let step = |context: &mut Context<'_>| match self.lease.is_held() {
+                true => contain(|| hook.as_mut().poll(context))
+                    .unwrap_or_else(|cause| Poll::Ready(Err(cause.into())))
+                    .map(Some),
                 false => Poll::Ready(None),
             };
             match poll_fn(step).await {
-                Some(outcome) => return outcome.inspect_err(log_failure::<A>),
+                Some(outcome) => {
+                    return outcome.inspect_err(|error| drop(self.failure.set(error.to_string())));
+                }
                 None => self.lease_held().await?,
             }
         }
@@ -48,9 +49,12 @@ impl<A> Fenced<A> {
     }
 }
 
-fn log_failure<A>(error: &ActorProcessingErr) {
-    let (actor, cause) = (std::any::type_name::<A>(), error.to_string());
-    tracing::warn!(actor, cause = %Escaped(&cause), "an actor failed");
+/// Runs an application's code, and makes a cause of its panic.
+pub(crate) fn contain<T>(code: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(code)).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        format!("it panicked: {}", text.unwrap_or("with a value that is no text"))
+    })
 }
 
 impl<A: Actor> Actor for Fenced<A> {
@@ -72,10 +76,7 @@ impl<A: Actor> Actor for Fenced<A> {
     }
 
     async fn handle(&self, myself: ActorRef<A::Msg>, message: A::Msg, state: &mut A::State) -> Outcome<()> {
-        let outcome = self.run(|| self.actor.handle(myself, message, state)).await;
-        // Messages that the actor sends to itself were never counted.
-        let _ = self.waiting.fetch_update(Relaxed, Relaxed, |waiting| waiting.checked_sub(1));
-        outcome
+        self.run(|| self.actor.handle(myself, message, state)).await
     }
 
     async fn handle_supervisor_evt(

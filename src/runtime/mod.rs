@@ -7,7 +7,8 @@ mod local_lease;
 mod mandate;
 mod supervisor;
 
-pub(crate) use instance::{Instance, Mailbox};
+pub(crate) use fencing::contain;
+pub(crate) use instance::Instance;
 pub(crate) use lifecycle::Lifecycle;
 pub(crate) use local_lease::LocalLease;
 pub(crate) use mandate::{Condition, Mandate};

@@ -2,43 +2,59 @@
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
+use futures::future::BoxFuture;
 use serde_json::json;
-use tokio::{sync::watch, time::Instant};
-use tokio_util::task::TaskTracker;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{LeaseCache, election::Election};
 use crate::{
     Error,
     kubernetes::{RetryBudget, lease::Lease},
     provider::{Registrar, TopologyHandle},
-    runtime::{Instance, Lifecycle, LocalLease, Mailbox, Mandate},
+    runtime::{Instance, Lifecycle, LocalLease, Mandate},
 };
 
-/// Starts the actor for the term with this token. `None` if that failed.
-type Start = dyn Fn(u64, LocalLease) -> Option<(Instance, Arc<Mailbox>)> + Send + Sync;
+/// One term, as the singleton's actor needs to know it.
+pub(crate) struct Tenure {
+    pub token: u64,
+    /// Once this is revoked, the actor is killed.
+    pub lease: LocalLease,
+    /// Once this is cancelled, the actor finishes its messages and stops.
+    pub ending: CancellationToken,
+    pub stop_timeout: Duration,
+}
+
+/// Runs the actor for one term, and returns when it is gone. An error is the cause of its failure.
+type Run = dyn Fn(Tenure) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
 
 /// What the application gave for a singleton.
 pub(crate) struct Singleton {
     pub name: String,
-    pub start: Box<Start>,
-    pub current: CurrentInstance,
+    pub run: Box<Run>,
 }
 
-/// The singleton's actor on this member, while it takes calls.
-#[derive(Clone, Default)]
-pub(crate) struct CurrentInstance(Arc<Mutex<Option<Serving>>>);
-
-type Serving = (Arc<Mailbox>, LocalLease);
-
-impl CurrentInstance {
-    #[cfg(feature = "cluster")]
-    pub fn mailbox(&self) -> Option<Arc<Mailbox>> {
-        self.0.lock().as_ref().filter(|(_, lease)| lease.is_held()).map(|(mailbox, _)| mailbox.clone())
-    }
-
-    pub(super) fn set(&self, instance: Option<Serving>) {
-        *self.0.lock() = instance;
+impl Tenure {
+    /// Runs an actor that takes no calls.
+    pub async fn run(self, mut instance: Instance) -> Result<(), String> {
+        let orderly = async {
+            self.ending.run_until_cancelled(instance.ended()).await;
+            timeout(self.stop_timeout, instance.drain()).await
+        };
+        let is_late = tokio::select! {
+            biased;
+            () = self.lease.revoked() => false,
+            outcome = orderly => outcome.is_err(),
+        };
+        instance.kill().await;
+        match instance.failure() {
+            Some(cause) => Err(cause.into()),
+            None if is_late => Err(format!("it did not stop within {:?}, and was killed", self.stop_timeout)),
+            None => Ok(()),
+        }
     }
 }
 

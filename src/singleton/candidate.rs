@@ -2,15 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::OptionFuture;
+use futures::future::{MaybeDone, OptionFuture, maybe_done, pending};
 use serde_json::Value;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Campaign,
+    Campaign, Tenure,
     election::{Election, Evidence, token},
     lease_cache::Cached,
     term_guard::TermGuard,
@@ -21,6 +22,7 @@ use crate::{
     membership::Seed,
     provider::{Registrar, Snapshot},
     runtime::{LocalLease, Mandate, Supervisor},
+    text::Escaped,
     time::after,
 };
 
@@ -183,32 +185,43 @@ impl Candidate<'_> {
         let mut mandates = campaign.mandates.clone();
         let too_late =
             lifecycle.is_ending() || mandates.as_ref().is_some_and(|it| is_other_run(&it.borrow()));
-        let started = (!too_late).then(|| (singleton.start)(token, lease.clone()));
-        let Some((mut instance, mailbox)) = started.flatten() else { return };
-        let guard = TermGuard::new(campaign, mailbox, lease.clone(), token);
+        if too_late {
+            return;
+        }
+        let (guard, ending) = (TermGuard::new(campaign, lease.clone(), token), CancellationToken::new());
+        let tenure = Tenure {
+            token,
+            lease: lease.clone(),
+            ending: ending.clone(),
+            stop_timeout: campaign.stop_timeout,
+        };
+        let mut actor = maybe_done((singleton.run)(tenure));
 
         let ((renewals, renewed), mut topology) = (watch::channel(sent), campaign.topology.watch());
-        let orderly = async {
+        let wind_down = async {
             tokio::select! {
                 biased;
-                () = instance.ended_or_closed() => {}
                 () = lifecycle.ending() => {}
                 _ = topology.wait_for(|it| matches!(own_status(campaign, it), Some(Status::Leaving | Status::Aside))) => {}
                 Some(_) = OptionFuture::from(mandates.as_mut().map(|it| it.wait_for(is_other_run))) => {}
                 () = lapse(&renewed, timing.wind_down()) => {}
             }
-            singleton.current.set(None);
-            instance.stop(campaign.stop_timeout).await;
+            ending.cancel();
+            pending().await
         };
         tokio::select! {
             biased;
             () = lapse(&renewed, timing.end()) => {}
             () = lease.revoked() => {}
-            () = orderly => {}
+            () = wind_down => {}
+            () = &mut actor => {}
             () = self.renew(token, &lease, &renewals) => {}
         }
         drop(guard);
-        instance.kill().await;
+        (&mut actor).await;
+        if let MaybeDone::Done(Err(cause)) = actor {
+            tracing::warn!(singleton = ?singleton.name, cause = %Escaped(&cause), "a singleton failed");
+        }
     }
 
     /// Returns when the Lease is no longer ours. A renewal that merely fails is tried again.

@@ -6,7 +6,7 @@ mod election;
 mod lease_cache;
 mod term_guard;
 
-pub(crate) use campaign::{Campaign, CurrentInstance, Singleton};
+pub(crate) use campaign::{Campaign, Singleton, Tenure};
 pub(crate) use candidate::start;
 pub use lease_cache::Holder;
 pub(crate) use lease_cache::LeaseCache;

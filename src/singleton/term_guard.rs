@@ -1,9 +1,7 @@
-//! The outward signs of a term: the log, the gauge, the deletion cost and the open mailbox.
-
-use std::sync::Arc;
+//! The outward signs of a term: the log, the gauge and the deletion cost.
 
 use super::Campaign;
-use crate::runtime::{LocalLease, Mailbox};
+use crate::runtime::LocalLease;
 
 /// Dropping it undoes them all and revokes the local lease, however the term ends.
 pub(super) struct TermGuard<'a> {
@@ -12,9 +10,8 @@ pub(super) struct TermGuard<'a> {
 }
 
 impl<'a> TermGuard<'a> {
-    pub fn new(campaign: &'a Campaign, mailbox: Arc<Mailbox>, lease: LocalLease, token: u64) -> Self {
+    pub fn new(campaign: &'a Campaign, lease: LocalLease, token: u64) -> Self {
         tracing::info!(singleton = ?campaign.singleton.name, token, "a term begins");
-        campaign.singleton.current.set(Some((mailbox, lease.clone())));
         campaign.registrar.count_term(1);
         let guard = Self { campaign, lease };
         guard.gauge().set(1);
@@ -33,7 +30,6 @@ impl Drop for TermGuard<'_> {
         let Campaign { singleton, registrar, .. } = self.campaign;
         tracing::info!(singleton = ?singleton.name, in_time = self.lease.is_held(), "a term ends");
         self.lease.revoke();
-        singleton.current.set(None);
         registrar.count_term(-1);
         self.gauge().set(0);
     }

@@ -2,11 +2,14 @@
 
 mod calls;
 mod churn;
+mod deploys;
 mod failover;
 mod handover;
+mod queues;
 mod reentry;
 #[path = "../support/mod.rs"]
 mod support;
+mod worker;
 
 use std::{
     collections::BTreeMap,

@@ -74,11 +74,11 @@ async fn a_factory_that_outlasts_the_leave_starts_nothing() {
     });
     let cluster = builder.join().await.unwrap();
     let entity = cluster.entity(PROBE, "x");
-    let cast = tokio::spawn(async move { entity.cast(Order::Note(0)).await });
+    let call = tokio::spawn(async move { entity.call(Order::Note(0)).await });
     tokio::task::block_in_place(|| blocked.recv_timeout(seconds(60))).unwrap();
     let _ = cluster.leave().await;
     tokio::task::block_in_place(|| gate.wait());
-    assert!(!cast.await.unwrap().unwrap_err().may_have_been_delivered());
+    assert!(!call.await.unwrap().unwrap_err().may_have_been_delivered());
     assert_eq!(fixture.journal.lock().unwrap().starts, 0);
 }
 

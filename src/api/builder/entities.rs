@@ -2,18 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use ractor::Actor;
 use rustls::{ClientConfig, ServerConfig, pki_types::ServerName};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Builder;
 use crate::{
-    Activation, Kind, Request, Term,
+    Activation, DeadLetter, Kind, Request, Term,
     api::mesh::Hosted,
-    entity::{Activations, AnyDispatcher, Code, Dispatcher, Grant, Route},
+    entity::{Codec, Factory, Hooks, SingletonHost},
     mesh::Tls,
     runtime::Instance,
-    singleton::CurrentInstance,
+    singleton::{Singleton, Tenure},
     text::setting,
 };
 
@@ -64,7 +65,7 @@ impl Builder {
     /// starts the actor that `factory` gives, with the arguments that it gives.
     ///
     /// The factory should only build those two: slow work, such as loading state, belongs in the
-    /// actor's `pre_start`. An entity that stops or fails is started anew by the next message.
+    /// actor's `pre_start`. An entity that stops or fails is started anew for the next message.
     pub fn entity<M, R, A>(
         mut self,
         kind: Kind<M, R>,
@@ -76,18 +77,18 @@ impl Builder {
         A: Actor<Msg: From<Request<M, R>>>,
     {
         let cluster = self.0.cluster.clone();
-        let start = move |identity: &str, grant: Grant| {
+        let start: Box<Factory> = Box::new(move |identity, mailbox, grant| {
             let activation =
                 |cluster| Activation { identity: identity.into(), grant: grant.clone(), cluster };
-            let actor = cluster.make(|cluster| factory(activation(cluster)))?;
+            let (actor, arguments) = cluster.make(|cluster| factory(activation(cluster)))?;
             // The factory may have taken any time.
-            grant.is_current().then(|| Instance::start(actor, grant.lease))?
-        };
-        let dispatcher = Box::new(|activations: Arc<Activations>| -> Box<dyn AnyDispatcher> {
-            let find = move |identity: &str| activations.mailbox(identity, |grant| start(identity, grant));
-            Box::new(Dispatcher::<M, R>::new::<A::Msg>(find))
+            if !grant.is_current() {
+                return Err("this member may no longer run the actor".into());
+            }
+            Instance::start(Hooks { actor, mailbox }, arguments, grant.lease)
         });
-        self.0.mesh.kinds.push(Hosted { kind: kind.name(), idle_timeout: kind.idle, dispatcher });
+        let codec = Codec::new::<M, R, A::Msg>();
+        self.0.mesh.kinds.push(Hosted { settings: kind.settings, codec, runner: start });
         self.kind(kind.name())
     }
 
@@ -103,11 +104,28 @@ impl Builder {
         R: Serialize + Send + 'static,
         A: Actor<Msg: From<Request<M, R>>>,
     {
-        let current = CurrentInstance::default();
-        let shared = current.clone();
-        let dispatcher =
-            Box::new(Dispatcher::<M, R>::new::<A::Msg>(move |_| shared.mailbox().ok_or(Code::NotHere)));
-        self.0.mesh.singletons.push(Route { singleton: true, kind: kind.name(), dispatcher });
-        self.add_singleton(kind.name().into(), current, factory)
+        let (host, cluster, factory) =
+            (Arc::<SingletonHost>::default(), self.0.cluster.clone(), Arc::new(factory));
+        let codec = Codec::new::<M, R, A::Msg>();
+        self.0.mesh.singletons.push(Hosted { settings: kind.settings, codec, runner: host.clone() });
+        let run = Box::new(move |tenure: Tenure| {
+            let (host, cluster, factory) = (host.clone(), cluster.clone(), factory.clone());
+            let (token, lease) = (tenure.token, tenure.lease.clone());
+            let start = move |mailbox| {
+                let (actor, arguments) =
+                    cluster.make(|cluster| factory(Term { token, lease: lease.clone(), cluster }))?;
+                Instance::start(Hooks { actor, mailbox }, arguments, lease)
+            };
+            async move { host.run(&tenure, start).await }.boxed()
+        });
+        self.0.singletons.push(Singleton { name: kind.name().into(), run });
+        self
+    }
+
+    /// Gives `hook` each cast that this member has accepted and cannot have handled. Each is also logged,
+    /// and counted in `ractor_kube_dead_letters_total`. The hook should be quick, because a leave waits for it.
+    pub fn on_dead_letter(mut self, hook: impl Fn(DeadLetter) + Send + Sync + 'static) -> Self {
+        self.0.mesh.on_dead_letter = Some(Box::new(hook));
+        self
     }
 }

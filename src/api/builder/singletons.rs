@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use ractor::Actor;
 
 use super::Builder;
 use crate::{
     Term,
-    runtime::{Instance, LocalLease},
-    singleton::{CurrentInstance, Singleton},
+    runtime::Instance,
+    singleton::{Singleton, Tenure},
     text::setting,
 };
 
@@ -18,25 +19,19 @@ impl Builder {
     ///
     /// If the actor stops or fails, the term ends and a new one is contested.
     pub fn singleton<A: Actor>(
-        self,
+        mut self,
         name: impl Into<String>,
         factory: impl Fn(Term) -> (A, A::Arguments) + Send + Sync + 'static,
     ) -> Self {
-        self.add_singleton(name.into(), CurrentInstance::default(), factory)
-    }
-
-    pub(super) fn add_singleton<A: Actor>(
-        mut self,
-        name: String,
-        current: CurrentInstance,
-        factory: impl Fn(Term) -> (A, A::Arguments) + Send + Sync + 'static,
-    ) -> Self {
         let cluster = self.0.cluster.clone();
-        let start = Box::new(move |token: u64, lease: LocalLease| {
-            let actor = cluster.make(|cluster| factory(Term { token, lease: lease.clone(), cluster }))?;
-            Instance::start(actor, lease)
+        let run = Box::new(move |tenure: Tenure| {
+            let (token, lease) = (tenure.token, &tenure.lease);
+            let made = cluster.make(|cluster| factory(Term { token, lease: lease.clone(), cluster }));
+            let instance =
+                made.and_then(|(actor, arguments)| Instance::start(actor, arguments, lease.clone()));
+            async move { tenure.run(instance?).await }.boxed()
         });
-        self.0.singletons.push(Singleton { name, start, current });
+        self.0.singletons.push(Singleton { name: name.into(), run });
         self
     }
 

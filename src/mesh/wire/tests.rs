@@ -6,6 +6,7 @@ fn frames_match_the_version_1_vector_and_wait_for_their_last_byte() {
         [HELLO, PROOF, ACCEPT, REFUSE, HEARTBEAT, FAREWELL, TUNNEL, REQUEST, RESPONSE, CONTROL, DISOWN],
         [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
     );
+    assert_eq!([PART, WITHDRAW], [12, 13]);
     let mut bytes = BytesMut::new();
     put_frame(&mut bytes, REQUEST, &[&7_u64.to_be_bytes(), b"hi"]);
     assert_eq!(&bytes[..], b"\0\0\0\x0a\x08\0\0\0\0\0\0\0\x07hi");
@@ -16,7 +17,6 @@ fn frames_match_the_version_1_vector_and_wait_for_their_last_byte() {
 }
 
 #[test]
-fn a_huge_frame_and_a_deep_value_are_refused() {
+fn a_huge_frame_is_refused() {
     assert!(take_frame(&mut BytesMut::from(&b"GET / HTTP/1.1"[..])).is_err());
-    assert!(decode::<serde::de::IgnoredAny>(&[0x91; 100_000]).unwrap_err().contains("depth"));
 }

@@ -48,7 +48,7 @@ impl Rig {
 
     fn observe(&mut self, topology: &Topology, active: bool, now: Instant) -> Option<u64> {
         self.peers.observe(self.claims.me, topology, &Profiles::default(), &Tokens::default(), now);
-        self.claims.observe(topology, active, now)
+        self.claims.observe(topology, &self.peers, active, now)
     }
 
     fn peer(&mut self, index: usize, now: Instant) -> &mut Peer {
@@ -64,7 +64,7 @@ impl Rig {
     fn may_start(&mut self, key: u64, now: Instant) -> bool {
         self.peers.review(true, Timing::default(), now);
         self.claims.review(&self.peers);
-        self.claims.clearance(&self.peers, now).may_start(key, now)
+        self.claims.clearance(&self.peers, now).holders(key, now).is_some_and(|holders| holders.is_empty())
     }
 }
 
@@ -95,7 +95,7 @@ fn a_removed_peers_claim_is_passed_on_to_release_1_until_it_is_void_or_its_death
         let hosts = vec![seed(0).0, seed(1).0];
         rig.claims.claimed_by(
             seed(1),
-            Claim { hosts: hosts.clone(), regions: vec![Region { owner: hosts[1], hosts }] },
+            Claim { hosts: hosts.clone(), regions: vec![Region { owner: hosts[1], hosts }], stopping: None },
         );
         rig.observe(&topology(1, 0b1), true, now);
         if proved {
@@ -114,7 +114,7 @@ fn an_identity_that_a_peer_gives_to_an_unknown_host_is_not_started() {
     let (now, mut rig) = (Instant::now(), Rig::new(0));
     rig.link(1, now);
     rig.observe(&topology(2, 0b01), true, now);
-    rig.claims.claimed_by(seed(1), Claim { hosts: vec![seed(0).0, seed(2).0], regions: vec![] });
+    rig.claims.claimed_by(seed(1), Claim { hosts: vec![seed(0).0, seed(2).0], ..Claim::default() });
     assert!(rig.may_start(key_of("0"), now) && !rig.may_start(key_of("2"), now));
 }
 
@@ -127,7 +127,11 @@ fn once_all_agree_a_start_looks_at_no_peer() {
         rig.link(peer, now);
         rig.claims.claimed_by(
             seed(peer),
-            Claim { hosts: hosts.clone(), regions: vec![Region { owner: seed(peer).0, hosts }] },
+            Claim {
+                hosts: hosts.clone(),
+                regions: vec![Region { owner: seed(peer).0, hosts }],
+                stopping: None,
+            },
         );
     }
     assert!(rig.claims.clearance(&rig.peers, now).rivals.is_empty());
@@ -137,13 +141,16 @@ enum Message {
     /// With the sender's run.
     Claim(u64, u64, Claim),
     Heard(u64),
+    /// With the tenure of the member that asks.
+    Release(u64),
+    Released(u64),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Entity {
     Absent,
     Running,
-    Stopping(u64),
+    Stopping,
 }
 
 /// Three members that know witnesses, and one identity.
@@ -154,6 +161,8 @@ struct Trio {
     rigs: [Rig; 3],
     view: [usize; 3],
     entity: [Entity; 3],
+    /// It changes whenever a member does not own the identity. With it, who has released the identity since.
+    tenure: [(u64, Vec<usize>); 3],
     run: [u64; 3],
     /// When each last had a link.
     linked: [Instant; 3],
@@ -165,8 +174,18 @@ impl Trio {
     fn new(key: u64) -> Self {
         let (now, views) = (Instant::now(), (0..8).map(|up| topology(3, up)).collect());
         let (rigs, entity, wires) = ([0, 1, 2].map(Rig::new), [Entity::Absent; 3], Default::default());
-        let mut trio =
-            Self { key, now, views, rigs, view: [7; 3], entity, run: [1; 3], linked: [now; 3], wires };
+        let mut trio = Self {
+            key,
+            now,
+            views,
+            rigs,
+            view: [7; 3],
+            entity,
+            tenure: Default::default(),
+            run: [1; 3],
+            linked: [now; 3],
+            wires,
+        };
         for (me, other) in [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1)] {
             let peer = trio.rigs[me].peer(other, now);
             (peer.witnessing, peer.run) = (true, 1);
@@ -201,8 +220,9 @@ impl Trio {
             if self.wires[me].iter().any(Option::is_some) {
                 self.linked[me] = self.now;
             } else if self.linked[me] + Timing::default().lease() <= self.now {
-                self.rigs[me].claims.observe(&self.views[0], false, self.now);
+                self.rigs[me].claims.observe(&self.views[0], &Peers::default(), false, self.now);
                 self.rigs[me].claims.held.clear();
+                self.tenure[me] = (self.tenure[me].0 + 1, Vec::new());
                 (self.entity[me], self.run[me], self.linked[me]) =
                     (Entity::Absent, self.run[me] + 1, self.now);
                 for other in (0..3).filter(|other| *other != me) {
@@ -223,14 +243,20 @@ impl Trio {
                 self.wires[me][from].as_mut().unwrap().push_back(Message::Heard(number));
             }
             Some(Message::Heard(number)) => self.rigs[me].claims.heard_by(seed(from), number),
-            None => {}
+            // An ask that has to wait is dropped here, and made again.
+            Some(Message::Release(tenure)) if self.entity[me] == Entity::Absent => {
+                self.wires[me][from].as_mut().unwrap().push_back(Message::Released(tenure));
+            }
+            Some(Message::Released(tenure)) if tenure == self.tenure[me].0 => self.tenure[me].1.push(from),
+            _ => {}
         }
     }
 
     fn finish_stopping(&mut self, me: usize) {
-        if let Entity::Stopping(epoch) = self.entity[me] {
-            self.rigs[me].claims.release(epoch);
-            self.entity[me] = Entity::Absent;
+        // Other entities can keep the region held for longer than this one.
+        match self.entity[me] {
+            Entity::Stopping => self.entity[me] = Entity::Absent,
+            _ => self.rigs[me].claims.held.clear(),
         }
     }
 
@@ -241,14 +267,24 @@ impl Trio {
         let clearance = rig.claims.clearance(&rig.peers, now);
         if let Some(epoch) = ended.filter(|_| self.entity[me] == Entity::Running && !clearance.owns(key)) {
             rig.claims.hold(epoch);
-            self.entity[me] = Entity::Stopping(epoch);
+            self.entity[me] = Entity::Stopping;
         }
         if rig.claims.review(&rig.peers) {
             let claim = || Message::Claim(self.run[me], rig.claims.number, rig.claims.claim.clone());
             self.wires[me].iter_mut().flatten().for_each(|wire| wire.push_back(claim()));
         }
-        if self.entity[me] == Entity::Absent && clearance.may_start(key, now) {
-            self.entity[me] = Entity::Running;
+        if !clearance.owns(key) {
+            self.tenure[me] = (self.tenure[me].0 + 1, Vec::new());
+        }
+        if let Some(holders) = clearance.holders(key, now).filter(|_| self.entity[me] == Entity::Absent) {
+            let (tenure, released) = &self.tenure[me];
+            match holders.iter().map(|id| id.parse::<usize>().unwrap()).find(|it| !released.contains(it)) {
+                Some(holder) => {
+                    let wire = self.wires[me][holder].as_mut().filter(|wire| wire.is_empty());
+                    wire.into_iter().for_each(|wire| wire.push_back(Message::Release(*tenure)));
+                }
+                None => self.entity[me] = Entity::Running,
+            }
         }
         self.entity.iter().filter(|entity| **entity != Entity::Absent).count()
     }

@@ -1,9 +1,10 @@
 use super::*;
-use crate::mesh::wire;
+use crate::mesh::encoding;
 
 #[test]
 fn control_messages_match_the_version_1_vectors() {
-    let claim = Claim { hosts: vec![2], regions: vec![Region { owner: 1, hosts: vec![1, 2] }] };
+    let claim =
+        Claim { hosts: vec![2], regions: vec![Region { owner: 1, hosts: vec![1, 2] }], stopping: None };
     for (note, bytes) in [
         (
             Control::Claim { kind: "cart".into(), number: 3, claim, stamp: None },
@@ -11,8 +12,8 @@ fn control_messages_match_the_version_1_vectors() {
         ),
         (Control::Heard { kind: "cart".into(), number: 3 }, b"\x81\xa5heard\x82\xa4kind\xa4cart\xa6number\x03"),
     ] {
-        assert_eq!(wire::encode(&note).unwrap(), bytes);
-        assert_eq!(wire::decode(bytes), Ok(note));
+        assert_eq!(encoding::encode(&note).unwrap(), bytes);
+        assert_eq!(encoding::decode(bytes), Ok(note));
     }
 }
 
@@ -21,6 +22,7 @@ fn control_messages_match_the_version_1_vectors() {
 fn the_messages_of_protocol_2_match_their_version_1_vectors() {
     for vector in [
         r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[]},"stamp":[2,9]}}"#,
+        r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[{"owner":1,"hosts":[1]}],"stopping":1}}}"#,
         r#"{"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}"#,
         r#"{"ping":{"number":1,"generation":2,"run":3,"promise":3450,"clock":4,"ceiling":5,"stopped":6,"view":{"hosts":7,"versions":[8],"in_touch":true},"blind":false}}"#,
         r#"{"answer":{"number":1,"promised":true}}"#,
@@ -32,7 +34,7 @@ fn the_messages_of_protocol_2_match_their_version_1_vectors() {
         r#"{"report":{"member":255,"through":2,"refused":3,"ceiling":4,"stopped":5,"clock":6}}"#,
     ] {
         let value: serde_json::Value = serde_json::from_str(vector).unwrap();
-        let message: Control = wire::decode(&wire::encode(&value).unwrap()).unwrap();
-        assert_eq!(wire::decode(&wire::encode(&message).unwrap()), Ok(value));
+        let message: Control = encoding::decode(&encoding::encode(&value).unwrap()).unwrap();
+        assert_eq!(encoding::decode(&encoding::encode(&message).unwrap()), Ok(value));
     }
 }

@@ -196,7 +196,7 @@ impl Ownership {
         }
         for index in 0..self.claims.len() {
             let claims = &mut self.claims[index];
-            let ended = claims.observe(&self.topology, active, now);
+            let ended = claims.observe(&self.topology, &self.peers, active, now);
             // A region leaves the claim only after the host has stopped starting identities in it.
             let is_held = effects.clear(index, &claims.clearance(&self.peers, now), ended);
             if let Some(epoch) = ended.filter(|_| is_held) {

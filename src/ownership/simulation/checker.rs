@@ -85,11 +85,13 @@ impl World {
         let reached =
             owner == caller || (self.is_linked(caller, owner) && self.is_clear(caller, owner) && lossless);
         let process = &self.processes[owner];
-        let startable =
-            || process.host.permit.may_start(process.host.keys[identity], process.clock(self.now));
+        let entry = process.host.entries[identity].as_ref();
+        let holders = || process.host.permit.holders(process.host.keys[identity], process.clock(self.now));
+        let startable = || entry.is_some_and(|it| it.is_cleared) || holders().is_some_and(|it| it.is_empty());
         let serves = match process.acting(identity, self.now) {
+            _ if entry.is_some_and(|entry| entry.holds.is_some()) => false,
             // One that has gone idle is started again at once.
-            Some(activation) => activation.holds.is_none() && (activation.stopping.is_none() || startable()),
+            Some(activation) => activation.stopping.is_none() || startable(),
             None => process.clock(self.now) < process.host.lease && startable(),
         };
         (reached && process.is_running(self.now) && serves).then_some(owner)

@@ -56,6 +56,8 @@ pub enum Reply {
 #[derive(Debug)]
 pub enum Frame {
     Control(Control),
+    Release { identity: usize, tenure: u64 },
+    Released { identity: usize, tenure: u64, clock: u64 },
     Disown,
     Farewell,
     Close,

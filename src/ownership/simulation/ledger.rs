@@ -10,6 +10,8 @@ use crate::membership::{Seed, Standing};
 pub struct Tally {
     pub activations: u64,
     pub moves: u64,
+    /// Identities that a member let go while it still held their region.
+    pub single_releases: u64,
     pub declarations: u64,
     pub writes: u64,
     pub reads: u64,
@@ -23,6 +25,7 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.activations += other.activations;
         self.moves += other.moves;
+        self.single_releases += other.single_releases;
         self.declarations += other.declarations;
         self.writes += other.writes;
         self.reads += other.reads;

@@ -113,7 +113,7 @@ fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
     if seeds >= 80 {
         let enough =
             tally.activations > 50 * seeds && tally.moves > 10 * seeds && tally.declarations > seeds / 2;
-        assert!(enough, "too little happened: {tally:?}");
+        assert!(enough && tally.single_releases > seeds, "too little happened: {tally:?}");
     }
 }
 

@@ -64,6 +64,10 @@ impl World {
                 }
                 reply.into_iter().for_each(|reply| self.send(me, from, Frame::Control(reply)));
             }
+            Frame::Release { identity, tenure } => self.asked_to_release(me, from, identity, tenure),
+            Frame::Released { identity, tenure, clock } => {
+                self.released_by(me, from, identity, tenure, clock)
+            }
             Frame::Disown => self.disown(me),
             Frame::Farewell => self.unlink(me, from, true),
             Frame::Close => self.unlink(me, from, false),

@@ -1,6 +1,6 @@
 //! One member: its real machine and view, and a model of its activations.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -112,8 +112,20 @@ pub struct Activation {
     /// Since when it has been stopping, and when it is killed at the latest.
     pub stopping: Option<Instant>,
     pub killed_at: Option<Instant>,
-    pub holds: Option<u64>,
     /// Its lease is over for good.
+    pub revoked: bool,
+}
+
+/// An identity that the member has, running or not.
+#[derive(Default)]
+pub struct Entry {
+    /// Changes when the identity becomes this member's again, and when it ceases to be.
+    pub tenure: u64,
+    pub is_cleared: bool,
+    pub released_by: Vec<Arc<str>>,
+    /// Each with the tenure in which it asked.
+    pub askers: BTreeMap<usize, u64>,
+    pub holds: Option<u64>,
     pub revoked: bool,
 }
 
@@ -132,11 +144,11 @@ impl Permit {
         }
     }
 
-    pub fn may_start(&self, key: u64, now: Instant) -> bool {
+    pub fn holders(&self, key: u64, now: Instant) -> Option<Vec<Arc<str>>> {
         match self {
-            Self::None => false,
-            Self::Present(clearance) => clearance.may_start(key, now),
-            Self::Release1(claims) => claims.may_start(key, now),
+            Self::None => None,
+            Self::Present(clearance) => clearance.holders(key, now),
+            Self::Release1(claims) => claims.may_start(key, now).then(Vec::new),
         }
     }
 }
@@ -154,6 +166,10 @@ pub enum Output {
 pub struct Host {
     pub keys: [u64; IDENTITIES],
     pub activations: [Option<Activation>; IDENTITIES],
+    pub entries: [Option<Entry>; IDENTITIES],
+    pub tenures: u64,
+    /// The ended epochs that are not released yet.
+    pub held: Vec<u64>,
     pub permit: Permit,
     pub lease: Instant,
     /// The permit has changed, or the lease has come back.
@@ -165,20 +181,29 @@ pub struct Host {
 
 impl Host {
     pub fn new(keys: [u64; IDENTITIES], lease: Instant, now: Instant) -> Self {
-        let (activations, outputs) = ([None; IDENTITIES], Vec::new());
-        Self { keys, activations, permit: Permit::None, lease, stirred: false, outputs, now, reads: 0 }
+        let (activations, entries, tenures, held, outputs, reads) = Default::default();
+        let permit = Permit::None;
+        Self { keys, activations, entries, tenures, held, permit, lease, stirred: false, outputs, now, reads }
     }
 
     fn replace(&mut self, permit: Permit, ended: Option<u64>) -> bool {
         let mut held = false;
-        for (key, activation) in self.keys.iter().zip(&mut self.activations) {
-            if let Some(moved) =
-                activation.as_mut().filter(|it| ended.is_some() && it.holds.is_none() && !permit.owns(*key))
-            {
-                moved.stopping.get_or_insert(self.now);
-                (moved.holds, held) = (ended, true);
+        for identity in (0..IDENTITIES).filter(|_| ended.is_some()) {
+            let Some(entry) = &mut self.entries[identity] else { continue };
+            match (permit.owns(self.keys[identity]), entry.holds) {
+                (false, None) => (entry.holds, held) = (ended, true),
+                (true, Some(_)) if matches!(permit, Permit::Present(_)) => {
+                    (entry.holds, entry.is_cleared, entry.released_by) = (None, false, Vec::new());
+                }
+                _ => continue,
+            }
+            self.tenures += 1;
+            entry.tenure = self.tenures;
+            if let Some(activation) = &mut self.activations[identity] {
+                activation.stopping.get_or_insert(self.now);
             }
         }
+        self.held.extend(ended.filter(|_| held));
         (self.permit, self.stirred) = (permit, true);
         held
     }
@@ -210,6 +235,7 @@ impl Effects for Host {
 
     fn revoke(&mut self) {
         self.activations.iter_mut().flatten().for_each(|activation| activation.revoked = true);
+        self.entries.iter_mut().flatten().for_each(|entry| entry.revoked = true);
         (self.permit, self.lease, self.stirred) = (Permit::None, self.now, true);
     }
 

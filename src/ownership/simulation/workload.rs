@@ -1,11 +1,11 @@
-//! The activations of a member, and the end of its leave.
+//! The identities of a member, as `entity::Directory` keeps them, and the end of its leave.
 
 use std::time::Duration;
 
 use super::{
     IDENTITIES, KIND, MILLISECOND, SECOND, Time,
-    event::Undo,
-    process::{Activation, Permit, Rules},
+    event::{Frame, Undo},
+    process::{Activation, Entry, Permit, Rules},
     world::World,
 };
 
@@ -15,46 +15,107 @@ const LEAVE_TIMEOUT: Time = 6 * SECOND;
 impl World {
     /// Every identity is called all the time. Returns whether an epoch was released.
     pub fn work(&mut self, me: usize) -> bool {
-        let mut released = false;
         for identity in 0..IDENTITIES {
-            let process = &mut self.processes[me];
-            let now = process.clock(self.now);
-            let (held, host) = (now < process.host.lease, &mut process.host);
-            let Some(activation) = &mut host.activations[identity] else {
-                if held && process.ending.is_none() && host.permit.may_start(host.keys[identity], now) {
-                    self.start(me, identity);
-                }
-                continue;
-            };
-            if process.ending.is_some() || (self.idling && self.random.u8(..) < 8) {
-                activation.stopping.get_or_insert(now);
-            }
-            // `post_stop` takes a while, and for a few entities a long while.
-            let takes =
-                Duration::from_millis(if activation.serial % 16 == 0 && self.idling { 2000 } else { 20 });
-            let killed = activation.revoked
-                || activation.killed_at.is_some_and(|at| at <= now)
-                || activation.stopping.is_some_and(|since| since + STOP_TIMEOUT <= now);
-            let stopped = held && activation.stopping.is_some_and(|since| since + takes <= now);
-            let holds = activation.holds;
-            if held && !killed {
-                self.check_message(me, identity);
-            }
-            if killed || stopped {
-                let process = &mut self.processes[me];
-                process.host.activations[identity] = None;
-                if let Some(epoch) =
-                    holds.filter(|_| process.host.activations.iter().flatten().all(|it| it.holds != holds))
-                {
-                    match &mut process.rules {
-                        Rules::Present(machine) => machine.released(KIND, epoch, now),
-                        Rules::Release1(machine) => machine.released(KIND, epoch),
-                    }
-                    released = true;
-                }
+            match self.processes[me].host.activations[identity] {
+                Some(_) => self.run_activation(me, identity),
+                None => self.prepare(me, identity),
             }
         }
-        released
+        let process = &mut self.processes[me];
+        let (now, host) = (process.clock(self.now), &mut process.host);
+        let is_free = |epoch: &mut u64| host.entries.iter().flatten().all(|it| it.holds != Some(*epoch));
+        let free: Vec<u64> = host.held.extract_if(.., is_free).collect();
+        for epoch in &free {
+            match &mut process.rules {
+                Rules::Present(machine) => machine.released(KIND, *epoch, now),
+                Rules::Release1(machine) => machine.released(KIND, *epoch),
+            }
+        }
+        !free.is_empty()
+    }
+
+    fn prepare(&mut self, me: usize, identity: usize) {
+        let process = &mut self.processes[me];
+        let (now, is_old, is_ending) = (process.clock(self.now), process.is_old(), process.ending.is_some());
+        let (held, host) = (now < process.host.lease, &mut process.host);
+        let holders = host.permit.holders(host.keys[identity], now);
+        if host.entries[identity].is_none() && held && !is_ending && holders.is_some() {
+            host.tenures += 1;
+            host.entries[identity] = Some(Entry { tenure: host.tenures, ..Entry::default() });
+        }
+        let Some(entry) = &mut host.entries[identity] else { return };
+        if entry.revoked || entry.holds.is_some() || is_ending {
+            return self.remove_entry(me, identity);
+        }
+        let unasked = holders.map(|all| all.into_iter().find(|it| !entry.released_by.contains(it)));
+        entry.is_cleared |= unasked == Some(None);
+        if entry.is_cleared && held {
+            self.start(me, identity);
+        } else if let Some(Some(holder)) = unasked.filter(|_| !entry.is_cleared && !is_old) {
+            let tenure = entry.tenure;
+            self.send(me, holder[1..].parse().unwrap(), Frame::Release { identity, tenure });
+        }
+    }
+
+    fn run_activation(&mut self, me: usize, identity: usize) {
+        let process = &mut self.processes[me];
+        let (now, is_old) = (process.clock(self.now), process.is_old());
+        let (held, host) = (now < process.host.lease, &mut process.host);
+        let Some(activation) = &mut host.activations[identity] else { return };
+        if process.ending.is_some() || (self.idling && self.random.u8(..) < 8) {
+            activation.stopping.get_or_insert(now);
+        }
+        // `post_stop` takes a while, and for a few entities a long while.
+        let takes = Duration::from_millis(if activation.serial % 16 == 0 && self.idling { 2000 } else { 20 });
+        let killed = activation.revoked
+            || activation.killed_at.is_some_and(|at| at <= now)
+            || activation.stopping.is_some_and(|since| since + STOP_TIMEOUT <= now);
+        let stopped = held && activation.stopping.is_some_and(|since| since + takes <= now);
+        let is_cleared = host.entries[identity].as_ref().is_some_and(|entry| entry.is_cleared);
+        if held && !killed {
+            self.check_message(me, identity);
+        }
+        if !killed && !stopped {
+            return;
+        }
+        self.processes[me].host.activations[identity] = None;
+        // With messages left, an actor is started again, even if its identity has been given up.
+        if !killed && !is_old && is_cleared && self.idling && self.random.u8(..4) == 0 {
+            self.start(me, identity);
+        }
+        match &mut self.processes[me].host.activations[identity] {
+            Some(next) => next.stopping = Some(now),
+            None => self.remove_entry(me, identity),
+        }
+    }
+
+    fn remove_entry(&mut self, me: usize, identity: usize) {
+        for (asker, tenure) in self.processes[me].host.entries[identity].take().unwrap().askers {
+            self.asked_to_release(me, asker, identity, tenure);
+        }
+    }
+
+    pub fn asked_to_release(&mut self, me: usize, asker: usize, identity: usize, tenure: u64) {
+        let process = &mut self.processes[me];
+        match (&mut process.host.entries[identity], &process.rules) {
+            (Some(entry), _) => drop(entry.askers.insert(asker, tenure)),
+            (None, Rules::Present(machine)) => {
+                let clock = machine.tokens.clock();
+                self.send(me, asker, Frame::Released { identity, tenure, clock });
+            }
+            (None, Rules::Release1(_)) => panic!("release 1 is asked for one identity"),
+        }
+    }
+
+    pub fn released_by(&mut self, me: usize, holder: usize, identity: usize, tenure: u64, clock: u64) {
+        let process = &mut self.processes[me];
+        let entry = process.host.entries[identity].as_mut().filter(|entry| entry.tenure == tenure);
+        if let (Some(entry), Rules::Present(machine)) = (entry, &process.rules) {
+            machine.tokens.pass(clock);
+            entry.released_by.push(self.ids[holder].as_str().into());
+            process.host.stirred = true;
+            self.ledger.tally.single_releases += 1;
+        }
     }
 
     pub fn start(&mut self, me: usize, identity: usize) {
@@ -68,8 +129,7 @@ impl World {
         };
         self.ledger.tally.activations += 1;
         let serial = self.ledger.tally.activations;
-        let activation =
-            Activation { serial, token, stopping: None, killed_at: None, holds: None, revoked: false };
+        let activation = Activation { serial, token, stopping: None, killed_at: None, revoked: false };
         process.host.activations[identity] = Some(activation);
         self.check_start(me, identity, activation);
     }
@@ -81,7 +141,7 @@ impl World {
             return;
         }
         let since = *process.ending.get_or_insert(self.now);
-        let drained = process.host.activations.iter().all(Option::is_none);
+        let drained = process.host.entries.iter().all(Option::is_none);
         if (drained && since + 20 * MILLISECOND <= self.now) || since + LEAVE_TIMEOUT <= self.now {
             process.alive = false;
             self.log(|| format!("m{me:02} has left"));

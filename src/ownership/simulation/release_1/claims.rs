@@ -176,7 +176,7 @@ impl Claims {
         // Release 1 keeps the repeats. They change nothing, but for the time that a simulation takes.
         regions.sort_unstable();
         regions.dedup();
-        let claim = Claim { hosts: self.hosts.clone(), regions };
+        let claim = Claim { hosts: self.hosts.clone(), regions, stopping: None };
         let new = claim != self.claimed;
         self.number += u64::from(new);
         self.claimed = claim;

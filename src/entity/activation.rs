@@ -1,0 +1,106 @@
+//! One run of an actor that is fed from a mailbox, with the deadlines of its start and its stop.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use ractor::ActorCell;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::mailbox::{Mailbox, send_marker};
+use crate::{runtime::Instance, time::after};
+
+/// How often a stopping actor may answer its own messages with further ones. Some never cease to.
+const ROUNDS: usize = 1024;
+
+pub(super) struct Activation {
+    instance: Instance,
+    mailbox: Arc<Mailbox>,
+    missed: Option<Missed>,
+}
+
+/// The deadline for which an actor was killed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Missed {
+    Start,
+    Stop,
+}
+
+/// How an activation ended.
+pub(super) struct Ending {
+    pub failure: Option<String>,
+    pub missed: Option<Missed>,
+    /// It began one of our messages, and it finished one.
+    pub has_begun: bool,
+    pub has_finished: bool,
+}
+
+/// When an actor that works off its backlog gets no more, so that it has time for `post_stop`.
+pub(super) fn last_feed(deadline: Instant, stop_timeout: Duration) -> Instant {
+    deadline.checked_sub(stop_timeout / 10).unwrap_or(deadline)
+}
+
+impl Activation {
+    pub fn new(instance: Instance, mailbox: Arc<Mailbox>) -> Self {
+        Self { instance, mailbox, missed: None }
+    }
+
+    /// Returns when the actor is gone, or has missed a deadline. `stop` says when to stop it, and by when.
+    pub async fn run(&mut self, stop: impl Future<Output = Instant>) {
+        let (mailbox, cell) = (&*self.mailbox, self.instance.cell.clone());
+        let start = async {
+            sleep_until(after(mailbox.context.settings.start_timeout)).await;
+            if mailbox.read(|state| state.actor.has_started) { pending().await } else { Missed::Start }
+        };
+        let stop = async {
+            let deadline = stop.await;
+            // Boxed, because every idle entity would otherwise carry the room for it.
+            let _ = Box::pin(timeout_at(deadline, wind_down(mailbox, &cell, deadline))).await;
+            Missed::Stop
+        };
+        self.missed = tokio::select! {
+            biased;
+            () = self.instance.ended() => None,
+            missed = start => Some(missed),
+            missed = stop => Some(missed),
+        };
+    }
+
+    /// Kills the actor, unless it is gone.
+    pub async fn end(mut self) -> Ending {
+        self.mailbox.ending();
+        self.instance.kill().await;
+        let (actor, context) = (self.mailbox.ended().await, &self.mailbox.context);
+        let killed = self.missed.map(|missed| match missed {
+            Missed::Start => {
+                format!("it did not start within {:?}, and was killed", context.settings.start_timeout)
+            }
+            Missed::Stop => format!("it did not stop within {:?}, and was killed", context.stop_timeout),
+        });
+        let failure = self.instance.failure().map(String::from).or(killed);
+        Ending { failure, missed: self.missed, has_begun: actor.has_begun, has_finished: actor.has_finished }
+    }
+}
+
+/// Lets the actor finish what it has begun, and stops it. Unless its mailbox is paused, that includes the
+/// backlog. It never returns.
+async fn wind_down(mailbox: &Mailbox, actor: &ActorCell, deadline: Instant) {
+    mailbox.watch();
+    let worked_off = mailbox.until(|state| state.paused || state.is_idle());
+    let _ = timeout_at(last_feed(deadline, mailbox.context.stop_timeout), worked_off).await;
+    mailbox.pause();
+    mailbox.until(|state| state.is_free()).await;
+
+    // A reply may depend on a message that the actor has yet to send itself. Half is left for `post_stop`.
+    let halfway = after(deadline.saturating_duration_since(Instant::now()) / 2);
+    let _ = timeout_at(halfway, mailbox.until(|state| state.actor.owed == 0)).await;
+    // ractor's `drain` would refuse the actor's messages to itself, and so fail their handlers.
+    for _ in 0..ROUNDS {
+        let handled = mailbox.read(|state| state.actor.handled);
+        let Some(marker) = send_marker(actor) else { break };
+        let _ = marker.await;
+        if mailbox.read(|state| state.actor.handled) == handled || halfway <= Instant::now() {
+            break;
+        }
+    }
+    actor.stop(None);
+    pending().await
+}

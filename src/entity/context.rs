@@ -1,0 +1,98 @@
+//! What all entities of a member share, and all of one kind.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, AtomicUsize},
+    },
+    time::Duration,
+};
+
+use tokio_util::task::TaskTracker;
+
+use super::{
+    DeadLetter, OnDeadLetter, Settings, dead_letter::Loss, letter::Letter, protocol::Code, queue::Budget,
+    reply_to::Value,
+};
+use crate::{
+    mesh::Links,
+    provider::TopologyHandle,
+    runtime::{Lifecycle, contain},
+    text::Escaped,
+};
+
+pub(crate) struct MemberContext {
+    pub cluster: Arc<str>,
+    pub me: String,
+    pub topology: TopologyHandle,
+    pub links: Links,
+    pub lifecycle: Lifecycle,
+    pub on_dead_letter: Option<Box<OnDeadLetter>>,
+    pub budget: Arc<Budget>,
+    /// Holds a token for each call that an actor has got and not answered.
+    pub replies: TaskTracker,
+    /// How many entities were killed since the leave began.
+    pub killed: AtomicUsize,
+}
+
+pub(crate) struct KindContext {
+    pub(super) member: Arc<MemberContext>,
+    pub(super) settings: Settings,
+    pub(super) stop_timeout: Duration,
+    pub(super) singleton: bool,
+    /// Whether a request has reached a hook unopened, and whether the kind's `From` has opened one.
+    pub(super) seen_whole: AtomicBool,
+    pub(super) seen_opened: AtomicBool,
+    /// Counts the messages of a kind that has a cap, to order its entities by their last use.
+    pub(super) uses: AtomicU64,
+}
+
+impl KindContext {
+    /// `stop_timeout` is the member's.
+    pub fn new(
+        member: Arc<MemberContext>,
+        settings: Settings,
+        stop_timeout: Duration,
+        singleton: bool,
+    ) -> Self {
+        let (seen_whole, seen_opened, uses) = Default::default();
+        let stop_timeout = settings.stop_timeout.unwrap_or(stop_timeout);
+        Self { member, settings, stop_timeout, singleton, seen_whole, seen_opened, uses }
+    }
+
+    pub(super) fn warn(&self, identity: &str, what: &str, cause: &str) {
+        let (kind, identity, cause) = (Escaped(self.settings.name), Escaped(identity), Escaped(cause));
+        tracing::warn!(%kind, %identity, %cause, "{what}");
+    }
+
+    /// Sends the calls back to their callers, who will try again. The casts are lost.
+    pub(super) fn discard(&self, identity: &Arc<str>, letters: Vec<Letter>, loss: Loss) {
+        let (calls, casts): (Vec<Letter>, Vec<Letter>) =
+            letters.into_iter().partition(|it| it.call().is_some());
+        calls.into_iter().for_each(|call| call.refuse(Code::NotHere));
+        self.lose(
+            identity,
+            casts.into_iter().map(|it| (Some(it.message), it.envelope.in_doubt)).collect(),
+            loss,
+        );
+    }
+
+    /// Each cast is given by its message, and by whether it may have been delivered.
+    pub(super) fn lose(&self, identity: &Arc<str>, casts: Vec<(Option<Value>, bool)>, loss: Loss) {
+        let (kind, count, cluster) = (self.settings.name, casts.len(), self.member.cluster.clone());
+        if count == 0 {
+            return;
+        }
+        tracing::warn!(kind = %Escaped(kind), identity = %Escaped(identity), count, cause = loss.reason(), "casts are lost");
+        metrics::counter!("ractor_kube_dead_letters_total", "cluster" => cluster, "kind" => kind, "reason" => loss.label())
+            .increment(count as u64);
+        let Some(hook) = &self.member.on_dead_letter else { return };
+        for (message, in_doubt) in casts {
+            let letter =
+                DeadLetter { kind, identity: identity.clone(), loss, in_doubt, message: message.into() };
+            if let Err(cause) = contain(|| hook(letter)) {
+                self.warn(identity, "the hook for dead letters failed", &cause);
+            }
+        }
+    }
+}

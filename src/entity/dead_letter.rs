@@ -1,0 +1,91 @@
+//! A cast that was accepted and will not be handled.
+
+use std::{fmt, sync::Arc};
+
+use super::{Kind, reply_to::Value};
+use crate::text::Escaped;
+
+/// A cast that was accepted, and that this member could neither handle nor send on.
+///
+/// [`Builder::on_dead_letter`](crate::Builder::on_dead_letter) gets it. Its `Display` says why it was lost.
+pub struct DeadLetter {
+    pub(super) kind: &'static str,
+    pub(super) identity: Arc<str>,
+    pub(super) loss: Loss,
+    pub(super) in_doubt: bool,
+    /// The lock only makes this type `Sync`.
+    pub(super) message: parking_lot::Mutex<Option<Value>>,
+}
+
+pub(crate) type OnDeadLetter = dyn Fn(DeadLetter) + Send + Sync;
+
+/// Why a cast was lost.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Loss {
+    NoStart,
+    Stopped,
+    NoSuccessor,
+    Unsendable,
+    Killed,
+}
+
+impl Loss {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::NoStart => "no_start",
+            Self::Stopped => "stopped",
+            Self::NoSuccessor => "no_successor",
+            Self::Unsendable => "unsendable",
+            Self::Killed => "killed",
+        }
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NoStart => "its actor could not be started",
+            Self::Stopped => "its actor stopped before it came to the message",
+            Self::NoSuccessor => "its entity had to stop here, and no other member took the message in time",
+            Self::Unsendable => {
+                "its entity has moved, and the new owner cannot be sent the message or cannot read it"
+            }
+            Self::Killed => "this member lost its lease, or ran out of time to leave",
+        }
+    }
+}
+
+impl DeadLetter {
+    /// The name of the kind that it was sent to.
+    pub fn kind(&self) -> &str {
+        self.kind
+    }
+
+    /// The identity that it was sent to. Empty for a singleton.
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// False if the entity certainly never saw the message, so that sending it again is safe.
+    pub fn may_have_been_delivered(&self) -> bool {
+        self.in_doubt
+    }
+
+    /// Takes the message out, if it is of this kind. It is `None` too if the actor's `From` had already
+    /// taken the request apart.
+    pub fn take_message<M: 'static, R>(&mut self, kind: Kind<M, R>) -> Option<M> {
+        let message = self.message.get_mut().take_if(|it| kind.name() == self.kind && it.is::<M>());
+        message?.downcast().ok().map(|message| *message)
+    }
+}
+
+impl fmt::Display for DeadLetter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (identity, kind) = (Escaped(&self.identity), Escaped(self.kind));
+        write!(f, "a cast to \"{identity}\" of kind \"{kind}\" was lost: {}", self.loss.reason())
+    }
+}
+
+impl fmt::Debug for DeadLetter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("DeadLetter").field(&format_args!("{self}")).finish()
+    }
+}

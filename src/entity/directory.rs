@@ -1,0 +1,319 @@
+//! The identities of one kind that this member has: running, waiting to start, or being handed over.
+//!
+//! An identity is taken in only under a permit, and stays in this member's claim until its entry is gone.
+//! So once an entry is *cleared*, no other member can start the identity for as long as the entry exists.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    KindContext,
+    capacity::Capacity,
+    letter::{Letter, Refused},
+    mailbox::{Deliver, Mailbox},
+    protocol::Code,
+    reply_to::ReplyTo,
+};
+use crate::{
+    membership::placement,
+    ownership::{Host, OwnershipHandle, Permit},
+    runtime::{Instance, LocalLease},
+};
+
+const ENTITY_LIMIT: usize = 1_000_000;
+
+/// The right of one activation to run.
+#[derive(Clone)]
+pub(crate) struct Grant {
+    pub token: u64,
+    pub lease: LocalLease,
+    pub(super) alive: Weak<()>,
+    pub(super) killed: CancellationToken,
+}
+
+impl Grant {
+    pub fn is_current(&self) -> bool {
+        self.alive.strong_count() > 0 && !self.killed.is_cancelled() && self.lease.is_held()
+    }
+}
+
+/// Starts the actor of an identity. An error is the cause of its failure.
+pub(crate) type Factory = dyn Fn(&str, Arc<Mailbox>, Grant) -> Result<Instance, String> + Send + Sync;
+
+pub(crate) struct Directory {
+    pub(super) context: Arc<KindContext>,
+    pub(super) factory: Box<Factory>,
+    pub(super) capacity: Option<Capacity>,
+    pub(super) killed: CancellationToken,
+    pub(super) permit_changed: Notify,
+    ownership: OwnershipHandle,
+    table: Mutex<Table>,
+    emptied: Notify,
+}
+
+#[derive(Default)]
+struct Table {
+    entries: BTreeMap<Arc<str>, Entry>,
+    permit: Option<Permit>,
+    /// For each ended epoch, how many of its identities are still here.
+    held: BTreeMap<u64, usize>,
+    /// The member is leaving, and owns nothing whatever the permit says.
+    is_draining: bool,
+}
+
+struct Entry {
+    key: u64,
+    mailbox: Arc<Mailbox>,
+    lease: LocalLease,
+    ownership: Ownership,
+    is_cleared: bool,
+    /// The peers that have said that they no longer have it, since it last became ours.
+    released_by: Vec<Arc<str>>,
+    /// The peers that wait to hear that from us.
+    askers: Vec<ReplyTo>,
+    /// The epoch whose region has to stay claimed until this entry is gone.
+    holds: Option<u64>,
+}
+
+/// Whether an identity is ours. It differs after each change.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Ownership {
+    changes: u64,
+    /// When it ceased to be.
+    pub lost: Option<Instant>,
+}
+
+/// What an identity with no activation needs next.
+pub(super) enum Step {
+    /// Nothing. Its entry is removed.
+    Gone,
+    HandOver,
+    Ask(Arc<str>),
+    Wait,
+    Start,
+}
+
+impl Entry {
+    fn displace(&mut self, time: u64, now: Instant) {
+        if self.ownership.lost.is_none() {
+            self.ownership = Ownership { changes: self.ownership.changes + 1, lost: Some(now) };
+            self.mailbox.stamp(time);
+        }
+    }
+
+    /// Others may have accepted messages for it meanwhile, and those come first.
+    fn regain(&mut self) {
+        self.ownership = Ownership { changes: self.ownership.changes + 1, lost: None };
+        (self.is_cleared, self.released_by) = (false, Vec::new());
+        self.mailbox.pause();
+    }
+}
+
+impl Directory {
+    pub fn new(context: Arc<KindContext>, factory: Box<Factory>, ownership: OwnershipHandle) -> Self {
+        let (permit_changed, table, emptied) = Default::default();
+        let (capacity, killed) =
+            (context.settings.max_active.map(Capacity::new), context.member.lifecycle.stopped.child_token());
+        Self { context, factory, capacity, killed, permit_changed, ownership, table, emptied }
+    }
+
+    /// Queues a letter from the member `sender`. If its entry is new, also returns the lease to drive it under.
+    pub(super) fn accept(
+        &self,
+        identity: &str,
+        letter: Letter,
+        sender: &str,
+        deliver: Deliver,
+    ) -> Result<(Arc<Mailbox>, Option<LocalLease>), Refused> {
+        let Table { entries, permit, .. } = &mut *self.table.lock();
+        let entry = entries.get(identity);
+        // A cast that an earlier owner sends on is in order only while we wait for that owner.
+        let is_sent_on = letter.envelope.stamp.is_some() && letter.call().is_none();
+        let holders = |key: u64| {
+            let holders = permit.as_ref()?.holders(key, Instant::now())?;
+            (!is_sent_on || holders.iter().any(|holder| **holder == *sender)).then_some(holders)
+        };
+        if let Some(entry) = entry {
+            let is_ours = entry.ownership.lost.is_none() && entry.lease.is_held();
+            if !is_ours || if entry.is_cleared { is_sent_on } else { holders(entry.key).is_none() } {
+                return Err(Refused(Code::NotHere, letter));
+            }
+            return entry.mailbox.push(letter).map(|()| (entry.mailbox.clone(), None));
+        }
+
+        let key = placement::key(self.context.settings.name, identity);
+        let is_open = !self.context.member.lifecycle.is_ending() && !self.killed.is_cancelled();
+        let lease = permit.as_ref().map(|it| it.lease.clone()).filter(|lease| is_open && lease.is_held());
+        let Some((lease, holders)) = lease.zip(holders(key)) else {
+            return Err(Refused(Code::NotHere, letter));
+        };
+        if entries.len() >= ENTITY_LIMIT {
+            return Err(Refused(Code::Overloaded, letter));
+        }
+        let mailbox = Mailbox::new(self.context.clone(), identity.into(), deliver);
+        mailbox.push(letter)?;
+        let ((ownership, released_by, askers, holds), is_cleared) = (Default::default(), holders.is_empty());
+        let entry = Entry {
+            key,
+            mailbox: mailbox.clone(),
+            lease: lease.clone(),
+            ownership,
+            is_cleared,
+            released_by,
+            askers,
+            holds,
+        };
+        entries.insert(mailbox.identity.clone(), entry);
+        Ok((mailbox, Some(lease)))
+    }
+
+    pub(super) fn mailbox(&self, identity: &str) -> Option<Arc<Mailbox>> {
+        self.table.lock().entries.get(identity).map(|entry| entry.mailbox.clone())
+    }
+
+    pub(super) fn ownership(&self, identity: &str) -> Ownership {
+        self.table.lock().entries.get(identity).map(|entry| entry.ownership).unwrap_or_default()
+    }
+
+    /// With `lingers`, an identity that is ours keeps its entry although no message waits.
+    pub(super) fn next_step(&self, identity: &str, lingers: bool) -> (Step, Ownership) {
+        let table = &mut *self.table.lock();
+        let Some(entry) = table.entries.get_mut(identity) else { return (Step::Gone, Ownership::default()) };
+        let (ownership, is_ours) = (entry.ownership, entry.ownership.lost.is_none());
+        let step = if entry.mailbox.is_empty() && !(lingers && is_ours) {
+            self.remove(table, identity);
+            Step::Gone
+        } else if !is_ours {
+            Step::HandOver
+        } else if entry.is_cleared {
+            Step::Start
+        } else if let Some(holders) =
+            table.permit.as_ref().and_then(|it| it.holders(entry.key, Instant::now()))
+        {
+            let unasked = holders.into_iter().find(|holder| !entry.released_by.contains(holder));
+            entry.is_cleared = unasked.is_none();
+            unasked.map_or(Step::Start, Step::Ask)
+        } else {
+            Step::Wait
+        };
+        (step, ownership)
+    }
+
+    /// Lets a cleared identity's actor be fed, unless its ownership has changed. Returns whether it does.
+    pub(super) fn resume(&self, identity: &str, ownership: Ownership) -> bool {
+        let table = self.table.lock();
+        let entry = table.entries.get(identity).filter(|it| it.is_cleared && it.ownership == ownership);
+        entry.inspect(|entry| entry.mailbox.resume()).is_some()
+    }
+
+    /// `None` until the member's witnesses have heard a higher ceiling.
+    pub(super) fn issue_token(&self) -> Option<u64> {
+        self.table.lock().permit.as_ref()?.tokens.issue()
+    }
+
+    /// Takes a peer's word that it no longer has the identity. It was asked under `ownership`.
+    pub(super) fn released_by(&self, identity: &str, ownership: Ownership, peer: Arc<str>, clock: u64) {
+        let Table { entries, permit, .. } = &mut *self.table.lock();
+        if let Some((entry, permit)) = entries.get_mut(identity).zip(permit.as_ref())
+            && entry.ownership == ownership
+        {
+            permit.tokens.pass(clock);
+            entry.released_by.push(peer);
+        }
+    }
+
+    /// Answers a peer once the identity has no entry here.
+    pub(super) fn answer_when_gone(&self, identity: &str, asker: ReplyTo) {
+        let table = &mut *self.table.lock();
+        let Some(entry) = table.entries.get_mut(identity) else { return table.answer(asker) };
+        let peer = |it: &ReplyTo| it.link().map(|link| link.peer.clone());
+        entry.askers.retain(|earlier| peer(earlier) != peer(&asker));
+        entry.askers.push(asker);
+    }
+
+    fn remove(&self, table: &mut Table, identity: &str) {
+        let Some(entry) = table.entries.remove(identity) else { return };
+        entry.askers.into_iter().for_each(|asker| table.answer(asker));
+        self.let_go(&mut table.held, entry.holds);
+        if table.entries.is_empty() {
+            self.emptied.notify_waiters();
+        }
+    }
+
+    fn let_go(&self, held: &mut BTreeMap<u64, usize>, epoch: Option<u64>) {
+        let Some((epoch, count)) = epoch.and_then(|epoch| Some((epoch, held.get_mut(&epoch)?))) else {
+            return;
+        };
+        *count -= 1;
+        if *count == 0 {
+            held.remove(&epoch);
+            self.ownership.release(self.kind(), epoch);
+        }
+    }
+
+    /// Once the member is leaving or evicted, hands over every identity and waits until all are gone.
+    pub async fn drain(&self) {
+        {
+            let table = &mut *self.table.lock();
+            let (time, now) =
+                (table.permit.as_ref().map_or(0, |permit| permit.tokens.tick()), Instant::now());
+            table.is_draining = true;
+            table.entries.values_mut().for_each(|entry| entry.displace(time, now));
+        }
+        loop {
+            let emptied = self.emptied.notified();
+            if self.table.lock().entries.is_empty() {
+                return;
+            }
+            emptied.await;
+        }
+    }
+
+    /// Kills every entity, and starts no more.
+    pub fn kill(&self) {
+        self.killed.cancel();
+    }
+}
+
+impl Table {
+    /// The answer carries our clock, so that the asker's token is above all that we have issued.
+    fn answer(&self, asker: ReplyTo) {
+        let clock = self.permit.as_ref().map_or(0, |permit| permit.tokens.clock());
+        asker.respond(Code::Done, &clock.to_be_bytes(), None);
+    }
+}
+
+impl Host for Directory {
+    fn kind(&self) -> &'static str {
+        self.context.settings.name
+    }
+
+    fn permit(&self, permit: Permit, ended: Option<u64>) -> bool {
+        let Table { entries, permit: place, held, is_draining } = &mut *self.table.lock();
+        let permit = place.insert(permit);
+        self.permit_changed.notify_waiters();
+        let Some(epoch) = ended else { return false };
+        let (time, now) = (permit.tokens.tick(), Instant::now());
+        for entry in entries.values_mut() {
+            match (permit.owns(entry.key), entry.holds) {
+                (false, None) => {
+                    entry.displace(time, now);
+                    entry.holds = Some(epoch);
+                    *held.entry(epoch).or_default() += 1;
+                }
+                (true, Some(_)) if !*is_draining => {
+                    entry.regain();
+                    self.let_go(held, entry.holds.take());
+                }
+                _ => {}
+            }
+        }
+        held.contains_key(&epoch)
+    }
+}

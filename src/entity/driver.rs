@@ -1,0 +1,283 @@
+//! The task of one identity: it waits until the actor may start, runs it, starts it again while messages
+//! wait, and hands those over when the identity moves.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures::future::select;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::{
+    Directory, Grant,
+    activation::{Activation, Ending, Missed, last_feed},
+    capacity::Slot,
+    dead_letter::Loss,
+    directory::{Ownership, Step},
+    handover::{Handover, ask_for_release},
+    mailbox::Mailbox,
+    protocol::Code,
+};
+use crate::{runtime::LocalLease, time::after};
+
+/// For what gives no sign when it changes: a lease that comes back, a higher ceiling, a new link.
+const RECHECK: Duration = Duration::from_millis(50);
+/// How long messages wait for their identity to be cleared, beyond the time that its old actor may take.
+const WAIT_LIMIT: Duration = Duration::from_secs(60);
+/// An entity that is past its idle timeout but still busy is looked at again no sooner than this.
+const BUSY_RECHECK: Duration = Duration::from_secs(1);
+
+/// The first failure costs no delay, and then it doubles.
+const FIRST_DELAY: Duration = Duration::from_millis(10);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+/// After so many starts in a row that came to no message, calls fail. That takes under a second.
+const STARTS_FOR_CALLS: u32 = 8;
+/// After so many, casts are lost. That takes about a minute.
+const STARTS_FOR_CASTS: u32 = 20;
+
+struct Driver {
+    directory: Arc<Directory>,
+    mailbox: Arc<Mailbox>,
+    lease: LocalLease,
+    handover: Option<Handover>,
+    /// Activations in a row that failed, and that came to no message.
+    failures: u32,
+    vain_starts: u32,
+    not_before: Instant,
+}
+
+/// All that an activation needs.
+struct Ready {
+    token: u64,
+    slot: Option<Slot>,
+    /// The identity is no longer ours, and the actor only works off its backlog. It has to be gone by then.
+    deadline: Option<Instant>,
+}
+
+pub(super) fn spawn(directory: Arc<Directory>, mailbox: Arc<Mailbox>, lease: LocalLease) {
+    let (tasks, not_before) = (directory.context.member.lifecycle.tasks.clone(), Instant::now());
+    let driver =
+        Driver { directory, mailbox, lease, handover: None, failures: 0, vain_starts: 0, not_before };
+    tasks.spawn(driver.run());
+}
+
+impl Driver {
+    async fn run(mut self) {
+        let (killed, lease) = (self.directory.killed.clone(), self.lease.clone());
+        let mut kill = std::pin::pin!(async {
+            killed.run_until_cancelled(lease.revoked()).await;
+        });
+        loop {
+            // Boxed, because every idle entity would otherwise carry the room for it.
+            let ready = tokio::select! {
+                biased;
+                () = &mut kill => break,
+                ready = Box::pin(self.prepare()) => ready,
+            };
+            let Some(Ready { token, slot, deadline }) = ready else { return };
+            let alive: Arc<()> = Arc::default();
+            let grant =
+                Grant { token, lease: lease.clone(), alive: Arc::downgrade(&alive), killed: killed.clone() };
+            let Some(mut activation) = self.start(grant) else { continue };
+            let is_over_cap = self.directory.capacity.is_some() && slot.is_none();
+            let is_killed = tokio::select! {
+                biased;
+                () = &mut kill => true,
+                () = activation.run(self.await_stop(deadline, is_over_cap)) => false,
+            };
+            drop(alive);
+            self.ended(Box::pin(activation.end()).await, is_killed);
+            if is_killed {
+                break;
+            }
+        }
+        while !matches!(self.directory.next_step(&self.mailbox.identity, false).0, Step::Gone) {
+            self.discard(Loss::Killed);
+        }
+    }
+
+    /// Waits until an actor should start and may. `None` when the identity is gone from this member.
+    async fn prepare(&mut self) -> Option<Ready> {
+        let (directory, mailbox) = (self.directory.clone(), self.mailbox.clone());
+        let (identity, limit) =
+            (&*mailbox.identity, directory.context.stop_timeout.saturating_add(WAIT_LIMIT));
+        let mut give_up = after(limit);
+        loop {
+            let (changed, permit_changed) = (mailbox.changed(), directory.permit_changed.notified());
+            let (mut changed, permit_changed) = (std::pin::pin!(changed), std::pin::pin!(permit_changed));
+            if give_up <= Instant::now() {
+                self.discard(Loss::NoStart);
+                give_up = after(limit);
+            }
+            let is_resting = Instant::now() < self.not_before;
+            let (step, ownership) = directory.next_step(identity, is_resting);
+            let mut deadline: Option<Instant> = None;
+            match step {
+                Step::Gone => return None,
+                Step::HandOver => match self.hand_over(ownership).await {
+                    (by, true) => {
+                        deadline = Some(by);
+                        sleep_until(self.not_before).await;
+                    }
+                    _ if directory.ownership(identity) == ownership => {
+                        self.discard(Loss::NoSuccessor);
+                        continue;
+                    }
+                    _ => continue,
+                },
+                _ if is_resting => {
+                    let _ = timeout_at(self.not_before, changed).await;
+                    continue;
+                }
+                Step::Ask(holder) => {
+                    let ask = async {
+                        match ask_for_release(&mailbox, &holder).await {
+                            Some(clock) => directory.released_by(identity, ownership, holder, clock),
+                            None => sleep(RECHECK).await,
+                        }
+                    };
+                    let interrupted = select(changed, permit_changed);
+                    let _ = timeout_at(give_up, select(std::pin::pin!(ask), interrupted)).await;
+                    continue;
+                }
+                Step::Wait => {
+                    let _ = timeout_at(after(RECHECK), select(changed, permit_changed)).await;
+                    continue;
+                }
+                Step::Start => {}
+            }
+            let slot = match directory.capacity.as_ref().filter(|_| deadline.is_none()) {
+                Some(capacity) => tokio::select! {
+                    biased;
+                    slot = capacity.reserve(&mailbox) => slot,
+                    () = &mut changed => continue,
+                    () = sleep_until(give_up) => continue,
+                },
+                None => None,
+            };
+            match self.lease.is_held().then(|| directory.issue_token()).flatten() {
+                Some(token) if directory.resume(identity, ownership) => {
+                    return Some(Ready { token, slot, deadline });
+                }
+                Some(_) => {}
+                None => sleep(RECHECK).await,
+            }
+        }
+    }
+
+    fn start(&mut self, grant: Grant) -> Option<Activation> {
+        let mailbox = self.mailbox.clone();
+        match (self.directory.factory)(&mailbox.identity, mailbox.clone(), grant) {
+            Ok(instance) => {
+                let (cluster, kind) = (mailbox.context.member.cluster.clone(), mailbox.context.settings.name);
+                metrics::counter!("ractor_kube_activations_total", "cluster" => cluster, "kind" => kind)
+                    .increment(1);
+                self.gauge().increment(1);
+                Some(Activation::new(instance, mailbox))
+            }
+            Err(cause) => {
+                self.back_off(&Ending {
+                    failure: Some(cause),
+                    missed: None,
+                    has_begun: false,
+                    has_finished: false,
+                });
+                None
+            }
+        }
+    }
+
+    /// Waits for a reason to stop the actor, and returns the deadline for that.
+    async fn await_stop(&mut self, deadline: Option<Instant>, is_over_cap: bool) -> Instant {
+        if let Some(deadline) = deadline {
+            return deadline;
+        }
+        let mailbox = &*self.mailbox;
+        let idle_timeout = if is_over_cap { Duration::ZERO } else { mailbox.context.settings.idle_timeout };
+        tokio::select! {
+            biased;
+            () = mailbox.until(|state| state.paused) => {}
+            () = pause_when_idle(mailbox, idle_timeout) => {}
+        }
+        let ownership = self.directory.ownership(&mailbox.identity);
+        if ownership.lost.is_none() {
+            return after(mailbox.context.stop_timeout);
+        }
+        let (deadline, stays) = Box::pin(self.hand_over(ownership)).await;
+        if stays {
+            self.mailbox.feed();
+        }
+        deadline
+    }
+
+    /// Sends the waiting messages on. Returns the deadline of the actor's stop, and whether messages are
+    /// left that it is to handle.
+    async fn hand_over(&mut self, ownership: Ownership) -> (Instant, bool) {
+        let Self { directory, mailbox, lease, handover, not_before, .. } = self;
+        let stop_timeout = mailbox.context.stop_timeout;
+        handover.take_if(|earlier| earlier.ownership != ownership);
+        let handover = handover.get_or_insert_with(|| Handover::new(ownership, stop_timeout));
+        handover.send_on(directory, mailbox, lease).await;
+        let in_time = Instant::now().max(*not_before) < last_feed(handover.deadline, stop_timeout);
+        let stays = in_time
+            && !handover.has_sent
+            && !mailbox.is_empty()
+            && directory.resume(&mailbox.identity, ownership);
+        (handover.deadline, stays)
+    }
+
+    fn ended(&mut self, ending: Ending, is_killed: bool) {
+        self.gauge().decrement(1);
+        let member = &self.mailbox.context.member;
+        if member.lifecycle.leaving.is_cancelled() && (is_killed || ending.missed == Some(Missed::Stop)) {
+            member.killed.fetch_add(1, Relaxed);
+        }
+        // The member logs why it kills all its entities.
+        if !is_killed {
+            self.back_off(&ending);
+        }
+    }
+
+    fn back_off(&mut self, ending: &Ending) {
+        if let Some(cause) = &ending.failure {
+            self.mailbox.context.warn(&self.mailbox.identity, "an entity failed", cause);
+        }
+        let is_vain = !ending.has_begun && (ending.failure.is_some() || !self.mailbox.is_empty());
+        let earlier = if ending.has_finished { 0 } else { self.failures };
+        self.failures = if ending.failure.is_some() || is_vain { earlier.saturating_add(1) } else { 0 };
+        self.vain_starts = if is_vain { self.vain_starts + 1 } else { 0 };
+        let doublings = self.failures.checked_sub(2).map(|count| 1_u32 << count.min(16));
+        self.not_before = after(doublings.map_or(Duration::ZERO, |it| (FIRST_DELAY * it).min(LONGEST_DELAY)));
+
+        if self.vain_starts >= STARTS_FOR_CALLS {
+            let calls = self.mailbox.take(usize::MAX, |letter| letter.call().is_some());
+            calls.into_iter().for_each(|call| call.refuse(Code::Dropped));
+        }
+        if self.vain_starts >= STARTS_FOR_CASTS {
+            self.vain_starts = STARTS_FOR_CALLS;
+            self.discard(Loss::NoStart);
+        }
+    }
+
+    fn discard(&self, loss: Loss) {
+        self.mailbox.context.discard(&self.mailbox.identity, self.mailbox.take_all(), loss);
+    }
+
+    fn gauge(&self) -> metrics::Gauge {
+        let context = &self.mailbox.context;
+        metrics::gauge!("ractor_kube_entities", "cluster" => context.member.cluster.clone(), "kind" => context.settings.name)
+    }
+}
+
+async fn pause_when_idle(mailbox: &Mailbox, idle_timeout: Duration) {
+    let mut due = after(idle_timeout);
+    loop {
+        sleep_until(due).await;
+        if mailbox.pause_if(|state| state.is_idle() && state.used.0.elapsed() >= idle_timeout) {
+            return;
+        }
+        let left = idle_timeout.saturating_sub(mailbox.read(|state| state.used.0.elapsed()));
+        due = after(if left.is_zero() { idle_timeout.max(BUSY_RECHECK) } else { left });
+    }
+}

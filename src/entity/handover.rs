@@ -1,0 +1,152 @@
+//! Sends the waiting messages of an identity on to its new owner, and asks an old owner to let go.
+//!
+//! Calls go back to their callers, who send them to the new owner. Casts are sent on from here. Each keeps
+//! its stamp, by which the new owner orders them and drops repeats. It starts only after the last has come.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::{Buf, Bytes};
+use futures::future::join_all;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{
+    dead_letter::Loss,
+    directory::{Directory, Ownership},
+    letter::Letter,
+    mailbox::Mailbox,
+    protocol::{Code, Head},
+    reply_to::Response,
+};
+use crate::{
+    mesh::{Link, Lost},
+    runtime::LocalLease,
+    time::{LONGEST, after},
+};
+
+/// How long a new owner may take to accept the first message, before the backlog is handled here.
+const PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_DELAY: Duration = Duration::from_millis(1);
+const LONGEST_DELAY: Duration = Duration::from_millis(50);
+/// Casts that are on their way at once.
+const WINDOW: usize = 64;
+
+/// One loss of an identity.
+pub(super) struct Handover {
+    pub ownership: Ownership,
+    /// For the stop of its actor.
+    pub deadline: Instant,
+    /// A cast may have reached another member, so none may be handled here.
+    pub has_sent: bool,
+}
+
+enum Successor {
+    Linked(Arc<Link>),
+    /// The view or the link is not there yet.
+    Expected,
+    /// There is no other host, or it is of release 1 and takes nothing until the whole region is released.
+    None,
+}
+
+/// Casts that are out of their queue. Those that are left go back, however the wait for them ends.
+struct Batch<'a>(&'a Mailbox, Vec<Letter>);
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        self.1.drain(..).for_each(|letter| self.0.put_back(letter));
+    }
+}
+
+impl Handover {
+    pub fn new(ownership: Ownership, stop_timeout: Duration) -> Self {
+        let deadline = ownership.lost.unwrap_or_else(Instant::now) + stop_timeout.min(LONGEST);
+        Self { ownership, deadline, has_sent: false }
+    }
+
+    /// Returns when the queue is empty, the identity is ours again, or no member takes the messages.
+    pub async fn send_on(&mut self, directory: &Directory, mailbox: &Mailbox, lease: &LocalLease) {
+        let (mut patience, mut delay) = (after(PATIENCE), FIRST_DELAY);
+        while !mailbox.is_empty() && directory.ownership(&mailbox.identity) == self.ownership {
+            match successor(mailbox) {
+                Successor::Linked(link) if lease.is_held() => {
+                    let calls = mailbox.take(usize::MAX, |letter| letter.call().is_some());
+                    calls.into_iter().for_each(|call| call.refuse(Code::NotHere));
+                    if self.send_casts(mailbox, &link).await {
+                        (patience, delay) = (after(PATIENCE), FIRST_DELAY);
+                        continue;
+                    }
+                }
+                Successor::None if !self.has_sent => return,
+                _ => {}
+            }
+            if Instant::now() >= if self.has_sent { patience.max(self.deadline) } else { patience } {
+                return;
+            }
+            sleep(delay).await;
+            delay = (delay * 2).min(LONGEST_DELAY);
+        }
+    }
+
+    /// Returns whether the queue has become shorter.
+    async fn send_casts(&mut self, mailbox: &Mailbox, link: &Arc<Link>) -> bool {
+        // The first goes alone. If it is refused, the whole backlog can still be handled here, in order.
+        let had_sent = std::mem::replace(&mut self.has_sent, true);
+        let mut batch = Batch(mailbox, mailbox.take(if had_sent { WINDOW } else { 1 }, |_| true));
+        let deadline = self.deadline.max(after(PATIENCE));
+        let sent = batch.1.iter_mut().map(|cast| timeout_at(deadline, send_cast(mailbox, link, cast)));
+        let codes: Vec<Code> =
+            join_all(sent).await.into_iter().map(|it| it.unwrap_or(Code::NoReply)).collect();
+        self.has_sent = had_sent || codes.iter().any(|code| matches!(code, Code::Done | Code::NoReply));
+
+        let mut unsendable: Vec<Letter> = Vec::new();
+        for (cast, code) in std::mem::take(&mut batch.1).into_iter().zip(&codes) {
+            match code {
+                Code::Done => {}
+                Code::BadMessage if had_sent => unsendable.push(cast),
+                _ => batch.1.push(cast),
+            }
+        }
+        mailbox.context.discard(&mailbox.identity, unsendable, Loss::Unsendable);
+        batch.1.len() < codes.len().max(1)
+    }
+}
+
+fn successor(mailbox: &Mailbox) -> Successor {
+    let (member, kind) = (&mailbox.context.member, mailbox.context.settings.name);
+    let topology = member.topology.current();
+    match topology.owner(kind, &mailbox.identity).map(|owner| member.links.get(owner.id())) {
+        Some(Ok(link)) if link.is_with_release_1() => Successor::None,
+        Some(Ok(link)) => Successor::Linked(link),
+        _ if topology.hosts(kind).any(|host| host.id() != member.me) => Successor::Expected,
+        _ => Successor::None,
+    }
+}
+
+fn head(mailbox: &Mailbox) -> Head<'_> {
+    Head { kind: mailbox.context.settings.name, identity: &mailbox.identity, ..Head::default() }
+}
+
+/// `NoReply` means that the outcome is not known.
+async fn send_cast(mailbox: &Mailbox, link: &Arc<Link>, cast: &mut Letter) -> Code {
+    let head = Head { stamp: cast.envelope.stamp, ..head(mailbox) };
+    let Some(message) = cast.encode(head.room()) else { return Code::BadMessage };
+    let was_in_doubt = std::mem::replace(&mut cast.envelope.in_doubt, true);
+    let code = match exchange(link, &head, &message).await {
+        Ok(response) => Response::decode(response).code,
+        Err(Lost::Unread) => Code::NotHere,
+        Err(Lost::Unknown) => Code::NoReply,
+    };
+    cast.envelope.in_doubt = was_in_doubt || code == Code::NoReply;
+    code
+}
+
+/// Waits until `holder` no longer has the identity, and returns its clock. `None` if it cannot be asked.
+pub(super) async fn ask_for_release(mailbox: &Mailbox, holder: &str) -> Option<u64> {
+    let link = mailbox.context.member.links.get(holder).ok().filter(|link| !link.is_with_release_1())?;
+    let response = exchange(&link, &Head { release: true, ..head(mailbox) }, &[]).await.ok()?;
+    let Response { code, mut body, .. } = Response::decode(response);
+    body.try_get_u64().ok().filter(|_| code == Code::Done)
+}
+
+async fn exchange(link: &Arc<Link>, head: &Head<'_>, message: &[u8]) -> Result<Bytes, Lost> {
+    link.request(&head.encode(), message).await?.response().await
+}

@@ -1,0 +1,87 @@
+//! A message that waits for its actor. Its type is hidden, so that one queue serves every kind.
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::{
+    protocol::{Code, Stamp},
+    reply_to::{ReplyTo, Value},
+};
+use crate::{mesh::encoding, runtime::contain};
+
+/// It holds an application's value, so it must not be dropped under a lock of ours.
+pub(super) struct Letter {
+    pub message: Value,
+    pub envelope: Box<Envelope>,
+}
+
+pub(super) struct Envelope {
+    /// `None` for a cast.
+    pub reply_to: Option<ReplyTo>,
+    pub stamp: Option<Stamp>,
+    /// What it takes in memory. A message from this member is measured only if it has to wait.
+    pub size: Option<usize>,
+    /// It was sent on to a new owner, which may have it too.
+    pub in_doubt: bool,
+    form: Form,
+}
+
+/// How a cast can be sent on. A host need not be able to encode the messages of its kind.
+enum Form {
+    Encoded(Bytes),
+    Local { encode: fn(&Value, usize) -> Result<Vec<u8>, String>, measure: fn(&Value, usize) -> usize },
+}
+
+/// A letter that was not queued, and why. `Done` means that it is queued already.
+pub(super) struct Refused(pub Code, pub Letter);
+
+impl Letter {
+    pub fn local<M: Serialize + Send + 'static>(message: M, reply_to: Option<ReplyTo>) -> Self {
+        let form = Form::Local {
+            encode: |value, limit| encoding::encode_within(&value.downcast_ref::<M>(), limit),
+            measure: |value, limit| encoding::measure(&value.downcast_ref::<M>(), limit),
+        };
+        Self::new(Box::new(message), reply_to, None, form)
+    }
+
+    /// `message` was decoded from `bytes`.
+    pub fn decoded(message: Value, bytes: &[u8], reply_to: Option<ReplyTo>) -> Self {
+        // A copy, because the original keeps the link's whole buffer alive.
+        let kept = if reply_to.is_none() { Bytes::copy_from_slice(bytes) } else { Bytes::new() };
+        Self::new(message, reply_to, Some(bytes.len() + kept.len()), Form::Encoded(kept))
+    }
+
+    fn new(message: Value, reply_to: Option<ReplyTo>, size: Option<usize>, form: Form) -> Self {
+        Self { message, envelope: Box::new(Envelope { reply_to, stamp: None, size, in_doubt: false, form }) }
+    }
+
+    pub fn call(&self) -> Option<&ReplyTo> {
+        self.envelope.reply_to.as_ref()
+    }
+
+    pub fn measure(&mut self, limit: usize) {
+        if let Form::Local { measure, .. } = self.envelope.form {
+            self.envelope.size = Some(contain(|| measure(&self.message, limit)).unwrap_or(0));
+        }
+    }
+
+    /// The message of a cast, as it goes over a link. `None` if it cannot be encoded within `limit`.
+    pub fn encode(&self, limit: usize) -> Option<Bytes> {
+        match &self.envelope.form {
+            Form::Encoded(bytes) => Some(bytes.clone()),
+            Form::Local { encode, .. } => {
+                let bytes = contain(|| encode(&self.message, limit)).ok()?.ok()?;
+                (bytes.len() <= limit).then(|| bytes.into())
+            }
+        }
+    }
+
+    /// Tells the caller that its call was not begun. A cast is just dropped.
+    pub fn refuse(self, code: Code) {
+        let Envelope { reply_to, stamp, .. } = *self.envelope;
+        if let Some(reply_to) = reply_to {
+            let stamp = stamp.filter(|_| code == Code::NotHere).map(Stamp::encode);
+            reply_to.respond(code, stamp.as_ref().map_or(&[], |bytes| bytes), Some(self.message));
+        }
+    }
+}

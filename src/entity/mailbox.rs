@@ -1,0 +1,232 @@
+//! The queue of one identity, and the feeding of its actor from it.
+//!
+//! ractor's own mailbox cannot be counted or read back, so it gets one of our messages at a time. That
+//! message's *turn* is over when its handler returns. `mailbox/feeding.rs` says how we know.
+
+mod feeding;
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use ractor::ActorCell;
+use tokio::{
+    sync::{Notify, futures::Notified, oneshot},
+    time::Instant,
+};
+
+use self::feeding::Turn;
+pub(super) use self::feeding::{CURRENT, Deliver, Ticket, send_marker};
+use super::{
+    KindContext,
+    chain::{Chain, Hop},
+    letter::{Letter, Refused},
+    protocol::{Code, Stamp},
+    queue::{Ahead, Queue},
+    reply_to::CallId,
+};
+
+/// It outlives the activations of its identity.
+pub(crate) struct Mailbox {
+    pub(super) context: Arc<KindContext>,
+    pub(super) identity: Arc<str>,
+    deliver: Deliver,
+    state: Mutex<State>,
+    /// For pauses and withdrawals. While the actor is being stopped, also for its progress.
+    changed: Notify,
+}
+
+pub(super) struct State {
+    queue: Queue,
+    /// The actor gets no further message, and is to stop.
+    pub paused: bool,
+    turn: Option<Turn>,
+    turns: u64,
+    /// When the last message came, and its place among those of the kind.
+    pub used: (Instant, u64),
+    /// The last reply was large, so the next is likely to be.
+    bulky: bool,
+    pub actor: ActorState,
+}
+
+/// What is known of the present activation.
+#[derive(Default)]
+pub(super) struct ActorState {
+    /// From the end of its start until it begins to end.
+    cell: Option<ActorCell>,
+    pub has_started: bool,
+    is_watched: bool,
+    is_handling: bool,
+    /// It waits for room on a link, before it is given a call.
+    is_held: bool,
+    /// How many messages it has handled, its own included.
+    pub handled: u64,
+    /// It has begun one of our messages, and it has finished one.
+    pub has_begun: bool,
+    pub has_finished: bool,
+    /// The calls that it has been given and not answered. Turns up to `owed_after` were another's.
+    pub owed: usize,
+    owed_after: u64,
+    /// The targets of the calls that its hook is making, and the way to tell each of a cycle.
+    awaits: Vec<(u64, oneshot::Sender<Chain>)>,
+}
+
+impl State {
+    /// Whether the actor has started, and has none of our messages.
+    pub fn is_free(&self) -> bool {
+        self.actor.has_started && self.turn.is_none()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.is_free() && self.queue.is_empty()
+    }
+
+    /// The chains of the calls that cannot be answered before the actor's present hook returns.
+    fn chains(&self) -> impl Iterator<Item = &Chain> + Clone {
+        let queued = self.queue.iter().filter_map(Letter::call);
+        let queued =
+            queued.filter(|call| !call.chain.is_empty() && !call.is_abandoned()).map(|call| &call.chain);
+        self.turn.iter().filter_map(Turn::chain).chain(queued)
+    }
+}
+
+impl Mailbox {
+    pub(super) fn new(context: Arc<KindContext>, identity: Arc<str>, deliver: Deliver) -> Arc<Self> {
+        let (queue, used) = (Queue::new(context.member.budget.clone()), (Instant::now(), 0));
+        let actor = ActorState::default();
+        let state = State { queue, paused: false, turn: None, turns: 0, used, bulky: false, actor };
+        Arc::new(Self { context, identity, deliver, state: Mutex::new(state), changed: Notify::new() })
+    }
+
+    /// Queues a letter. Call [`feed`](Self::feed) afterwards, with no lock held.
+    pub(super) fn push(&self, letter: Letter) -> Result<(), Refused> {
+        let state = &mut *self.state.lock();
+        let ahead = match state.turn {
+            Some(_) => Ahead::Message,
+            None if state.can_feed() && !state.actor.is_handling => Ahead::Nothing,
+            None => Ahead::Start,
+        };
+        // Two entities that call each other at the same moment both get past `begin_call`.
+        if let Some(call) = letter.call().filter(|call| !call.chain.is_empty()) {
+            let is_waiting = |(target, _): &mut (u64, _)| call.chain.0.iter().any(|hop| hop.key == *target);
+            for (target, caller) in state.actor.awaits.extract_if(.., is_waiting) {
+                let _ = call.chain.cycle(&self.hop(), target).map(|cycle| caller.send(cycle));
+            }
+        }
+        state.queue.push(letter, ahead)?;
+        let place = self.context.settings.max_active.map_or(0, |_| self.context.uses.fetch_add(1, Relaxed));
+        state.used = (Instant::now(), place);
+        Ok(())
+    }
+
+    /// Takes a call out of the queue, if it is still there. `is_abandoned` says that its caller has gone.
+    pub(super) fn withdraw(&self, id: CallId, is_abandoned: bool) {
+        let mut state = self.state.lock();
+        if let Some(turn) = state.turn.as_mut().filter(|_| is_abandoned) {
+            turn.forget_caller(id);
+        }
+        let place = state.queue.iter().position(|letter| letter.call().is_some_and(|call| call.id == id));
+        let Some(letter) = place.and_then(|place| state.queue.remove(place)) else { return };
+        if state.queue.is_empty() {
+            self.changed.notify_waiters();
+        }
+        drop(state);
+        letter.refuse(Code::Withdrawn);
+    }
+
+    /// Takes out the first `count` letters that are wanted.
+    pub(super) fn take(&self, count: usize, is_wanted: impl Fn(&Letter) -> bool) -> Vec<Letter> {
+        self.state.lock().queue.take(count, is_wanted)
+    }
+
+    pub(super) fn take_all(&self) -> Vec<Letter> {
+        self.take(usize::MAX, |_| true)
+    }
+
+    pub(super) fn put_back(&self, letter: Letter) {
+        self.state.lock().queue.put_back(letter);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.state.lock().queue.is_empty()
+    }
+
+    /// Pauses, and fixes the order of the waiting messages for their next owner.
+    pub(super) fn stamp(&self, time: u64) {
+        let state = &mut *self.state.lock();
+        state.queue.stamp(time);
+        if let Some(turn) = &mut state.turn {
+            turn.stamp.get_or_insert(Stamp { time, place: 0 });
+        }
+        state.paused = true;
+        self.changed.notify_waiters();
+    }
+
+    /// Returns whether the condition held.
+    pub(super) fn pause_if(&self, condition: impl FnOnce(&State) -> bool) -> bool {
+        let state = &mut *self.state.lock();
+        let holds = condition(state);
+        if holds {
+            state.paused = true;
+            self.changed.notify_waiters();
+        }
+        holds
+    }
+
+    pub(super) fn pause(&self) {
+        self.pause_if(|_| true);
+    }
+
+    /// Call [`feed`](Self::feed) afterwards, if the actor is running.
+    pub(super) fn resume(&self) {
+        self.state.lock().paused = false;
+    }
+
+    pub(super) fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(&self.state.lock())
+    }
+
+    /// From now on, the progress of this activation counts as a change.
+    pub(super) fn watch(&self) {
+        self.state.lock().actor.is_watched = true;
+    }
+
+    pub(super) fn changed(&self) -> Notified<'_> {
+        self.changed.notified()
+    }
+
+    pub(super) async fn until(&self, condition: impl Fn(&State) -> bool) {
+        loop {
+            let changed = self.changed();
+            if self.read(&condition) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    fn hop(&self) -> Hop {
+        Hop::new(self.context.settings.name, (!self.context.singleton).then_some(&self.identity))
+    }
+
+    /// Whether another entity waits for a call that is queued here.
+    pub(super) fn is_awaited_by_entity(&self) -> bool {
+        self.state.lock().chains().next().is_some()
+    }
+
+    /// Notes that the actor's hook calls `target`. Returns the chain for that call, and the way in which
+    /// it hears of a likely cycle. An error is a certain cycle.
+    pub(super) fn begin_call(&self, target: u64) -> Result<(Chain, oneshot::Receiver<Chain>), Chain> {
+        let (me, none, state) = (self.hop(), Chain::default(), &mut *self.state.lock());
+        if let Some(cycle) = state.chains().chain([&none]).find_map(|chain| chain.cycle(&me, target)) {
+            return Err(cycle);
+        }
+        let (chain, (sender, receiver)) =
+            (state.chains().next().unwrap_or(&none).and(&me), oneshot::channel());
+        let awaits = &mut state.actor.awaits;
+        if awaits.len() == awaits.capacity() {
+            awaits.retain(|(_, caller)| !caller.is_closed());
+        }
+        awaits.push((target, sender));
+        Ok((chain, receiver))
+    }
+}

@@ -1,0 +1,324 @@
+//! Gives the actor one message at a time, and finds out when it has finished it.
+//!
+//! The actor also gets messages of its own, and we cannot see into its type of message. If a handler
+//! opens or drops our request, that handler is the one. Otherwise a *marker* is sent behind the message.
+//! ractor drops a marker when it comes to it, and by then the handler has returned.
+
+use std::{
+    mem,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use parking_lot::MutexGuard;
+use ractor::{ActorCell, message::SerializedMessage};
+use tokio::{sync::oneshot, time::Instant};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::{ActorState, Mailbox, State};
+use crate::{
+    entity::{
+        chain::Chain,
+        dead_letter::Loss,
+        letter::Letter,
+        protocol::{Code, Stamp},
+        reply_to::{CallId, ReplyTo},
+    },
+    mesh::Link,
+    runtime::contain,
+};
+
+/// After a reply of this many bytes, an entity's next call waits for room on its link.
+const BULKY: usize = 16 << 10;
+
+tokio::task_local! {
+    /// The mailbox of the actor whose hook is running.
+    pub static CURRENT: Arc<Mailbox>;
+}
+
+/// Makes a request of a letter, converts it into the actor's own type of message, and sends that.
+/// Returns whether the actor took it.
+pub(in crate::entity) type Deliver = fn(Letter, Ticket, &ActorCell) -> bool;
+
+/// A message that the actor has been sent, or a marker alone.
+#[derive(Default)]
+pub(super) struct Turn {
+    number: u64,
+    stage: Stage,
+    is_marker_alone: bool,
+    is_cast: bool,
+    /// A handler has begun since it was sent, and a hook has opened or dropped the request.
+    may_have_begun: bool,
+    is_opened: bool,
+    /// The request was dropped unopened outside the hooks. If the actor ends now, its mailbox did that.
+    returned: Option<Letter>,
+    /// The unanswered call, if entities wait for it.
+    call: Option<(CallId, Option<Instant>, Chain)>,
+    pub stamp: Option<Stamp>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Stage {
+    /// It may not be in ractor's mailbox yet, so a marker could overtake it.
+    #[default]
+    Sending,
+    /// The same, and a handler has returned meanwhile.
+    NeedsMarker,
+    Sent,
+    Marked,
+}
+
+impl Turn {
+    fn is_sending(&self) -> bool {
+        matches!(self.stage, Stage::Sending | Stage::NeedsMarker)
+    }
+
+    /// Once a marker is out, the handler may have returned and left the reply to a task.
+    pub fn chain(&self) -> Option<&Chain> {
+        let (_, deadline, chain) = self.call.as_ref().filter(|_| self.stage != Stage::Marked)?;
+        deadline.is_none_or(|deadline| Instant::now() < deadline).then_some(chain)
+    }
+
+    pub fn forget_caller(&mut self, id: CallId) {
+        self.call.take_if(|(call, ..)| *call == id);
+    }
+}
+
+/// Sends the actor a message that it cannot decode. The receiver fails when ractor drops that.
+pub(in crate::entity) fn send_marker(actor: &ActorCell) -> Option<oneshot::Receiver<Vec<u8>>> {
+    let (reply, dropped) = oneshot::channel::<Vec<u8>>();
+    let (variant, reply) = ("ractor-kube marker".into(), reply.into());
+    let marker = SerializedMessage::Call { variant, args: Vec::new(), reply, metadata: None };
+    actor.send_serialized(marker).is_ok().then_some(dropped)
+}
+
+impl State {
+    pub(super) fn can_feed(&self) -> bool {
+        self.actor.cell.is_some() && self.turn.is_none() && !self.paused && !self.actor.is_held
+    }
+
+    fn turn(&mut self, number: u64) -> Option<&mut Turn> {
+        self.turn.as_mut().filter(|turn| turn.number == number)
+    }
+
+    fn begin_turn(&mut self, turn: Turn) -> u64 {
+        self.turns += 1;
+        self.turn.insert(Turn { number: self.turns, ..turn }).number
+    }
+}
+
+type Locked<'a> = MutexGuard<'a, State>;
+
+impl Mailbox {
+    /// Gives the actor the next message, if it is free. It runs the application's `From`.
+    pub(in crate::entity) fn feed(self: &Arc<Self>) {
+        let state = self.state.lock();
+        if !state.actor.is_handling {
+            self.feed_next(state);
+        }
+    }
+
+    fn feed_next<'a>(self: &'a Arc<Self>, mut state: Locked<'a>) {
+        while state.can_feed() && !self.hold_for_link(&mut state) {
+            let Some((letter, actor)) = state.queue.remove(0).zip(state.actor.cell.clone()) else { break };
+            let call = letter.call();
+            let awaited =
+                call.filter(|it| !it.chain.is_empty()).map(|it| (it.id, it.deadline, it.chain.clone()));
+            let number = state.begin_turn(Turn { is_cast: call.is_none(), call: awaited, ..Turn::default() });
+            state.actor.owed += usize::from(call.is_some());
+            // Whether the actor took it. `None` if it was not sent.
+            let taken = MutexGuard::unlocked(&mut state, || self.send(letter, number, &actor));
+            let Some(turn) = state.turn(number) else { break };
+            let stage = mem::replace(&mut turn.stage, Stage::Sent);
+            match taken {
+                Some(true) if stage == Stage::NeedsMarker => self.mark(&mut state),
+                Some(true) => {}
+                Some(false) => state.actor.cell = None,
+                None => Self::end_turn(&mut state),
+            }
+        }
+        if state.actor.is_watched {
+            self.changed.notify_waiters();
+        }
+    }
+
+    fn send(self: &Arc<Self>, letter: Letter, turn: u64, actor: &ActorCell) -> Option<bool> {
+        let owed = letter.call().map(|_| self.context.member.replies.token());
+        let ticket = Ticket { mailbox: self.clone(), turn, owed };
+        if letter.call().is_some_and(ReplyTo::is_abandoned) {
+            letter.refuse(Code::Withdrawn);
+            return None;
+        }
+        let failed = |cause: &String| self.context.warn(&self.identity, "a message's `From` failed", cause);
+        contain(|| (self.deliver)(letter, ticket, actor)).inspect_err(failed).ok()
+    }
+
+    /// Whether the next call has to wait, because its reply would add to a long queue.
+    fn hold_for_link(self: &Arc<Self>, state: &mut State) -> bool {
+        let link = state.queue.iter().next().filter(|_| state.bulky).and_then(|letter| letter.call()?.link());
+        let Some(link): Option<Arc<Link>> = link.filter(|link| link.is_congested()).cloned() else {
+            return false;
+        };
+        let mailbox = self.clone();
+        tokio::spawn(async move {
+            link.until_uncongested().await;
+            mailbox.state.lock().actor.is_held = false;
+            mailbox.feed();
+        });
+        state.actor.is_held = true;
+        true
+    }
+
+    /// Ends the turn when the actor has come to a marker.
+    fn mark(self: &Arc<Self>, state: &mut State) {
+        let (Some(turn), Some(actor)) = (&mut state.turn, &state.actor.cell) else { return };
+        let Some(dropped) = send_marker(actor) else { return state.actor.cell = None };
+        let (mailbox, number) = (self.clone(), turn.number);
+        turn.stage = Stage::Marked;
+        tokio::spawn(async move {
+            let _ = dropped.await;
+            mailbox.reached_marker(number);
+        });
+    }
+
+    fn reached_marker(self: &Arc<Self>, number: u64) {
+        let mut state = self.state.lock();
+        let Some(was_returned) = state.turn(number).map(|turn| turn.returned.is_some()) else { return };
+        // An actor that is killed drops its whole mailbox with no sign, except that it takes no more.
+        state.actor.cell.take_if(|actor| was_returned && send_marker(actor).is_none());
+        if state.actor.cell.is_some() {
+            Self::end_turn(&mut state);
+            self.feed_next(state);
+        }
+    }
+
+    fn end_turn(state: &mut Locked<'_>) {
+        let Some(turn) = state.turn.take() else { return };
+        state.actor.has_finished |= turn.may_have_begun && !turn.is_marker_alone;
+        if let Some(letter) = turn.returned {
+            MutexGuard::unlocked(state, || letter.refuse(Code::Dropped));
+        }
+    }
+
+    pub(in crate::entity) fn started(self: &Arc<Self>, actor: ActorCell) {
+        let mut state = self.state.lock();
+        (state.actor.cell, state.actor.has_started) = (Some(actor), true);
+        self.feed_after_hook(state);
+    }
+
+    pub(in crate::entity) fn handler_begins(&self) {
+        let state = &mut *self.state.lock();
+        state.actor.is_handling = true;
+        state.turn.iter_mut().for_each(|turn| turn.may_have_begun = true);
+    }
+
+    pub(in crate::entity) fn handler_returned(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        (state.actor.is_handling, state.actor.handled) = (false, state.actor.handled + 1);
+        match &mut state.turn {
+            Some(Turn { is_opened: true, .. }) | None => {
+                Self::end_turn(&mut state);
+                self.feed_after_hook(state);
+            }
+            Some(Turn { stage: stage @ Stage::Sending, .. }) => *stage = Stage::NeedsMarker,
+            Some(Turn { stage: Stage::Sent, .. }) => self.mark(&mut state),
+            Some(_) => {}
+        }
+    }
+
+    /// The hook may have stopped the actor. A request that `From` has taken apart could then not be got
+    /// back, so a marker goes first unless the kind is known to leave its requests whole.
+    fn feed_after_hook<'a>(self: &'a Arc<Self>, mut state: Locked<'a>) {
+        let is_safe = self.context.seen_whole.load(Relaxed) && !self.context.seen_opened.load(Relaxed);
+        if !is_safe && state.can_feed() && !state.queue.is_empty() {
+            state.begin_turn(Turn { is_marker_alone: true, stage: Stage::Sent, ..Turn::default() });
+            self.mark(&mut state);
+        }
+        self.feed_next(state);
+    }
+
+    /// The actor will handle nothing more.
+    pub(in crate::entity) fn ending(&self) {
+        self.state.lock().actor.cell = None;
+    }
+
+    /// Call it when the actor is gone. It takes back the message that the actor did not come to.
+    pub(in crate::entity) async fn ended(&self) -> ActorState {
+        self.ending();
+        self.watch();
+        self.until(|state| !state.turn.as_ref().is_some_and(Turn::is_sending)).await;
+        let mut state = self.state.lock();
+        let next = ActorState { owed_after: state.turns, ..ActorState::default() };
+        let mut actor = mem::replace(&mut state.actor, next);
+        actor.has_begun = actor.has_finished;
+        match state.turn.take() {
+            Some(Turn { returned: Some(mut letter), stamp, .. }) => {
+                letter.envelope.stamp = letter.envelope.stamp.or(stamp);
+                state.queue.put_back(letter);
+            }
+            Some(Turn { is_cast: true, may_have_begun: false, .. }) => {
+                drop(state);
+                self.context.lose(&self.identity, vec![(None, false)], Loss::Stopped);
+            }
+            turn => actor.has_begun |= turn.is_some_and(|turn| !turn.is_marker_alone),
+        }
+        actor
+    }
+}
+
+/// What a request and its reply keep, to tell the mailbox what becomes of them.
+pub(in crate::entity) struct Ticket {
+    mailbox: Arc<Mailbox>,
+    turn: u64,
+    /// For a call.
+    owed: Option<TaskTrackerToken>,
+}
+
+impl Ticket {
+    fn is_in_hook(&self) -> bool {
+        CURRENT.try_with(|current| Arc::ptr_eq(current, &self.mailbox)).unwrap_or(false)
+    }
+
+    pub fn opened(&self) {
+        let (is_in_hook, context) = (self.is_in_hook(), &self.mailbox.context);
+        let mut state = self.mailbox.state.lock();
+        let Some(turn) = state.turn(self.turn) else { return };
+        turn.is_opened |= is_in_hook;
+        let seen = if is_in_hook { &context.seen_whole } else { &context.seen_opened };
+        // Written only once, so that the threads can share it.
+        if (is_in_hook || turn.is_sending()) && !seen.load(Relaxed) {
+            seen.store(true, Relaxed);
+        }
+    }
+
+    /// The request is being dropped unopened.
+    pub fn give_back(&self, letter: Letter) {
+        if self.is_in_hook() {
+            self.opened();
+        } else if let Some(turn) = self.mailbox.state.lock().turn(self.turn) {
+            return turn.returned = Some(letter);
+        }
+        letter.refuse(Code::Dropped);
+    }
+
+    /// Notes the length of the reply, and ends the call.
+    pub fn replied(mut self, length: usize) {
+        self.settle(Some(length));
+    }
+
+    fn settle(&mut self, length: Option<usize>) {
+        let Some(_owed) = self.owed.take() else { return };
+        let state = &mut *self.mailbox.state.lock();
+        state.bulky = length.map_or(state.bulky, |length| length >= BULKY);
+        state.actor.owed -= usize::from(self.turn > state.actor.owed_after);
+        state.turn(self.turn).into_iter().for_each(|turn| turn.call = None);
+        if state.actor.is_watched {
+            self.mailbox.changed.notify_waiters();
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.settle(None);
+    }
+}

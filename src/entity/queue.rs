@@ -1,0 +1,148 @@
+//! The messages that wait for one actor, within its bounds and those of the member.
+//!
+//! A queue may hold a quarter of what the member has free. So however many entities are stuck, each
+//! leaves more than it takes.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use super::{
+    letter::{Letter, Refused},
+    protocol::{Code, Stamp},
+};
+
+/// For one actor. The message that it is handling counts in the number.
+const COUNT_LIMIT: usize = 1024;
+pub(super) const BYTE_LIMIT: usize = 32 << 20;
+/// For all actors of a member.
+const MEMBER_LIMIT: usize = 256 << 20;
+/// The part of that which only a small message to an empty queue may use.
+const RESERVE: usize = 32 << 20;
+const SMALL: usize = 64 << 10;
+/// What a waiting message costs besides its bytes.
+const OVERHEAD: usize = 256;
+
+/// The bytes in all queues of a member.
+#[derive(Default)]
+pub(crate) struct Budget(AtomicUsize);
+
+/// What a new message has to wait for, besides the queue.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ahead {
+    Nothing,
+    Start,
+    Message,
+}
+
+/// In the order of the stamps. Letters with none come last, in the order of their arrival.
+pub(super) struct Queue {
+    /// Each with what it is charged.
+    letters: VecDeque<(Letter, usize)>,
+    bytes: usize,
+    budget: Arc<Budget>,
+}
+
+impl Queue {
+    pub fn new(budget: Arc<Budget>) -> Self {
+        Self { letters: VecDeque::new(), bytes: 0, budget }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.letters.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Letter> + Clone {
+        self.letters.iter().map(|(letter, _)| letter)
+    }
+
+    /// A letter whose size is not known is `Overloaded`, unless no other is ahead of it.
+    pub fn push(&mut self, letter: Letter, ahead: Ahead) -> Result<(), Refused> {
+        let (stamp, is_first) = (letter.envelope.stamp, self.is_empty() && ahead != Ahead::Message);
+        if is_first && ahead == Ahead::Nothing {
+            self.letters.push_back((letter, 0));
+            return Ok(());
+        }
+        let place = stamp.map_or(self.letters.len(), |stamp| self.place(stamp));
+        if stamp.is_some() && self.letters.get(place).is_some_and(|(next, _)| next.envelope.stamp == stamp) {
+            return Err(Refused(Code::Done, letter));
+        }
+        let cost = letter.envelope.size.or(is_first.then_some(0)).map(cost);
+        match cost.filter(|cost| self.has_room(*cost, stamp.is_some(), ahead)) {
+            Some(cost) => Ok(self.insert(place, letter, cost)),
+            None => Err(Refused(Code::Overloaded, letter)),
+        }
+    }
+
+    /// An earlier owner has accepted a message with a stamp, so only the member's bound can refuse it.
+    fn has_room(&self, cost: usize, is_stamped: bool, ahead: Ahead) -> bool {
+        let free = MEMBER_LIMIT.saturating_sub(self.budget.0.load(Relaxed));
+        if is_stamped || (self.is_empty() && cost <= SMALL) {
+            return cost <= free;
+        }
+        let count = self.letters.len() + usize::from(ahead == Ahead::Message);
+        count < COUNT_LIMIT && self.bytes + cost <= BYTE_LIMIT.min(free.saturating_sub(RESERVE) / 4)
+    }
+
+    /// Returns a letter that was taken out to its place. With no stamp, that is the front.
+    pub fn put_back(&mut self, letter: Letter) {
+        let (stamp, size) = (letter.envelope.stamp, letter.envelope.size);
+        self.insert(stamp.map_or(0, |stamp| self.place(stamp)), letter, cost(size.unwrap_or(0)));
+    }
+
+    fn place(&self, stamp: Stamp) -> usize {
+        self.letters.partition_point(|(letter, _)| letter.envelope.stamp.is_some_and(|it| it < stamp))
+    }
+
+    fn insert(&mut self, place: usize, letter: Letter, cost: usize) {
+        self.bytes += cost;
+        self.budget.0.fetch_add(cost, Relaxed);
+        self.letters.insert(place, (letter, cost));
+    }
+
+    pub fn remove(&mut self, place: usize) -> Option<Letter> {
+        let (letter, cost) = self.letters.remove(place)?;
+        if cost > 0 {
+            self.bytes -= cost;
+            self.budget.0.fetch_sub(cost, Relaxed);
+        }
+        if self.is_empty() {
+            self.letters.shrink_to(8);
+        }
+        Some(letter)
+    }
+
+    /// Takes out the first `count` letters that are wanted.
+    pub fn take(&mut self, count: usize, is_wanted: impl Fn(&Letter) -> bool) -> Vec<Letter> {
+        let (mut taken, mut place): (Vec<Letter>, usize) = (Vec::new(), 0);
+        while let Some((letter, _)) = self.letters.get(place).filter(|_| taken.len() < count) {
+            match is_wanted(letter) {
+                true => taken.extend(self.remove(place)),
+                false => place += 1,
+            }
+        }
+        taken
+    }
+
+    /// Stamps the letters that have no stamp yet. Place 0 is left for the one that the actor was sent.
+    pub fn stamp(&mut self, time: u64) {
+        for (place, (letter, _)) in (1..).zip(&mut self.letters) {
+            letter.envelope.stamp.get_or_insert(Stamp { time, place });
+        }
+    }
+}
+
+/// A local message can be of any size. One that is over the limit fills a queue alone.
+fn cost(size: usize) -> usize {
+    (size + OVERHEAD).min(BYTE_LIMIT)
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.budget.0.fetch_sub(self.bytes, Relaxed);
+    }
+}

@@ -1,0 +1,100 @@
+//! The encoding of values: MessagePack with the names of fields and variants, so that a reader can skip
+//! or default a field.
+
+mod depth;
+
+use std::io::{self, Write};
+
+use rmp_serde::{Deserializer, Serializer, config::BytesMode};
+use serde::{Serialize, de::DeserializeOwned};
+
+use self::depth::Limited;
+
+/// Deep enough for real messages, and shallow enough for a task's stack.
+const DEPTH_LIMIT: u16 = 128;
+/// How much of the stack an encoding may use. A task has 2 MiB.
+const STACK_LIMIT: usize = 1 << 20;
+
+pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
+    write(value, Vec::with_capacity(128), BytesMode::Normal)
+}
+
+/// Like [`encode`]. If that gives more than `limit`, it tries again with each sequence of bytes written
+/// as one binary. That form is shorter, but not every type can be read back from it.
+pub(crate) fn encode_within<T: Serialize>(value: &T, limit: usize) -> Result<Vec<u8>, String> {
+    let bytes = encode(value)?;
+    let may_shrink = bytes.len() > limit && bytes.len() / 2 <= limit;
+    if may_shrink { write(value, Vec::new(), BytesMode::ForceIterables) } else { Ok(bytes) }
+}
+
+/// The length of a value's encoding, up to `limit`. It stops counting where the value cannot be encoded.
+pub(crate) fn measure<T: Serialize>(value: &T, limit: usize) -> usize {
+    let mut counter = Counter { left: limit };
+    let _ = write(value, &mut counter, BytesMode::Normal);
+    limit - counter.left
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let mut deserializer = Deserializer::from_read_ref(bytes);
+    deserializer.set_max_depth(DEPTH_LIMIT.into());
+    T::deserialize(Limited::new(&mut deserializer, DEPTH_LIMIT)).map_err(|error| error.to_string())
+}
+
+fn write<T: Serialize, W: Write>(value: &T, into: W, bytes: BytesMode) -> Result<W, String> {
+    let mut writer = StackGuard { into, base: stack_address(), exceeded: false };
+    match value.serialize(&mut Serializer::new(&mut writer).with_struct_map().with_bytes(bytes)) {
+        Ok(()) => Ok(writer.into),
+        Err(_) if writer.exceeded => Err("depth limit exceeded".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// Fails a write that comes from too deep in the stack, because serde recurses as far as a value nests.
+struct StackGuard<W> {
+    into: W,
+    base: usize,
+    exceeded: bool,
+}
+
+fn stack_address() -> usize {
+    let local: u8 = 0;
+    std::ptr::from_ref(&local).addr()
+}
+
+impl<W: Write> Write for StackGuard<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if stack_address().abs_diff(self.base) > STACK_LIMIT {
+            self.exceeded = true;
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        self.into.write_all(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Takes so many bytes, and keeps none.
+struct Counter {
+    left: usize,
+}
+
+impl Write for Counter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = bytes.len().min(self.left);
+        self.left -= taken;
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

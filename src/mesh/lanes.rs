@@ -1,0 +1,97 @@
+//! The frames that wait to be written to one link, in three lanes so that none holds up the others.
+//!
+//! Each write takes all the urgent frames, a share of the small ones, and a part of a large one.
+
+use std::collections::VecDeque;
+
+use bytes::{Buf, BytesMut};
+
+use super::wire;
+
+/// What each lane but the urgent one may put into one write. A frame that is longer is a large one.
+pub(super) const SHARE: usize = 64 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Lane {
+    Urgent,
+    Small,
+    /// Its frames travel in `PART` frames, which release 1 does not know.
+    Large,
+}
+
+#[derive(Default)]
+pub(super) struct Lanes {
+    urgent: BytesMut,
+    /// Runs of whole frames.
+    small: VecDeque<BytesMut>,
+    /// Single frames. The first may be partly written.
+    large: VecDeque<BytesMut>,
+    /// The bytes in each lane.
+    queued: [usize; 3],
+}
+
+impl Lanes {
+    pub fn queued(&self, lane: Lane) -> usize {
+        self.queued[lane as usize]
+    }
+
+    pub fn total(&self) -> usize {
+        self.queued.iter().sum()
+    }
+
+    pub fn push(&mut self, lane: Lane, tag: u8, parts: &[&[u8]]) {
+        let buffer = match lane {
+            Lane::Urgent => &mut self.urgent,
+            Lane::Small => match self.small.back_mut().filter(|run| run.len() < SHARE) {
+                Some(run) => run,
+                None => self.small.push_back_mut(BytesMut::with_capacity(1024)),
+            },
+            Lane::Large => self.large.push_back_mut(BytesMut::new()),
+        };
+        let before = buffer.len();
+        wire::put_frame(buffer, tag, parts);
+        self.queued[lane as usize] += buffer.len() - before;
+    }
+
+    /// The bytes of the next write.
+    pub fn take(&mut self) -> BytesMut {
+        let mut bytes = self.small.pop_front().unwrap_or_default();
+        self.queued[Lane::Small as usize] -= bytes.len();
+        if !self.urgent.is_empty() {
+            self.urgent.extend_from_slice(&bytes);
+            (bytes, self.queued[Lane::Urgent as usize]) = (std::mem::take(&mut self.urgent), 0);
+        }
+        if let Some(frame) = self.large.front_mut() {
+            let length = frame.len().min(SHARE);
+            wire::put_frame(&mut bytes, wire::PART, &[&frame[..length]]);
+            frame.advance(length);
+            self.queued[Lane::Large as usize] -= length;
+            self.large.pop_front_if(|frame| frame.is_empty());
+        }
+        bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urgent_and_small_frames_pass_a_large_one_which_arrives_whole() {
+        let (mut lanes, large) = (Lanes::default(), vec![7; 3 * SHARE]);
+        lanes.push(Lane::Large, wire::RESPONSE, &[&large]);
+        (0..4).for_each(|_| lanes.push(Lane::Small, wire::REQUEST, &[&[0; SHARE / 2]]));
+        lanes.push(Lane::Urgent, wire::HEARTBEAT, &[]);
+        let (mut writes, mut parts) = (Vec::new(), BytesMut::new());
+        while lanes.total() > 0 {
+            let (mut bytes, mut tags) = (lanes.take(), Vec::new());
+            while let Some((tag, body)) = wire::take_frame(&mut bytes).unwrap() {
+                parts.extend(body.iter().filter(|_| tag == wire::PART));
+                tags.push(tag);
+            }
+            writes.push(tags);
+        }
+        assert_eq!(writes, [&[5, 8, 8, 12][..], &[8, 8, 12], &[12], &[12]]);
+        assert_eq!(wire::take_frame(&mut parts).unwrap(), Some((wire::RESPONSE, large.into())));
+    }
+}

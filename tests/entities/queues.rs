@@ -1,0 +1,154 @@
+//! What happens to messages that wait for an entity.
+
+use futures::future::join_all;
+use ractor_kube::CallErrorKind::*;
+
+use crate::{worker::*, *};
+
+#[tokio::test(start_paused = true)]
+async fn the_messages_behind_a_failure_a_panic_or_a_stop_reach_the_next_activation() {
+    let works = Works::default();
+    let [a, _b, web] = works.trio().await;
+    for kind in KINDS {
+        for (x, ending) in owned::<3>(&a, kind).iter().zip([Ending::Error, Ending::Panic, Ending::Stop]) {
+            let entity = web.entity(kind, x);
+            entity.cast(Job::End(100, ending)).await.unwrap();
+            entity.cast(Job::Work(0, 0)).await.unwrap();
+            let outcomes = join_all((1..=10).map(|number| entity.call(Job::Work(1, number)))).await;
+            assert!(outcomes.iter().all(Result::is_ok), "{kind:?}, {ending:?}: {outcomes:?}");
+            assert_eq!(works.diary(kind, x, |it| (it.numbers(), it.starts.len())), ((0..=10).collect(), 2));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_keeps_failing_to_start_is_tried_after_growing_delays() {
+    let works = Works::default();
+    let a = works.host("a").await;
+    works.diary(WHOLE, "x", |diary| diary.habits.failing_starts = 12);
+    a.entity(WHOLE, "x").cast(Job::Work(0, 7)).await.unwrap();
+    let (outcome, time) = timed(a.entity(WHOLE, "x").call(ping())).await;
+    assert!(outcome.unwrap_err().kind() == NotDelivered && time < seconds(2));
+    sleep(seconds(60)).await;
+    let (numbers, starts) = works.diary(WHOLE, "x", |diary| (diary.numbers(), diary.starts.clone()));
+    let delays: Vec<_> = starts.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert!(numbers == [7] && delays.is_sorted() && delays[11] > seconds(1), "{numbers:?}, {delays:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timer_does_not_make_an_entity_with_a_backlog_idle() {
+    let works = Works::default();
+    let a = works.hosting(works.front("a"), |kind| kind.idle_timeout(seconds(2))).join().await.unwrap();
+    for kind in KINDS {
+        works.diary(kind, "x", |diary| diary.habits.ticks = Some(5));
+        for number in 0..40 {
+            a.entity(kind, "x").cast(Job::Work(400, number)).await.unwrap();
+        }
+        sleep(seconds(20)).await;
+        let diary = works.diary(kind, "x", |it| (it.numbers(), it.starts.len(), it.orderly_stops));
+        assert_eq!(diary, ((0..40).collect(), 1, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_that_hangs_is_given_up_after_thirty_seconds() {
+    let works = Works::default();
+    let a = works.host("a").await;
+    works.diary(WHOLE, "x", |diary| diary.habits.hanging_starts = 1);
+    let (outcome, time) = timed(a.entity(WHOLE, "x").timeout(seconds(60)).call(ping())).await;
+    assert_eq!((outcome.as_deref(), time.as_secs()), (Ok(a.id().unwrap()), 30));
+    works.assert_no_faults();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_nobody_waits_for_is_not_begun() {
+    let works = Works::default();
+    let [a, _b, web] = works.trio().await;
+    let identities: [String; 4] = owned(&a, WHOLE);
+    for (x, (caller, drops)) in identities.iter().zip([(&a, false), (&a, true), (&web, false), (&web, true)])
+    {
+        let entity = caller.entity(WHOLE, x).timeout(millis(if drops { 60_000 } else { 500 }));
+        let give_up =
+            async |number| tokio::time::timeout(millis(501), entity.call(Job::Work(200, number))).await;
+        let outcomes = join_all((0..40).map(give_up)).await;
+        let (_, time) = timed(caller.entity(WHOLE, x).call(ping())).await;
+        assert_eq!((works.diary(WHOLE, x, |it| it.numbers()), time < millis(200)), (vec![0, 1, 2], true));
+        for outcome in outcomes[3..].iter().filter(|_| !drops) {
+            assert!(!outcome.as_ref().unwrap().as_ref().unwrap_err().may_have_been_delivered());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_replies_are_all_answered_and_hold_up_no_small_call() {
+    let works = Works::default();
+    let [a, _b, web] = works.trio().await;
+    let ([small, large @ ..], unanswered) = (owned::<101>(&a, WHOLE), std::cell::Cell::new(500));
+    let mut events = web.events();
+    let fetch = async |identity: &String| {
+        for _ in 0..5 {
+            assert_eq!(web.entity(WHOLE, identity).call(Job::Fetch(1 << 20)).await.unwrap().len(), 1 << 20);
+            unanswered.set(unanswered.get() - 1);
+        }
+    };
+    let beside = async {
+        for _ in 0..20 {
+            web.entity(WHOLE, &small).call(ping()).await.unwrap();
+        }
+        unanswered.get()
+    };
+    let (_, left) = tokio::join!(join_all(large.iter().map(fetch)), beside);
+    assert!(left > 400, "the small calls waited for {} large ones", 500 - left);
+    web.leave().await.unwrap();
+    while let Some(event) = events.recv().await {
+        assert!(!matches!(event, ractor_kube::Event::Unreachable(_)), "{event}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_requests_wait_for_room_on_their_link() {
+    let works = Works::default();
+    let [a, _b, web] = works.trio().await;
+    let store = async |it| web.entity(WHOLE, it).call(Job::Store("x".repeat(1 << 20))).await.unwrap();
+    assert_eq!(join_all(owned::<100>(&a, WHOLE).map(store)).await, [a.id().unwrap(); 100]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn queues_are_bounded_in_bytes_and_stuck_entities_leave_room_for_the_others() {
+    let works = Works::default();
+    let [a, _b, web] = works.trio().await;
+    let ([other, stuck @ ..], mut total) = (owned::<41>(&a, WHOLE), 0);
+    for (identity, caller) in stuck.iter().zip([&a, &web].into_iter().cycle()) {
+        let (entity, mut accepted) = (caller.entity(WHOLE, identity), 0);
+        entity.cast(Job::Work(600_000, 0)).await.unwrap();
+        while entity.cast(Job::Store("x".repeat(4_000_000))).await.map_err(|it| it.kind()) != Err(Overloaded)
+        {
+            accepted += 4;
+            assert!(accepted <= 32, "{accepted} MB wait for one entity");
+        }
+        total += accepted;
+    }
+    assert!((100..=256).contains(&total), "{total} MB wait on one member");
+    for number in 0..100 {
+        web.entity(WHOLE, &other).cast(Job::Work(10, number)).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stuck_entities_and_a_stuck_owner_do_not_use_up_the_calls_of_a_member() {
+    let works = Works::default();
+    let [a, b, web] = works.trio().await;
+    let call = |identity: &String| {
+        let entity = web.entity(WHOLE, identity).timeout(seconds(60));
+        tokio::spawn(async move { entity.call(Job::Work(600_000, 0)).await })
+    };
+    let [other, stuck @ ..] = owned::<10>(&a, WHOLE);
+    let _calls: Vec<_> = stuck.iter().cycle().take(9000).map(call).collect();
+    sleep(millis(100)).await;
+    web.entity(WHOLE, &other).call(ping()).await.unwrap();
+
+    let _more: Vec<_> = owned::<5000>(&a, WHOLE).iter().cycle().take(70_000).map(call).collect();
+    sleep(millis(100)).await;
+    assert_eq!(web.entity(WHOLE, &other).call(ping()).await.unwrap_err().kind(), Overloaded);
+    web.entity(WHOLE, &owned::<1>(&b, WHOLE)[0]).call(ping()).await.unwrap();
+}
