@@ -41,7 +41,6 @@ impl BlindSpot {
 
     pub fn review(&mut self, me: Seed, peers: &Peers, last_read: Option<Instant>, now: Instant) {
         let Some((since, versions)) = &self.0 else { return };
-        let is_known = |seed: &Seed| *seed == me || peers.get(*seed).is_some_and(|peer| !peer.id.is_empty());
         let is_complete = |theirs: &Vec<u64>| {
             theirs.len() == versions.len() && theirs.iter().zip(versions).all(|(theirs, ours)| theirs >= ours)
         };
@@ -52,6 +51,10 @@ impl BlindSpot {
             briefings.clone().flatten().any(|briefing| briefing.complete.as_ref().is_some_and(is_complete));
         let is_accounted_for = |seed: Seed| {
             seed == me || peers.get(seed).is_some_and(|peer| peer.member.is_some() || !peer.may_be_running())
+        };
+        // One that is linked tells us its claims itself.
+        let is_known = |seed: &Seed| {
+            is_accounted_for(*seed) || peers.get(*seed).is_some_and(|peer| peer.unlinked.is_none())
         };
         let is_no_news = |briefing: &Briefing| {
             briefing.running.iter().all(is_known)

@@ -160,7 +160,7 @@ impl Ownership {
         self.step(true, now);
         let peer = self.peers.entry(Seed::of(id), id, now);
         (peer.unlinked, peer.view, peer.briefing) = (Some(now), None, None);
-        peer.closed = farewell.then_some(now);
+        peer.closed = peer.closed.or(farewell.then_some(now));
         let ceiling = peer.ceiling;
         self.peers.changed = true;
         if farewell {
