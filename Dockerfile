@@ -1,4 +1,4 @@
-# The examples, for kind and for Compose. By default they are compiled here, which works on any host.
+# The examples and a test workload, for kind and for Compose. By default they are compiled here, which works on any host.
 # `--target prebuilt` takes Linux binaries from dist/ instead.
 ARG RUNTIME_IMAGE=debian:trixie-slim
 ARG BUILDER_IMAGE=rust:1.95-trixie
@@ -13,8 +13,9 @@ COPY dist/ /usr/local/bin/
 FROM ${BUILDER_IMAGE} AS builder
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --features cluster --example member --example counter --example compose
+RUN cargo build --locked --release --features cluster --example member --example counter --example compose && \
+    cargo build --locked --release -p integration --bin busy
 
 FROM runtime AS compiled
 COPY --from=builder /source/target/release/examples/member /source/target/release/examples/counter \
-    /source/target/release/examples/compose /usr/local/bin/
+    /source/target/release/examples/compose /source/target/release/busy /usr/local/bin/

@@ -2,6 +2,7 @@
 
 mod calls;
 mod crowd;
+mod handover;
 mod owner;
 mod plot;
 mod subject;
@@ -16,6 +17,9 @@ async fn main() {
     }
     if wants("calls") {
         calls::measure().await;
+    }
+    if wants("handover") {
+        handover::measure().await;
     }
     if wants("crowd") {
         crowd::measure().await;

@@ -126,3 +126,41 @@ async fn a_mesh_needs_a_secret_and_never_shows_it() {
     let plain = Cluster::builder("shop").local(&pod).join().await.unwrap();
     assert!(plain.entity(PROBE, "x").call(Order::Ignore).await.unwrap_err().to_string().contains("no mesh"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_stand_in_can_encode_the_calls_within_one_member() {
+    #[derive(Serialize)]
+    enum Newer {
+        Unknown,
+        Note(u64),
+    }
+    let fixture = Fixture::default();
+    fixture.kubernetes.encode_all_calls();
+    let [(_, a)] = fixture.hosts().await;
+    let (entity, newer) = (a.entity(PROBE, "x"), a.entity(Kind::<Newer, String>::new("probe"), "x"));
+    let echo = |size, times| Order::Echo { text: "x".repeat(size), times };
+    assert_eq!(entity.call(echo(2, 2)).await.unwrap(), "xxxx");
+    assert_eq!(failure(entity.cast(echo(5 << 20, 1)).await), (TooLarge, false));
+    assert_eq!(failure(entity.call(echo(1 << 20, 5)).await), (TooLarge, true));
+    assert_eq!(failure(newer.call(Newer::Unknown).await), (Undecodable, false));
+    assert_eq!(newer.call(Newer::Note(0)).await.as_deref().ok(), a.id());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_is_nested_too_deep_is_undecodable() {
+    #[derive(Serialize)]
+    struct Deep(Vec<Deep>);
+    #[derive(Serialize)]
+    enum Newer {
+        Echo { text: &'static str, times: usize, extra: Deep },
+    }
+    let [(_, a), (_, b)] = Fixture::default().hosts().await;
+    let entity = a.entity(Kind::<Newer, String>::new("probe"), owned_by(&b, "x"));
+    let message = |depth| Newer::Echo {
+        text: "",
+        times: 0,
+        extra: (0..depth).fold(Deep(vec![]), |it, _| Deep(vec![it])),
+    };
+    entity.call(message(100)).await.unwrap();
+    assert_eq!(failure(entity.call(message(200)).await), (Undecodable, false));
+}

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fastrand::Rng;
 use ractor_kube::{CallError, local::Fault};
+use tokio::task::JoinSet;
 
 use crate::*;
 
@@ -120,4 +121,45 @@ async fn simulate(random: &mut Rng) {
     }
     let answered = outcomes.values().filter(|outcome| outcome.is_ok()).count();
     assert!(2 * answered > outcomes.len(), "only {answered} of {} calls were answered", outcomes.len());
+}
+
+#[test]
+fn joins_and_graceful_leaves_fail_no_call_and_every_cast_is_handled_once_in_order() {
+    for_each_seed(6, |random| paused_runtime().block_on(deploy_at_random(random)));
+}
+
+/// Joins and leaves overlap, and can follow each other before a handover is over.
+async fn deploy_at_random(random: &mut Rng) {
+    let (kubernetes, audit, mut serial) = (Kubernetes::new(), workload::Audit::default(), 0);
+    let mut member = || {
+        serial += 1;
+        Cluster::builder("shop").local(&kubernetes.add_pod(&format!("p{serial}"))).mesh("secret")
+    };
+    let (mut hosts, mut changes) = (vec![workload::host(member()).join().await.unwrap()], JoinSet::new());
+    let web = audit.host(member()).join().await.unwrap();
+    let (done, is_done) = tokio::sync::watch::channel(false);
+    let churn = async {
+        for _ in 0..16 {
+            let longest = random.choice([2, 30, 300, 2000]).unwrap();
+            sleep(millis(random.u64(..longest))).await;
+            hosts.extend(std::iter::from_fn(|| changes.try_join_next()).flat_map(Result::unwrap));
+            if hosts.len() > 1 && random.usize(..SLOTS) < hosts.len() {
+                let leaver = hosts.remove(random.usize(..hosts.len()));
+                changes.spawn(async move {
+                    assert_eq!((leaver.leave().await.ok(), leaver.entities_killed()), (Some(()), 0));
+                    None
+                });
+            } else {
+                let builder = workload::host(member());
+                changes.spawn(async { Some(builder.join().await.unwrap()) });
+            }
+        }
+        hosts.extend(changes.join_all().await.into_iter().flatten());
+        done.send_replace(true);
+    };
+    tokio::join!(audit.load(&web, 4, is_done), churn);
+    let findings = audit.findings();
+    assert_eq!(findings.faults, [""; 0]);
+    let (counts, slowest) = ((findings.calls, findings.casts, findings.moves), findings.slowest_idle);
+    assert!(counts.0 > 50 && counts.1 > 240 && counts.2 > 10 && slowest < 1.0, "{counts:?}, {slowest}");
 }

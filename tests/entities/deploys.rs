@@ -151,3 +151,41 @@ async fn entities_keep_their_state_while_no_host_is_ready() {
         assert_eq!(entity.call(Order::Token).await.unwrap(), token);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_keeps_its_order_when_its_entity_moves_away_and_back_again_and_again() {
+    for kind in KINDS {
+        let works = Works::default();
+        let (_a, pod) = (works.host("a").await, works.kubernetes.add_pod("b"));
+        let builder = works.hosting(Cluster::builder("shop").local(&pod).mesh("secret"), |kind| kind);
+        let (b, web) = (builder.join().await.unwrap(), works.front("web").join().await.unwrap());
+        let [x] = owned(&b, kind);
+        works.diary(kind, &x, |diary| diary.habits.stops_in = 50);
+        for number in 0..400 {
+            if number % 5 == 0 {
+                pod.set_ready(number % 10 == 0);
+            }
+            web.entity(kind, &x).cast(Job::Work(20, number)).await.unwrap();
+            sleep(millis(number % 40)).await;
+        }
+        web.entity(kind, &x).call(ping()).await.unwrap();
+        works.assert_no_faults();
+        let (numbers, starts) = works.diary(kind, &x, |it| (it.numbers(), it.starts.len()));
+        assert!(numbers.iter().copied().eq(0..400) && starts > 20, "{starts}, {numbers:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leave_with_no_api_server_handles_the_backlog_itself() {
+    let works = Works::default();
+    let [a, _b, web] = works.trio().await;
+    let [x] = owned(&a, WHOLE);
+    for number in 0..20 {
+        web.entity(WHOLE, &x).cast(Job::Work(100, number)).await.unwrap();
+    }
+    works.kubernetes.break_api(ractor_kube::local::Fault::Down);
+    let entity = web.entity(WHOLE, &x);
+    let leave = async { (sleep(millis(10)).await, a.leave().await) };
+    assert_eq!(tokio::join!(entity.call(Job::Work(0, 20)), leave).0.as_deref().ok(), a.id());
+    assert_eq!(works.diary(WHOLE, &x, |it| (it.numbers(), it.orderly_stops)), ((0..=20).collect(), 1));
+}

@@ -2,14 +2,18 @@
 
 mod calls;
 mod churn;
+mod cycles;
 mod deploys;
 mod failover;
 mod handover;
+mod losses;
 mod queues;
 mod reentry;
 #[path = "../support/mod.rs"]
 mod support;
 mod worker;
+#[path = "../support/workload.rs"]
+mod workload;
 
 use std::{
     collections::BTreeMap,

@@ -1,5 +1,7 @@
 //! What happens to messages that wait for an entity.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use ractor_kube::CallErrorKind::*;
 
@@ -41,13 +43,92 @@ async fn a_timer_does_not_make_an_entity_with_a_backlog_idle() {
     let a = works.hosting(works.front("a"), |kind| kind.idle_timeout(seconds(2))).join().await.unwrap();
     for kind in KINDS {
         works.diary(kind, "x", |diary| diary.habits.ticks = Some(5));
+        a.entity(kind, "x").call(ping()).await.unwrap();
         for number in 0..40 {
             a.entity(kind, "x").cast(Job::Work(400, number)).await.unwrap();
+            sleep(millis(10)).await;
         }
         sleep(seconds(20)).await;
         let diary = works.diary(kind, "x", |it| (it.numbers(), it.starts.len(), it.orderly_stops));
         assert_eq!(diary, ((0..40).collect(), 1, 1));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_sees_its_deadline_and_that_its_caller_has_gone() {
+    let works = Works::default();
+    let [a, _b, web] = works.trio().await;
+    for (x, caller) in owned::<2>(&a, WHOLE).iter().zip([&a, &web]) {
+        let entity = caller.entity(WHOLE, x).timeout(seconds(2));
+        entity.call(Job::Watch).await.unwrap_err();
+        tokio::time::timeout(millis(495), entity.call(Job::Watch)).await.unwrap_err();
+        sleep(millis(20)).await;
+        let tenths = works.diary(WHOLE, x, |it| it.numbers()).into_iter().map(|time| (time + 50) / 100);
+        assert_eq!(Vec::from_iter(tenths), [20, 20, 20, 5]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_with_a_cap_stops_the_idle_entity_that_was_least_recently_used() {
+    let works = Works::default();
+    let a = works.hosting(works.front("a"), |kind| kind.max_active(3)).join().await.unwrap();
+    let running = || {
+        let log = works.log.lock().unwrap();
+        String::from_iter(
+            log.diaries.iter().filter(|(_, it)| it.running > 0).map(|((_, name), _)| name.as_str()),
+        )
+    };
+    for identity in ["a", "b", "c", "a", "d"] {
+        a.entity(WHOLE, identity).call(ping()).await.unwrap();
+    }
+    assert_eq!((running(), works.diary(WHOLE, "b", |it| it.orderly_stops)), ("acd".into(), 1));
+    a.entity(WHOLE, "c").cast(Job::Work(1000, 0)).await.unwrap();
+    for identity in ["a", "d", "e"] {
+        a.entity(WHOLE, identity).call(ping()).await.unwrap();
+    }
+    assert_eq!(running(), "cde", "the least recently used was busy");
+
+    let crowd = (0..200).map(async |number| {
+        a.entity(WHOLE, format!("{}", number % 10)).call(Job::Work(10, number)).await.unwrap();
+        assert!(running().len() <= 3);
+    });
+    join_all(crowd).await;
+    let path = ["w", "x", "y", "z"].map(|identity| address(WHOLE, identity));
+    let chain = path.into_iter().rfold(ping(), |job, next| Job::Call(1, next, job.into()));
+    a.entity(WHOLE, "v").call(chain).await.unwrap();
+    sleep(seconds(2)).await;
+    works.assert_no_faults();
+    assert_eq!(running().len(), 3, "those beyond the cap stop again");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_has_deadlines_of_its_own_and_none_may_be_zero() {
+    let works = Works::default();
+    let tune = |kind: Kind<_, _>| kind.start_timeout(seconds(2)).stop_timeout(seconds(1));
+    let a = works.hosting(works.front("a"), tune).join().await.unwrap();
+    works.diary(WHOLE, "x", |diary| (diary.habits.hanging_starts, diary.habits.stops_in) = (1, 60_000));
+    assert_eq!(timed(a.entity(WHOLE, "x").call(ping())).await.1.as_secs(), 2);
+    assert_eq!((timed(a.leave()).await.1.as_secs(), a.entities_killed()), (1, 1));
+
+    type Tune = fn(Kind<Job, String>) -> Kind<Job, String>;
+    let zeros: [(Tune, &str); 3] = [
+        (|kind| kind.max_active(0), "max_active"),
+        (|kind| kind.start_timeout(seconds(0)), "start_timeout"),
+        (|kind| kind.stop_timeout(seconds(0)), "stop_timeout"),
+    ];
+    for (tune, name) in zeros {
+        assert!(works.hosting(works.front("b"), tune).join().await.unwrap_err().to_string().contains(name));
+    }
+    let endless = |kind: Kind<_, _>| {
+        kind.start_timeout(Duration::MAX)
+            .stop_timeout(Duration::MAX)
+            .idle_timeout(Duration::MAX)
+            .max_active(usize::MAX)
+    };
+    let b = works.hosting(works.front("b"), endless).join().await.unwrap();
+    b.entity(WHOLE, "y").timeout(Duration::MAX).call(ping()).await.unwrap();
+    b.leave().await.unwrap();
+    assert_eq!(works.diary(WHOLE, "y", |diary| diary.orderly_stops), 1);
 }
 
 #[tokio::test(start_paused = true)]

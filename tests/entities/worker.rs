@@ -20,6 +20,10 @@ pub enum Job {
     Call(u64, Address, Box<Job>),
     /// Takes some time, and then casts to another entity.
     Cast(u64, Address, Box<Job>),
+    /// Replies, and then calls another entity.
+    Afterwards(Address, Box<Job>),
+    /// Notes the milliseconds that are left of the call, and those until its caller has gone.
+    Watch,
     /// Has a task reply after some time.
     Defer(u64),
     /// Takes some time, and then replies from a message to itself that comes after a further time.
@@ -159,6 +163,18 @@ impl<const OPEN: bool> Worker<OPEN> {
             }
             Job::Call(_, to, job) => reply.send(self.send(to, *job, true).await),
             Job::Cast(_, to, job) => reply.send(self.send(to, *job, false).await),
+            Job::Afterwards(to, job) => {
+                reply.send(host);
+                self.send(to, *job, true).await;
+            }
+            Job::Watch => {
+                let (began, left) = (Instant::now(), reply.time_left().unwrap());
+                while !reply.is_abandoned() {
+                    sleep(millis(10)).await;
+                }
+                let times = [left, began.elapsed()].map(|time| (time.as_millis() as u64, host.clone()));
+                self.diary(|diary| diary.notes.extend(times));
+            }
             Job::Defer(time) => drop(tokio::spawn(async move {
                 sleep(millis(time)).await;
                 reply.send(host);

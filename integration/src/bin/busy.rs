@@ -1,0 +1,45 @@
+//! The workload of `tests/support/workload.rs` as a program. Its arguments are a role and a port.
+//!
+//! A `host` runs the entities until SIGTERM. A `load` calls them, and prints its findings every second. On
+//! SIGTERM it waits for the backlogs, and prints them a last time.
+
+#[path = "../../../tests/support/workload.rs"]
+mod workload;
+
+use std::time::Duration;
+
+use ractor_kube::{Cluster, Error, shutdown_signal};
+use serde_json::json;
+use tokio::{sync::watch, time::sleep};
+
+#[tokio::main]
+async fn main() -> Result<(), Error> {
+    tracing_subscriber::fmt()
+        .with_env_filter("ractor_kube=info")
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .init();
+    let (arguments, signal): (Vec<String>, _) = (std::env::args().collect(), shutdown_signal()?);
+    let builder = Cluster::builder("shop").port(arguments[2].parse().unwrap()).mesh("secret");
+    if arguments[1] == "host" {
+        let cluster = workload::host(builder).join().await?;
+        println!("joined");
+        signal.await;
+        return cluster.leave().await;
+    }
+    let (audit, (done, is_done)) = (workload::Audit::default(), watch::channel(false));
+    let cluster = audit.host(builder).join().await?;
+    let print = |is_last: bool| println!("{}", json!({"is_last": is_last, "findings": audit.findings()}));
+    let report = async {
+        let mut signal = std::pin::pin!(signal);
+        while tokio::time::timeout(Duration::from_secs(1), &mut signal).await.is_err() {
+            print(false);
+        }
+        done.send_replace(true);
+    };
+    tokio::join!(audit.load(&cluster, 8, is_done), report);
+    print(true);
+    // The hosts' entities need their auditor until they stop.
+    sleep(Duration::MAX).await;
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! A rolling update of processes whose entities chain calls, defer replies, keep timers and have backlogs.
+
+use integration::*;
+use serde_json::Value;
+
+async fn host(bed: &Bed, pod: String) -> (String, Process) {
+    bed.pod(&pod).await;
+    let mut process = bed.run("busy", &pod, &["host", "0"]);
+    process.line(&["joined"]).await;
+    (pod, process)
+}
+
+#[tokio::test]
+async fn a_rolling_update_of_busy_entities_loses_nothing_and_logs_no_warning() {
+    let (bed, mut hosts) = (Bed::real().await, Vec::new());
+    for index in 0..3 {
+        hosts.push(host(&bed, format!("old-{index}")).await);
+    }
+    bed.pod("load").await;
+    let mut load = bed.run("busy", "load", &["load", "0"]);
+    let more_calls = async |load: &Process| {
+        let calls = || {
+            let last: Option<Value> =
+                load.stdout().lines().last().and_then(|it| serde_json::from_str(it).ok());
+            last.and_then(|it| it["findings"]["calls"].as_u64()).unwrap_or(0)
+        };
+        let before = calls();
+        eventually(PATIENCE, async || ensure(calls() > before + 100, load.stderr())).await;
+    };
+    for index in 0..3 {
+        more_calls(&load).await;
+        hosts.push(host(&bed, format!("new-{index}")).await);
+        let (pod, mut replaced) = hosts.remove(0);
+        replaced.signal("TERM");
+        assert!(
+            replaced.exit().await.success() && !replaced.stderr().contains("WARN"),
+            "{}",
+            replaced.stderr()
+        );
+        bed.delete(&pod, 0).await;
+    }
+    more_calls(&load).await;
+    load.signal("TERM");
+    let findings = &load.json(&["\"is_last\":true"]).await["findings"];
+    println!("measured: {findings}");
+    assert!(
+        findings["faults"] == serde_json::json!([]) && findings["moves"].as_u64() > Some(100),
+        "{findings}"
+    );
+    for process in hosts.iter().map(|(_, process)| process).chain([&load]) {
+        assert!(!process.stderr().contains("WARN"), "{}", process.stderr());
+    }
+}
