@@ -65,4 +65,5 @@ pub use singleton::Holder;
 #[cfg_attr(feature = "local", doc = include_str!("../docs/testing.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/getting-started.md"))]
 #[cfg_attr(all(feature = "cluster", feature = "local"), doc = include_str!("../docs/actors.md"))]
+#[cfg_attr(feature = "cluster", doc = include_str!("../docs/delivery.md"))]
 struct Manual;
