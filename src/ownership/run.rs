@@ -61,10 +61,11 @@ impl Runs {
         now: Instant,
         effects: &mut impl Effects,
     ) {
-        let Some(Run { id, lease, .. }) = &mut self.current else { return };
+        let Some(Run { id, lease, hurried, .. }) = &mut self.current else { return };
         let standings = [Some(&self.written), self.writing.as_ref()].into_iter().flatten();
         lease.renew(standings.filter(|standing| standing.run == *id), peers, reads, timing, now);
-        tokens.set_ceiling(lease.ceiling);
+        // A member that has been removed may hear its successor's clock, and must not rise above it.
+        tokens.set_ceiling(if hurried.is_some() { 0 } else { lease.ceiling });
         effects.lease(lease.until);
     }
 

@@ -186,6 +186,7 @@ impl Ownership {
         let hurry = self.fault().is_some() || self.situation.evicted || self.own_status().is_none();
         if let Some(run) = self.runs.current.as_mut().filter(|_| hurry) {
             run.hurried.get_or_insert(now);
+            self.tokens.set_ceiling(0);
         }
         let active = self.runs.current.as_ref().is_some_and(|run| run.begun) && !self.is_retiring();
         let changed =
