@@ -11,6 +11,7 @@ use ractor_kube::{Cluster, Kind, Request};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 const ECHO: Kind<u64, u64> = Kind::new("echo");
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Echo;
 
@@ -70,18 +71,18 @@ enum Way {
 }
 
 impl Way {
-    async fn call(&self, identity: &str) -> bool {
+    async fn call(&self, identity: &str, timeout: Duration) -> bool {
         match self {
-            Self::Entity(cluster) => cluster.entity(ECHO, identity).call(7).await == Ok(7),
+            Self::Entity(cluster) => cluster.entity(ECHO, identity).timeout(timeout).call(7).await == Ok(7),
             Self::Bare(actor) => {
-                let reply = actor.call(|reply| Bare::Echo(7, reply), Some(Duration::from_secs(5))).await;
+                let reply = actor.call(|reply| Bare::Echo(7, reply), Some(timeout)).await;
                 reply.is_ok_and(|reply| reply.is_success())
             }
         }
     }
 
     /// Makes `each` calls from each of `tasks`, and returns the seconds taken and the failures.
-    async fn flood(&self, tasks: usize, each: usize, distinct: bool) -> (f64, usize) {
+    async fn flood(&self, tasks: usize, each: usize, distinct: bool, timeout: Duration) -> (f64, usize) {
         let began = Instant::now();
         let calls = (0..tasks).map(|task| {
             let way = self.clone();
@@ -89,7 +90,7 @@ impl Way {
                 let mut failed: usize = 0;
                 for call in 0..each {
                     let identity = if distinct { &format!("{task}-{call}") } else { "one" };
-                    failed += usize::from(!way.call(identity).await);
+                    failed += usize::from(!way.call(identity, timeout).await);
                 }
                 failed
             })
@@ -103,9 +104,9 @@ impl Way {
             "latency" => (1, 10_000, false),
             "throughput" => (256, 400, false),
             "activate" => (100, 1000, true),
-            _ => return self.flood(1000, 1000, false).await.1 as f64,
+            _ => return self.flood(1000, 1000, false, Duration::from_millis(10)).await.1 as f64,
         };
-        let (seconds, failed) = self.flood(tasks, each, distinct).await;
+        let (seconds, failed) = self.flood(tasks, each, distinct, TIMEOUT).await;
         assert_eq!(failed, 0);
         seconds / (tasks * each) as f64
     }
@@ -133,7 +134,7 @@ async fn main() {
             Way::Bare(integration::eventually(integration::PATIENCE, found).await.into())
         }
     };
-    assert!(way.call("one").await);
+    assert!(way.call("one", TIMEOUT).await);
     println!("0");
     let mut commands = BufReader::new(tokio::io::stdin()).lines();
     while let Some(command) = commands.next_line().await.unwrap() {
