@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use tokio::{
     sync::watch,
     time::{Instant, timeout, timeout_at},
@@ -60,6 +60,7 @@ pub(super) struct MeshParts {
     pub router: Arc<Router>,
     pub mandates: watch::Receiver<Mandate>,
     mesh: Mesh,
+    ownership: OwnershipHandle,
     timing: Timing,
     directories: Vec<Arc<Directory>>,
 }
@@ -139,7 +140,7 @@ impl Listening {
             lifecycle: lifecycle.clone(),
             on_dead_letter,
             budget: Arc::default(),
-            replies: TaskTracker::new(),
+            late_replies: watch::Sender::new(0),
             killed: 0.into(),
         });
         let context = |settings, singleton| {
@@ -170,10 +171,10 @@ impl Listening {
         let mandates = OwnershipActor::start(wiring, supervisor);
 
         let router = Arc::new(Router::new(member, routes, timing.failover, encodes_all));
-        let services: Vec<Arc<dyn Service>> = vec![router.clone(), Arc::new(ownership)];
+        let services: Vec<Arc<dyn Service>> = vec![router.clone(), Arc::new(ownership.clone())];
         let credentials = Credentials::new(&api.cluster, me, &self.secret, tls);
         let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
-        Some(MeshParts { router, mandates, mesh, timing, directories })
+        Some(MeshParts { router, mandates, mesh, ownership, timing, directories })
     }
 }
 
@@ -193,12 +194,14 @@ impl MeshParts {
         .await;
     }
 
-    /// Stops the entities. Those that miss the deadline are killed, because peers take the end of a
-    /// leave as proof that none runs here.
-    pub async fn drain(&self, deadline: Instant) {
-        let drained = || join_all(self.directories.iter().map(|directory| directory.drain()));
+    /// Stops the entities, and waits for the `terms` of singletons. Actors that miss the deadline are killed,
+    /// because peers take the end of a leave as proof that none runs here.
+    pub async fn drain(&self, terms: &TaskTracker, deadline: Instant) {
+        let drained =
+            || join(join_all(self.directories.iter().map(|directory| directory.drain())), terms.wait());
         if timeout_at(deadline, drained()).await.is_err() {
             self.directories.iter().for_each(|directory| directory.kill());
+            self.ownership.fence();
             let _ = timeout(KILL_WAIT, drained()).await;
         }
         if let count @ 1.. = self.killed() {
@@ -215,10 +218,9 @@ impl MeshParts {
 
     /// Waits for the replies that stopped actors have left to other tasks.
     pub async fn finish_replies(&self, deadline: Instant) {
-        let replies = &self.router.member.replies;
-        replies.close();
-        if timeout_at(deadline, replies.wait()).await.is_err() {
-            tracing::warn!(count = replies.len(), "this member leaves with calls that it has not answered");
+        let mut owed = self.router.member.late_replies.subscribe();
+        if timeout_at(deadline, owed.wait_for(|count| *count == 0)).await.is_err() {
+            tracing::warn!(count = *owed.borrow(), "this member leaves with calls that it has not answered");
         }
     }
 

@@ -73,14 +73,11 @@ async fn leave(parts: &Parts, time: Duration) -> Result<(), Error> {
 
 /// Stops the application's actors.
 async fn drain(parts: &Parts, deadline: Instant) {
-    let singletons = timeout_at(deadline, parts.terms.wait());
-    let entities = async {
-        #[cfg(feature = "cluster")]
-        if let Some(mesh) = &parts.mesh {
-            mesh.drain(deadline).await;
-        }
-    };
-    let _ = tokio::join!(biased; singletons, entities);
+    #[cfg(feature = "cluster")]
+    if let Some(mesh) = &parts.mesh {
+        return mesh.drain(&parts.terms, deadline).await;
+    }
+    let _ = timeout_at(deadline, parts.terms.wait()).await;
 }
 
 #[cfg_attr(not(feature = "cluster"), expect(unused_variables))]

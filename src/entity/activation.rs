@@ -1,6 +1,6 @@
 //! One run of an actor that is fed from a mailbox, with the deadlines of its start and its stop.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, pin::Pin, sync::Arc, time::Duration};
 
 use ractor::ActorCell;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -44,7 +44,7 @@ impl Activation {
     }
 
     /// Returns when the actor is gone, or has missed a deadline. `stop` says when to stop it, and by when.
-    pub async fn run(&mut self, stop: impl Future<Output = Instant>) {
+    pub async fn run(&mut self, stop: Pin<&mut impl Future<Output = Instant>>) {
         let (mailbox, cell) = (&*self.mailbox, self.instance.cell.clone());
         let start = async {
             sleep_until(after(mailbox.context.settings.start_timeout)).await;

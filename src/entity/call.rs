@@ -73,7 +73,8 @@ impl<'a> Call<'a> {
         timeout: Duration,
     ) -> Self {
         let (singleton, identity) = (target.identity().is_none(), target.identity().unwrap_or_default());
-        let head = Head { wants_reply, singleton, kind, identity, ..Head::default() };
+        let time_left = wants_reply.then_some(timeout);
+        let head = Head { wants_reply, singleton, kind, identity, time_left, ..Head::default() };
         Self { router, target, head, timeout, deadline: began + timeout.min(LONGEST), suspicion: None }
     }
 
@@ -83,20 +84,25 @@ impl<'a> Call<'a> {
         M: Serialize + Send + 'static,
         R: DeserializeOwned + Send + 'static,
     {
-        let (router, key) = (self.router, chain::key(self.head.kind, self.target.identity()));
+        let (router, (kind, identity)) = (self.router, (self.head.kind, self.target.identity()));
         let (lifecycle, mut owner) = (&router.member.lifecycle, self.owner());
         let gone = || Failure::new(NotDelivered, "this member has left the cluster");
-        let place = router.admission.admit(key, owner.as_ref().map_or(0, |owner| Seed::of(owner.id()).0));
+        let keys = || [chain::key(kind, identity), owner.as_ref().map_or(0, |owner| Seed::of(owner.id()).0)];
+        let place = router.admission.admit(keys);
         let _place = place
             .map_err(|why| if lifecycle.is_ending() { gone() } else { Failure::new(Overloaded, why) })?;
-        self.join_chain(key)?;
+        self.join_chain()?;
         let (mut delay, mut message) = (FIRST_DELAY, Some(message));
         loop {
             if lifecycle.evicted.is_cancelled() || lifecycle.stopped.is_cancelled() {
                 return Err(gone());
             }
-            let (stamp, attempt) = (self.head.stamp, async { self.attempt(&owner?, &mut message).await });
-            match attempt.await {
+            let stamp = self.head.stamp;
+            let outcome = match owner {
+                Ok(ref owner) => self.attempt(owner, &mut message).await,
+                Err(failure) => Err(failure),
+            };
+            match outcome {
                 Err(failure) if failure.transient && after(delay + LONGEST_DELAY) < self.deadline => {}
                 outcome => return outcome,
             }
@@ -106,14 +112,16 @@ impl<'a> Call<'a> {
                 delay = (delay * 2).min(LONGEST_DELAY);
             }
             owner = self.owner();
+            self.head.time_left = self.head.time_left.map(|_| self.deadline.duration_since(Instant::now()));
         }
     }
 
     /// If an entity's hook makes this call, notes who waits for it, and fails if the target does.
-    fn join_chain(&mut self, key: u64) -> Result<(), Failure> {
+    fn join_chain(&mut self) -> Result<(), Failure> {
         let begun = CURRENT.try_with(|caller| {
             let is_here = caller.context.member.cluster == self.router.member.cluster;
-            (self.head.wants_reply && is_here).then(|| caller.begin_call(key))
+            (self.head.wants_reply && is_here)
+                .then(|| caller.begin_call(chain::key(self.head.kind, self.target.identity())))
         });
         if let Ok(Some(begun)) = begun {
             let (chain, suspicion) = begun.map_err(|cycle| Failure::of_cycle(&cycle))?;
@@ -155,8 +163,8 @@ impl<'a> Call<'a> {
             }
         };
         let Some(place) = pending else { return Ok(None) };
-        let Response { code, body, value } =
-            self.wait(owner, Pending { head: self.head.basic(), place }).await?;
+        let mut pending = Pending { head: self.head.basic(), place };
+        let Response { code, body, value } = self.wait(owner, &mut pending).await?;
         match (code, value) {
             (Code::Done, _) if !self.head.wants_reply => Ok(None),
             (Code::Done, Some(reply)) => Ok(reply.downcast().ok().map(|reply| *reply)),
@@ -189,13 +197,14 @@ impl<'a> Call<'a> {
         let link = self.router.member.links.get(owner.id());
         let link =
             link.map_err(|since| unreachable(owner).transient(since.elapsed() < self.router.link_wait))?;
-        self.head.time_left =
-            self.head.wants_reply.then(|| self.deadline.saturating_duration_since(Instant::now()));
         let head = if link.is_with_release_1() { self.head.basic().encode() } else { self.head.encode() };
-        match timeout_at(self.deadline, link.request(&head, &message)).await {
-            Ok(sent) => sent.map(Place::Remote).map_err(|_| unreachable(owner).transient(true)),
-            Err(_) => Err(Failure::new(Overloaded, format_args!("too much is queued for {owner}"))),
-        }
+        let sent = match link.try_request(&head, &message).transpose() {
+            Some(sent) => Ok(sent),
+            None => Box::pin(timeout_at(self.deadline, link.request(&head, &message))).await,
+        };
+        let sent =
+            sent.map_err(|_| Failure::new(Overloaded, format_args!("too much is queued for {owner}")))?;
+        sent.map(Place::Remote).map_err(|_| unreachable(owner).transient(true))
     }
 
     /// A cast gives `None`, because it is queued at once.
@@ -233,7 +242,7 @@ impl<'a> Call<'a> {
         })
     }
 
-    async fn wait(&mut self, owner: &Member, mut pending: Pending<'_>) -> Result<Response, Failure> {
+    async fn wait(&mut self, owner: &Member, pending: &mut Pending<'_>) -> Result<Response, Failure> {
         let early = if matches!(pending.place, Place::Remote(_)) {
             WITHDRAWAL.min(self.timeout / 20)
         } else {

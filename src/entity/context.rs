@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use tokio_util::task::TaskTracker;
+use tokio::sync::watch;
 
 use super::{
     DeadLetter, OnDeadLetter, Settings, dead_letter::Loss, letter::Letter, protocol::Code, queue::Budget,
@@ -29,8 +29,8 @@ pub(crate) struct MemberContext {
     pub lifecycle: Lifecycle,
     pub on_dead_letter: Option<Box<OnDeadLetter>>,
     pub budget: Arc<Budget>,
-    /// Holds a token for each call that an actor has got and not answered.
-    pub replies: TaskTracker,
+    /// How many calls are still to be answered by the tasks of actors that are gone.
+    pub late_replies: watch::Sender<usize>,
     /// How many entities were killed since the leave began.
     pub killed: AtomicUsize,
 }

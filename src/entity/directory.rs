@@ -4,8 +4,12 @@
 //! So once an entry is *cleared*, no other member can start the identity for as long as the entry exists.
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
+    collections::{BTreeMap, HashMap},
+    hash::{BuildHasher, DefaultHasher, Hasher},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::Mutex;
@@ -17,6 +21,7 @@ use super::{
     capacity::Capacity,
     letter::{Letter, Refused},
     mailbox::{Deliver, Mailbox},
+    pacing,
     protocol::Code,
     reply_to::ReplyTo,
 };
@@ -51,6 +56,7 @@ pub(crate) struct Directory {
     pub(super) factory: Box<Factory>,
     pub(super) capacity: Option<Capacity>,
     pub(super) killed: CancellationToken,
+    pub(super) running: AtomicUsize,
     pub(super) permit_changed: Notify,
     ownership: OwnershipHandle,
     table: Mutex<Table>,
@@ -59,12 +65,31 @@ pub(crate) struct Directory {
 
 #[derive(Default)]
 struct Table {
-    entries: BTreeMap<Arc<str>, Entry>,
+    entries: HashMap<Arc<str>, Entry, Salt>,
     permit: Option<Permit>,
     /// For each ended epoch, how many of its identities are still here.
     held: BTreeMap<u64, usize>,
     /// The member is leaving, and owns nothing whatever the permit says.
     is_draining: bool,
+}
+
+/// Keeps identities that users choose from colliding. Unlike `RandomState`, a simulation's seed decides it.
+struct Salt(u64);
+
+impl Default for Salt {
+    fn default() -> Self {
+        Self(fastrand::u64(..))
+    }
+}
+
+impl BuildHasher for Salt {
+    type Hasher = DefaultHasher;
+
+    fn build_hasher(&self) -> DefaultHasher {
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(self.0);
+        hasher
+    }
 }
 
 struct Entry {
@@ -85,8 +110,7 @@ struct Entry {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Ownership {
     changes: u64,
-    /// When it ceased to be.
-    pub lost: Option<Instant>,
+    pub is_lost: bool,
 }
 
 /// What an identity with no activation needs next.
@@ -100,27 +124,31 @@ pub(super) enum Step {
 }
 
 impl Entry {
-    fn displace(&mut self, time: u64, now: Instant) {
-        if self.ownership.lost.is_none() {
-            self.ownership = Ownership { changes: self.ownership.changes + 1, lost: Some(now) };
-            self.mailbox.stamp(time);
+    /// Like `regain`, it stops the actor, and returns the mailbox if its driver has yet to be woken for that.
+    fn displace(&mut self, time: u64) -> Option<Arc<Mailbox>> {
+        if self.ownership.is_lost {
+            return None;
         }
+        self.ownership = Ownership { changes: self.ownership.changes + 1, is_lost: true };
+        let is_quiet = self.mailbox.pause_quietly();
+        self.mailbox.stamp(time);
+        is_quiet.then(|| self.mailbox.clone())
     }
 
     /// Others may have accepted messages for it meanwhile, and those come first.
-    fn regain(&mut self) {
-        self.ownership = Ownership { changes: self.ownership.changes + 1, lost: None };
+    fn regain(&mut self) -> Option<Arc<Mailbox>> {
+        self.ownership = Ownership { changes: self.ownership.changes + 1, is_lost: false };
         (self.is_cleared, self.released_by) = (false, Vec::new());
-        self.mailbox.pause();
+        self.mailbox.pause_quietly().then(|| self.mailbox.clone())
     }
 }
 
 impl Directory {
     pub fn new(context: Arc<KindContext>, factory: Box<Factory>, ownership: OwnershipHandle) -> Self {
-        let (permit_changed, table, emptied) = Default::default();
+        let (running, permit_changed, table, emptied) = Default::default();
         let (capacity, killed) =
             (context.settings.max_active.map(Capacity::new), context.member.lifecycle.stopped.child_token());
-        Self { context, factory, capacity, killed, permit_changed, ownership, table, emptied }
+        Self { context, factory, capacity, killed, running, permit_changed, ownership, table, emptied }
     }
 
     /// Queues a letter from the member `sender`. If its entry is new, also returns the lease to drive it under.
@@ -140,7 +168,7 @@ impl Directory {
             (!is_sent_on || holders.iter().any(|holder| **holder == *sender)).then_some(holders)
         };
         if let Some(entry) = entry {
-            let is_ours = entry.ownership.lost.is_none() && entry.lease.is_held();
+            let is_ours = !entry.ownership.is_lost && entry.lease.is_held();
             if !is_ours || if entry.is_cleared { is_sent_on } else { holders(entry.key).is_none() } {
                 return Err(Refused(Code::NotHere, letter));
             }
@@ -185,7 +213,7 @@ impl Directory {
     pub(super) fn next_step(&self, identity: &str, lingers: bool) -> (Step, Ownership) {
         let table = &mut *self.table.lock();
         let Some(entry) = table.entries.get_mut(identity) else { return (Step::Gone, Ownership::default()) };
-        let (ownership, is_ours) = (entry.ownership, entry.ownership.lost.is_none());
+        let (ownership, is_ours) = (entry.ownership, !entry.ownership.is_lost);
         let step = if entry.mailbox.is_empty() && !(lingers && is_ours) {
             self.remove(table, identity);
             Step::Gone
@@ -235,6 +263,7 @@ impl Directory {
         let peer = |it: &ReplyTo| it.link().map(|link| link.peer.clone());
         entry.askers.retain(|earlier| peer(earlier) != peer(&asker));
         entry.askers.push(asker);
+        entry.mailbox.wake();
     }
 
     fn remove(&self, table: &mut Table, identity: &str) {
@@ -261,10 +290,9 @@ impl Directory {
     pub async fn drain(&self) {
         {
             let table = &mut *self.table.lock();
-            let (time, now) =
-                (table.permit.as_ref().map_or(0, |permit| permit.tokens.tick()), Instant::now());
+            let time = table.permit.as_ref().map_or(0, |permit| permit.tokens.tick());
             table.is_draining = true;
-            table.entries.values_mut().for_each(|entry| entry.displace(time, now));
+            self.wake_in_turn(table.entries.values_mut().filter_map(|entry| entry.displace(time)).collect());
         }
         loop {
             let emptied = self.emptied.notified();
@@ -275,9 +303,18 @@ impl Directory {
         }
     }
 
+    fn wake_in_turn(&self, mailboxes: Vec<Arc<Mailbox>>) {
+        if !mailboxes.is_empty() {
+            self.context.member.lifecycle.spawn(pacing::wake(mailboxes));
+        }
+    }
+
     /// Kills every entity, and starts no more.
     pub fn kill(&self) {
-        self.killed.cancel();
+        if !self.killed.is_cancelled() {
+            self.context.member.killed.fetch_add(self.running.load(Relaxed), Relaxed);
+            self.killed.cancel();
+        }
     }
 }
 
@@ -299,21 +336,22 @@ impl Host for Directory {
         let permit = place.insert(permit);
         self.permit_changed.notify_waiters();
         let Some(epoch) = ended else { return false };
-        let (time, now) = (permit.tokens.tick(), Instant::now());
+        let (time, mut quiet): (u64, Vec<Arc<Mailbox>>) = (permit.tokens.tick(), Vec::new());
         for entry in entries.values_mut() {
             match (permit.owns(entry.key), entry.holds) {
                 (false, None) => {
-                    entry.displace(time, now);
+                    quiet.extend(entry.displace(time));
                     entry.holds = Some(epoch);
                     *held.entry(epoch).or_default() += 1;
                 }
                 (true, Some(_)) if !*is_draining => {
-                    entry.regain();
+                    quiet.extend(entry.regain());
                     self.let_go(held, entry.holds.take());
                 }
                 _ => {}
             }
         }
+        self.wake_in_turn(quiet);
         held.contains_key(&epoch)
     }
 }

@@ -2,6 +2,7 @@
 //! wait, and hands those over when the identity moves.
 
 use std::{
+    pin::pin,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -65,7 +66,7 @@ pub(super) fn spawn(directory: Arc<Directory>, mailbox: Arc<Mailbox>, lease: Loc
 impl Driver {
     async fn run(mut self) {
         let (killed, lease) = (self.directory.killed.clone(), self.lease.clone());
-        let mut kill = std::pin::pin!(async {
+        let mut kill = pin!(async {
             killed.run_until_cancelled(lease.revoked()).await;
         });
         loop {
@@ -81,10 +82,13 @@ impl Driver {
                 Grant { token, lease: lease.clone(), alive: Arc::downgrade(&alive), killed: killed.clone() };
             let Some(mut activation) = self.start(grant) else { continue };
             let is_over_cap = self.directory.capacity.is_some() && slot.is_none();
-            let is_killed = tokio::select! {
-                biased;
-                () = &mut kill => true,
-                () = activation.run(self.await_stop(deadline, is_over_cap)) => false,
+            let is_killed = {
+                let stop = pin!(self.await_stop(deadline, is_over_cap));
+                tokio::select! {
+                    biased;
+                    () = &mut kill => true,
+                    () = activation.run(stop) => false,
+                }
             };
             drop(alive);
             self.ended(Box::pin(activation.end()).await, is_killed);
@@ -105,7 +109,7 @@ impl Driver {
         let mut give_up = after(limit);
         loop {
             let (changed, permit_changed) = (mailbox.changed(), directory.permit_changed.notified());
-            let (mut changed, permit_changed) = (std::pin::pin!(changed), std::pin::pin!(permit_changed));
+            let (mut changed, permit_changed) = (pin!(changed), pin!(permit_changed));
             if give_up <= Instant::now() {
                 self.discard(Loss::NoStart);
                 give_up = after(limit);
@@ -138,7 +142,7 @@ impl Driver {
                         }
                     };
                     let interrupted = select(changed, permit_changed);
-                    let _ = timeout_at(give_up, select(std::pin::pin!(ask), interrupted)).await;
+                    let _ = timeout_at(give_up, select(pin!(ask), interrupted)).await;
                     continue;
                 }
                 Step::Wait => {
@@ -174,6 +178,7 @@ impl Driver {
                 metrics::counter!("ractor_kube_activations_total", "cluster" => cluster, "kind" => kind)
                     .increment(1);
                 self.gauge().increment(1);
+                self.directory.running.fetch_add(1, Relaxed);
                 Some(Activation::new(instance, mailbox))
             }
             Err(cause) => {
@@ -201,7 +206,7 @@ impl Driver {
             () = pause_when_idle(mailbox, idle_timeout) => {}
         }
         let ownership = self.directory.ownership(&mailbox.identity);
-        if ownership.lost.is_none() {
+        if !ownership.is_lost {
             return after(mailbox.context.stop_timeout);
         }
         let (deadline, stays) = Box::pin(self.hand_over(ownership)).await;
@@ -230,7 +235,10 @@ impl Driver {
     fn ended(&mut self, ending: Ending, is_killed: bool) {
         self.gauge().decrement(1);
         let member = &self.mailbox.context.member;
-        if member.lifecycle.leaving.is_cancelled() && (is_killed || ending.missed == Some(Missed::Stop)) {
+        self.directory.running.fetch_sub(1, Relaxed);
+        // Those that the directory kills are counted there, because their leave does not wait for all.
+        let counts = member.lifecycle.leaving.is_cancelled() && !self.directory.killed.is_cancelled();
+        if counts && (is_killed || ending.missed == Some(Missed::Stop)) {
             member.killed.fetch_add(1, Relaxed);
         }
         // The member logs why it kills all its entities.

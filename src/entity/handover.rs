@@ -20,7 +20,7 @@ use super::{
 use crate::{
     mesh::{Link, Lost},
     runtime::LocalLease,
-    time::{LONGEST, after},
+    time::after,
 };
 
 /// How long a new owner may take to accept the first message, before the backlog is handled here.
@@ -58,8 +58,7 @@ impl Drop for Batch<'_> {
 
 impl Handover {
     pub fn new(ownership: Ownership, stop_timeout: Duration) -> Self {
-        let deadline = ownership.lost.unwrap_or_else(Instant::now) + stop_timeout.min(LONGEST);
-        Self { ownership, deadline, has_sent: false }
+        Self { ownership, deadline: after(stop_timeout), has_sent: false }
     }
 
     /// Returns when the queue is empty, the identity is ours again, or no member takes the messages.

@@ -70,6 +70,12 @@ pub(super) struct ActorState {
     awaits: Vec<(u64, oneshot::Sender<Chain>)>,
 }
 
+impl ActorState {
+    pub fn takes_messages(&self) -> bool {
+        self.cell.is_some()
+    }
+}
+
 impl State {
     /// Whether the actor has started, and has none of our messages.
     pub fn is_free(&self) -> bool {
@@ -113,6 +119,10 @@ impl Mailbox {
             }
         }
         state.queue.push(letter, ahead)?;
+        // It may have been paused quietly.
+        if state.paused {
+            self.wake();
+        }
         let place = self.context.settings.max_active.map_or(0, |_| self.context.uses.fetch_add(1, Relaxed));
         state.used = (Instant::now(), place);
         Ok(())
@@ -127,7 +137,7 @@ impl Mailbox {
         let place = state.queue.iter().position(|letter| letter.call().is_some_and(|call| call.id == id));
         let Some(letter) = place.and_then(|place| state.queue.remove(place)) else { return };
         if state.queue.is_empty() {
-            self.changed.notify_waiters();
+            self.wake();
         }
         drop(state);
         letter.refuse(Code::Withdrawn);
@@ -150,14 +160,27 @@ impl Mailbox {
         self.state.lock().queue.is_empty()
     }
 
-    /// Pauses, and fixes the order of the waiting messages for their next owner.
+    /// Fixes the order of the waiting messages for their next owner.
     pub(super) fn stamp(&self, time: u64) {
         let state = &mut *self.state.lock();
         state.queue.stamp(time);
         if let Some(turn) = &mut state.turn {
             turn.stamp.get_or_insert(Stamp { time, place: 0 });
         }
+    }
+
+    /// Pauses. If the actor is doing nothing, it returns true and leaves it to the caller to `wake`.
+    pub(super) fn pause_quietly(&self) -> bool {
+        let state = &mut *self.state.lock();
+        let is_quiet = state.is_idle() && !state.actor.is_handling && state.actor.owed == 0;
         state.paused = true;
+        if !is_quiet {
+            self.wake();
+        }
+        is_quiet
+    }
+
+    pub(super) fn wake(&self) {
         self.changed.notify_waiters();
     }
 
@@ -167,7 +190,7 @@ impl Mailbox {
         let holds = condition(state);
         if holds {
             state.paused = true;
-            self.changed.notify_waiters();
+            self.wake();
         }
         holds
     }

@@ -17,6 +17,7 @@ mod hooks;
 mod kind;
 mod letter;
 mod mailbox;
+mod pacing;
 mod pending;
 mod protocol;
 mod queue;

@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use serde::Serialize;
 use tokio::{sync::oneshot, time::Instant};
 
@@ -24,9 +24,8 @@ pub(super) struct Response {
 }
 
 impl Response {
-    pub fn decode(bytes: Bytes) -> Self {
-        let code = bytes.first().map_or(Code::NoReply, |byte| Code::from_byte(*byte));
-        Self { code, body: bytes.slice(bytes.len().min(1)..), value: None }
+    pub fn decode(mut body: Bytes) -> Self {
+        Self { code: body.try_get_u8().map_or(Code::NoReply, Code::from_byte), body, value: None }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Runs a singleton that takes calls. Each term has a mailbox of its own.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    pin::pin,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::Mutex;
 
@@ -68,11 +71,11 @@ impl SingletonHost {
         let serving = Serving(self, Mailbox::new(context.clone(), "".into(), *deliver));
         let mut activation = Activation::new(start(serving.1.clone())?, serving.1.clone());
         *self.current.lock() = Some((serving.1.clone(), tenure.lease.clone()));
-        let stop = async {
+        let stop = pin!(async {
             tenure.ending.cancelled().await;
             self.close();
             after(context.stop_timeout)
-        };
+        });
         tokio::select! {
             biased;
             () = tenure.lease.revoked() => {}

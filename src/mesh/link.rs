@@ -4,12 +4,15 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+        atomic::{
+            AtomicBool, AtomicU64,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
 };
 
 use bytes::{Bytes, BytesMut};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot};
 
 use super::{
@@ -43,6 +46,8 @@ pub(crate) struct Link {
     /// The id of the last request that was read from the small lane, and from the large.
     last_read: [AtomicU64; 2],
     abandoned: Mutex<BTreeSet<u64>>,
+    /// The highest of them, which spares most requests a look at the others.
+    last_abandoned: AtomicU64,
     queued: Notify,
     written: Notify,
     cut: Notify,
@@ -73,8 +78,21 @@ pub(crate) struct Awaited {
 
 impl Link {
     pub(super) fn new(peer: String, version: u32) -> Self {
-        let (outbox, closed, last_read, abandoned, queued, written, cut, replaced) = Default::default();
-        Self { peer, version, outbox, closed, last_read, abandoned, queued, written, cut, replaced }
+        let (outbox, closed, last_read, abandoned, last_abandoned, queued, written, cut, replaced) =
+            Default::default();
+        Self {
+            peer,
+            version,
+            outbox,
+            closed,
+            last_read,
+            abandoned,
+            last_abandoned,
+            queued,
+            written,
+            cut,
+            replaced,
+        }
     }
 
     pub fn is_with_release_1(&self) -> bool {
@@ -89,22 +107,26 @@ impl Link {
     pub async fn request(self: &Arc<Self>, head: &[u8], message: &[u8]) -> Result<Awaited, Lost> {
         let lane = self.lane(head.len() + message.len());
         loop {
-            {
-                let mut outbox = self.outbox.lock();
-                if self.closed.load(SeqCst) {
-                    return Err(Lost::Unread);
-                } else if outbox.lanes.queued(lane) <= BUSY {
-                    outbox.last_sent += 1;
-                    let (id, (sender, response)) = (outbox.last_sent, oneshot::channel());
-                    outbox.awaited.insert(id, (lane, sender));
-                    outbox.lanes.push(lane, wire::REQUEST, &[&id.to_be_bytes(), head, message]);
-                    drop(outbox);
-                    self.queued.notify_one();
-                    return Ok(Awaited { link: self.clone(), id, response });
-                }
+            match self.try_request(head, message)? {
+                Some(awaited) => return Ok(awaited),
+                None => self.until(|lanes| lanes.queued(lane) <= BUSY).await,
             }
-            Box::pin(self.until(|lanes| lanes.queued(lane) <= BUSY)).await;
         }
+    }
+
+    /// `None` if there is no room now.
+    pub fn try_request(self: &Arc<Self>, head: &[u8], message: &[u8]) -> Result<Option<Awaited>, Lost> {
+        let (lane, mut outbox) = (self.lane(head.len() + message.len()), self.outbox.lock());
+        if self.closed.load(SeqCst) {
+            return Err(Lost::Unread);
+        } else if outbox.lanes.queued(lane) > BUSY {
+            return Ok(None);
+        }
+        outbox.last_sent += 1;
+        let (id, (sender, response)) = (outbox.last_sent, oneshot::channel());
+        outbox.awaited.insert(id, (lane, sender));
+        self.queue(outbox, lane, wire::REQUEST, &[&id.to_be_bytes(), head, message]);
+        Ok(Some(Awaited { link: self.clone(), id, response }))
     }
 
     /// Returns false, and sends nothing, if the body is not short and too much is queued.
@@ -127,13 +149,21 @@ impl Link {
     }
 
     fn push(&self, lane: Lane, tag: u8, parts: &[&[u8]]) {
-        let mut outbox = self.outbox.lock();
+        let outbox = self.outbox.lock();
         if outbox.lanes.total() > OVERFULL {
             drop(outbox);
             self.cut();
         } else if !self.closed.load(SeqCst) {
-            outbox.lanes.push(lane, tag, parts);
-            drop(outbox);
+            self.queue(outbox, lane, tag, parts);
+        }
+    }
+
+    fn queue(&self, mut outbox: MutexGuard<'_, Outbox>, lane: Lane, tag: u8, parts: &[&[u8]]) {
+        // Otherwise the writer has been told already.
+        let is_first = outbox.lanes.total() == 0;
+        outbox.lanes.push(lane, tag, parts);
+        drop(outbox);
+        if is_first {
             self.queued.notify_one();
         }
     }
@@ -167,6 +197,7 @@ impl Link {
     pub fn abandon(&self, id: u64) {
         let mut abandoned = self.abandoned.lock();
         abandoned.insert(id);
+        self.last_abandoned.fetch_max(id, SeqCst);
         if abandoned.len() > ABANDONED_LIMIT {
             abandoned.pop_first();
         }
@@ -174,7 +205,8 @@ impl Link {
 
     /// Whether a response to the peer's request would reach nobody.
     pub fn is_abandoned(&self, id: u64) -> bool {
-        self.closed.load(SeqCst) || self.abandoned.lock().contains(&id)
+        self.closed.load(SeqCst)
+            || (id <= self.last_abandoned.load(SeqCst) && self.abandoned.lock().contains(&id))
     }
 
     /// Ends the link once all that is queued has been sent.
@@ -214,7 +246,7 @@ impl Link {
     pub(super) fn admit(&self, id: u64, lane: Lane) -> bool {
         let is_open = !self.closed.load(SeqCst);
         if is_open {
-            self.last_read[usize::from(lane == Lane::Large)].store(id, SeqCst);
+            self.last_read[usize::from(lane == Lane::Large)].store(id, Relaxed);
         }
         is_open
     }

@@ -185,6 +185,9 @@ impl OwnershipActor {
             log(condition, old.condition);
         }
         self.stops = stops;
+        if run.is_some() {
+            *self.inbox.1.lock() = Some(self.outputs.lease.clone());
+        }
         let (run, stopped) =
             (run.map(|run| (run, self.outputs.lease.clone())), Arc::new(self.machine.stopped_runs()));
         self.mandate.send_replace(Mandate { condition, run, stopped });

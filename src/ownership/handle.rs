@@ -3,10 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::control::Control;
-use crate::mesh::{Link, LinkEvent, Service, encoding, wire};
+use crate::{
+    mesh::{Link, LinkEvent, Service, encoding, wire},
+    runtime::LocalLease,
+};
 
 /// The bytes of control messages that may wait for the actor. Past it, the sender's link is cut.
 const INBOX_LIMIT: usize = 64 << 20;
@@ -23,15 +27,25 @@ pub(super) enum Message {
 pub(crate) struct OwnershipHandle {
     inbox: mpsc::UnboundedSender<Message>,
     room: Arc<Semaphore>,
+    lease: SharedLease,
 }
 
+/// The lease of the present run, once there has been one.
+pub(super) type SharedLease = Arc<Mutex<Option<LocalLease>>>;
+
 /// The actor's end of an [`OwnershipHandle`].
-pub(crate) struct Inbox(pub(super) mpsc::UnboundedReceiver<Message>);
+pub(crate) struct Inbox(pub(super) mpsc::UnboundedReceiver<Message>, pub(super) SharedLease);
 
 impl OwnershipHandle {
     pub fn new() -> (Self, Inbox) {
         let (inbox, receiver) = mpsc::unbounded_channel();
-        (Self { inbox, room: Arc::new(Semaphore::new(INBOX_LIMIT)) }, Inbox(receiver))
+        let (room, lease) = (Arc::new(Semaphore::new(INBOX_LIMIT)), SharedLease::default());
+        (Self { inbox, room, lease: lease.clone() }, Inbox(receiver, lease))
+    }
+
+    /// Once this member is leaving or evicted, keeps all its actors from taking another step.
+    pub fn fence(&self) {
+        self.lease.lock().iter().for_each(LocalLease::revoke);
     }
 
     /// Says that the last activation of an ended epoch has stopped.

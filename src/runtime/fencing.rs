@@ -24,8 +24,7 @@ pub(super) struct Fenced<A> {
 impl<A> Fenced<A> {
     /// Runs one of the actor's hooks. Without the lease it does not begin, nor go on after an `await`.
     async fn run<T, F: Future<Output = Outcome<T>>>(&self, hook: impl FnOnce() -> F) -> Outcome<T> {
-        self.lease_held().await?;
-        let mut hook = pin!(hook());
+        let mut hook = pin!(async move { hook().await });
         loop {
             let step = |context: &mut Context<'_>| match self.lease.is_held() {
                 true => contain(|| hook.as_mut().poll(context))
@@ -37,15 +36,11 @@ impl<A> Fenced<A> {
                 Some(outcome) => {
                     return outcome.inspect_err(|error| drop(self.failure.set(error.to_string())));
                 }
-                None => self.lease_held().await?,
+                // Boxed, because every idle actor would otherwise carry the room for this rare wait.
+                None if Box::pin(self.lease.resumed()).await => {}
+                None => return Err("this member may no longer run the actor".into()),
             }
         }
-    }
-
-    async fn lease_held(&self) -> Outcome<()> {
-        // Boxed, because every idle actor would otherwise carry the room for this rare wait.
-        let held = self.lease.is_held() || Box::pin(self.lease.resumed()).await;
-        if held { Ok(()) } else { Err("this member may no longer run the actor".into()) }
     }
 }
 

@@ -137,3 +137,27 @@ async fn a_restart_of_any_of_the_members_actors_stops_no_entity() {
     let record = fixture.journal.lock().unwrap();
     assert_eq!((record.starts, record.notes[&identity].len()), (1, 6));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_singleton_that_will_not_stop_is_gone_before_its_member_says_farewell() {
+    const BOSS: Kind<Order, String> = Kind::new("boss");
+    let (fixture, mut candidates) = (Fixture::default(), Vec::new());
+    for name in ["a", "b"] {
+        let (journal, pod) = (fixture.journal.clone(), fixture.kubernetes.add_pod(name));
+        let probe = move |_| (Probe::singleton(&journal, "boss", name), ());
+        let builder = fixture.host(&pod).stop_timeout(seconds(100)).callable_singleton(BOSS, probe);
+        candidates.push(builder.join().await.unwrap());
+    }
+    let (a, b) = (&candidates[0], &candidates[1]);
+    a.singleton(BOSS).cast(Order::Sleep(1000)).await.unwrap();
+    let pod = fixture.kubernetes.add_pod("c");
+    let _c = fixture.host(&pod).join().await.unwrap();
+    let successor = async {
+        // The leaver lives on for a while after its farewell, because this member does not hang up.
+        sleep(millis(5900)).await;
+        fixture.kubernetes.partition([&pod]);
+        (b.singleton(BOSS).call(Order::Note(0)).await, fixture.running("boss"))
+    };
+    let (_, (host, running)) = tokio::join!(a.leave(), successor);
+    assert_eq!((host.as_deref(), running), (Ok("b"), vec!["b".to_owned()]));
+}

@@ -12,7 +12,6 @@ use std::{
 use parking_lot::MutexGuard;
 use ractor::{ActorCell, message::SerializedMessage};
 use tokio::{sync::oneshot, time::Instant};
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{ActorState, Mailbox, State};
 use crate::{
@@ -137,13 +136,12 @@ impl Mailbox {
             }
         }
         if state.actor.is_watched {
-            self.changed.notify_waiters();
+            self.wake();
         }
     }
 
     fn send(self: &Arc<Self>, letter: Letter, turn: u64, actor: &ActorCell) -> Option<bool> {
-        let owed = letter.call().map(|_| self.context.member.replies.token());
-        let ticket = Ticket { mailbox: self.clone(), turn, owed };
+        let ticket = Ticket { mailbox: self.clone(), turn, is_owed: letter.call().is_some() };
         if letter.call().is_some_and(ReplyTo::is_abandoned) {
             letter.refuse(Code::Withdrawn);
             return None;
@@ -238,7 +236,10 @@ impl Mailbox {
 
     /// The actor will handle nothing more.
     pub(in crate::entity) fn ending(&self) {
-        self.state.lock().actor.cell = None;
+        let actor = &mut self.state.lock().actor;
+        if actor.cell.take().is_some() && actor.is_watched {
+            self.wake();
+        }
     }
 
     /// Call it when the actor is gone. It takes back the message that the actor did not come to.
@@ -250,6 +251,9 @@ impl Mailbox {
         let next = ActorState { owed_after: state.turns, ..ActorState::default() };
         let mut actor = mem::replace(&mut state.actor, next);
         actor.has_begun = actor.has_finished;
+        if actor.owed > 0 {
+            self.context.member.late_replies.send_modify(|count| *count += actor.owed);
+        }
         match state.turn.take() {
             Some(Turn { returned: Some(mut letter), stamp, .. }) => {
                 letter.envelope.stamp = letter.envelope.stamp.or(stamp);
@@ -269,8 +273,8 @@ impl Mailbox {
 pub(in crate::entity) struct Ticket {
     mailbox: Arc<Mailbox>,
     turn: u64,
-    /// For a call.
-    owed: Option<TaskTrackerToken>,
+    /// It is for a call that has not been answered.
+    is_owed: bool,
 }
 
 impl Ticket {
@@ -306,13 +310,18 @@ impl Ticket {
     }
 
     fn settle(&mut self, length: Option<usize>) {
-        let Some(_owed) = self.owed.take() else { return };
+        if !mem::take(&mut self.is_owed) {
+            return;
+        }
         let state = &mut *self.mailbox.state.lock();
         state.bulky = length.map_or(state.bulky, |length| length >= BULKY);
-        state.actor.owed -= usize::from(self.turn > state.actor.owed_after);
+        match self.turn > state.actor.owed_after {
+            true => state.actor.owed -= 1,
+            false => self.mailbox.context.member.late_replies.send_modify(|count| *count -= 1),
+        }
         state.turn(self.turn).into_iter().for_each(|turn| turn.call = None);
         if state.actor.is_watched {
-            self.mailbox.changed.notify_waiters();
+            self.mailbox.wake();
         }
     }
 }
