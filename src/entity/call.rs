@@ -227,7 +227,7 @@ impl<'a> Call<'a> {
             let bytes = self.encode(message.as_ref())?;
             let decoded =
                 route.decode(&bytes).map_err(|cause| Failure::of(Code::BadMessage, me, cause.as_bytes()))?;
-            Letter::decoded(decoded, &bytes, reply_to)
+            Letter::decoded(decoded, &bytes, reply_to, Instant::now())
         } else {
             let other_types = "this member registered the kind with other types of message or reply";
             let message = message.take_if(|_| route.has_types::<M, R>());

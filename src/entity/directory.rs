@@ -21,7 +21,7 @@ use super::{
     capacity::Capacity,
     letter::{Letter, Refused},
     mailbox::{Deliver, Mailbox},
-    pacing,
+    pacing::{self, Quiet},
     protocol::Code,
     reply_to::ReplyTo,
 };
@@ -71,6 +71,8 @@ struct Table {
     held: BTreeMap<u64, usize>,
     /// The member is leaving, and owns nothing whatever the permit says.
     is_draining: bool,
+    /// How many entries there have been.
+    created: u64,
 }
 
 /// Keeps identities that users choose from colliding. Unlike `RandomState`, a simulation's seed decides it.
@@ -93,6 +95,7 @@ impl BuildHasher for Salt {
 }
 
 struct Entry {
+    serial: u64,
     key: u64,
     mailbox: Arc<Mailbox>,
     lease: LocalLease,
@@ -113,6 +116,20 @@ pub(super) struct Ownership {
     pub is_lost: bool,
 }
 
+/// What is left to do for a letter that has been queued, once no lock is held.
+pub(super) enum Accepted {
+    Nothing,
+    Feed(Arc<Mailbox>),
+    /// Its identity is new here.
+    Drive(Arc<Mailbox>, LocalLease),
+}
+
+impl Accepted {
+    pub fn of(mailbox: &Arc<Mailbox>, is_free: bool) -> Self {
+        if is_free { Self::Feed(mailbox.clone()) } else { Self::Nothing }
+    }
+}
+
 /// What an identity with no activation needs next.
 pub(super) enum Step {
     /// Nothing. Its entry is removed.
@@ -125,21 +142,21 @@ pub(super) enum Step {
 
 impl Entry {
     /// Like `regain`, it stops the actor, and returns the mailbox if its driver has yet to be woken for that.
-    fn displace(&mut self, time: u64) -> Option<Arc<Mailbox>> {
+    fn displace(&mut self, time: u64) -> Option<Quiet> {
         if self.ownership.is_lost {
             return None;
         }
         self.ownership = Ownership { changes: self.ownership.changes + 1, is_lost: true };
         let is_quiet = self.mailbox.pause_quietly();
         self.mailbox.stamp(time);
-        is_quiet.then(|| self.mailbox.clone())
+        is_quiet.then(|| (self.serial, self.mailbox.clone()))
     }
 
     /// Others may have accepted messages for it meanwhile, and those come first.
-    fn regain(&mut self) -> Option<Arc<Mailbox>> {
+    fn regain(&mut self) -> Option<Quiet> {
         self.ownership = Ownership { changes: self.ownership.changes + 1, is_lost: false };
         (self.is_cleared, self.released_by) = (false, Vec::new());
-        self.mailbox.pause_quietly().then(|| self.mailbox.clone())
+        self.mailbox.pause_quietly().then(|| (self.serial, self.mailbox.clone()))
     }
 }
 
@@ -151,15 +168,15 @@ impl Directory {
         Self { context, factory, capacity, killed, running, permit_changed, ownership, table, emptied }
     }
 
-    /// Queues a letter from the member `sender`. If its entry is new, also returns the lease to drive it under.
+    /// Queues a letter from the member `sender`.
     pub(super) fn accept(
         &self,
         identity: &str,
         letter: Letter,
         sender: &str,
         deliver: Deliver,
-    ) -> Result<(Arc<Mailbox>, Option<LocalLease>), Refused> {
-        let Table { entries, permit, .. } = &mut *self.table.lock();
+    ) -> Result<Accepted, Refused> {
+        let Table { entries, permit, created, .. } = &mut *self.table.lock();
         let entry = entries.get(identity);
         // A cast that an earlier owner sends on is in order only while we wait for that owner.
         let is_sent_on = letter.envelope.stamp.is_some() && letter.call().is_none();
@@ -168,11 +185,11 @@ impl Directory {
             (!is_sent_on || holders.iter().any(|holder| **holder == *sender)).then_some(holders)
         };
         if let Some(entry) = entry {
-            let is_ours = !entry.ownership.is_lost && entry.lease.is_held();
+            let is_ours = !entry.ownership.is_lost && entry.lease.was_held(letter.envelope.arrived);
             if !is_ours || if entry.is_cleared { is_sent_on } else { holders(entry.key).is_none() } {
                 return Err(Refused(Code::NotHere, letter));
             }
-            return entry.mailbox.push(letter).map(|()| (entry.mailbox.clone(), None));
+            return entry.mailbox.push(letter).map(|is_free| Accepted::of(&entry.mailbox, is_free));
         }
 
         let key = placement::key(self.context.settings.name, identity);
@@ -187,7 +204,9 @@ impl Directory {
         let mailbox = Mailbox::new(self.context.clone(), identity.into(), deliver);
         mailbox.push(letter)?;
         let ((ownership, released_by, askers, holds), is_cleared) = (Default::default(), holders.is_empty());
+        *created += 1;
         let entry = Entry {
+            serial: *created,
             key,
             mailbox: mailbox.clone(),
             lease: lease.clone(),
@@ -198,7 +217,7 @@ impl Directory {
             holds,
         };
         entries.insert(mailbox.identity.clone(), entry);
-        Ok((mailbox, Some(lease)))
+        Ok(Accepted::Drive(mailbox, lease))
     }
 
     pub(super) fn mailbox(&self, identity: &str) -> Option<Arc<Mailbox>> {
@@ -231,6 +250,11 @@ impl Directory {
             Step::Wait
         };
         (step, ownership)
+    }
+
+    /// Returns whether the identity is gone from this member.
+    pub(super) fn remove_if_empty(&self, identity: &str) -> bool {
+        matches!(self.next_step(identity, false).0, Step::Gone)
     }
 
     /// Lets a cleared identity's actor be fed, unless its ownership has changed. Returns whether it does.
@@ -303,7 +327,7 @@ impl Directory {
         }
     }
 
-    fn wake_in_turn(&self, mailboxes: Vec<Arc<Mailbox>>) {
+    fn wake_in_turn(&self, mailboxes: Vec<Quiet>) {
         if !mailboxes.is_empty() {
             self.context.member.lifecycle.spawn(pacing::wake(mailboxes));
         }
@@ -332,11 +356,11 @@ impl Host for Directory {
     }
 
     fn permit(&self, permit: Permit, ended: Option<u64>) -> bool {
-        let Table { entries, permit: place, held, is_draining } = &mut *self.table.lock();
+        let Table { entries, permit: place, held, is_draining, .. } = &mut *self.table.lock();
         let permit = place.insert(permit);
         self.permit_changed.notify_waiters();
         let Some(epoch) = ended else { return false };
-        let (time, mut quiet): (u64, Vec<Arc<Mailbox>>) = (permit.tokens.tick(), Vec::new());
+        let (time, mut quiet): (u64, Vec<Quiet>) = (permit.tokens.tick(), Vec::new());
         for entry in entries.values_mut() {
             match (permit.owns(entry.key), entry.holds) {
                 (false, None) => {

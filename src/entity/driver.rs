@@ -94,9 +94,11 @@ impl Driver {
             self.ended(Box::pin(activation.end()).await, is_killed);
             if is_killed {
                 break;
+            } else if self.failures == 0 && self.directory.remove_if_empty(&self.mailbox.identity) {
+                return;
             }
         }
-        while !matches!(self.directory.next_step(&self.mailbox.identity, false).0, Step::Gone) {
+        while !self.directory.remove_if_empty(&self.mailbox.identity) {
             self.discard(Loss::Killed);
         }
     }
@@ -206,7 +208,7 @@ impl Driver {
             () = pause_when_idle(mailbox, idle_timeout) => {}
         }
         let ownership = self.directory.ownership(&mailbox.identity);
-        if !ownership.is_lost {
+        if !ownership.is_lost || mailbox.is_empty() {
             return after(mailbox.context.stop_timeout);
         }
         let (deadline, stays) = Box::pin(self.hand_over(ownership)).await;

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::{
     protocol::{Code, Stamp},
@@ -19,6 +20,7 @@ pub(super) struct Envelope {
     /// `None` for a cast.
     pub reply_to: Option<ReplyTo>,
     pub stamp: Option<Stamp>,
+    pub arrived: Instant,
     /// What it takes in memory. A message from this member is measured only if it has to wait.
     pub size: Option<usize>,
     /// It was sent on to a new owner, which may have it too.
@@ -41,18 +43,27 @@ impl Letter {
             encode: |value, limit| encoding::encode_within(&value.downcast_ref::<M>(), limit),
             measure: |value, limit| encoding::measure(&value.downcast_ref::<M>(), limit),
         };
-        Self::new(Box::new(message), reply_to, None, form)
+        Self::new(Box::new(message), reply_to, None, form, Instant::now())
     }
 
     /// `message` was decoded from `bytes`.
-    pub fn decoded(message: Value, bytes: &[u8], reply_to: Option<ReplyTo>) -> Self {
+    pub fn decoded(message: Value, bytes: &[u8], reply_to: Option<ReplyTo>, arrived: Instant) -> Self {
         // A copy, because the original keeps the link's whole buffer alive.
         let kept = if reply_to.is_none() { Bytes::copy_from_slice(bytes) } else { Bytes::new() };
-        Self::new(message, reply_to, Some(bytes.len() + kept.len()), Form::Encoded(kept))
+        Self::new(message, reply_to, Some(bytes.len() + kept.len()), Form::Encoded(kept), arrived)
     }
 
-    fn new(message: Value, reply_to: Option<ReplyTo>, size: Option<usize>, form: Form) -> Self {
-        Self { message, envelope: Box::new(Envelope { reply_to, stamp: None, size, in_doubt: false, form }) }
+    fn new(
+        message: Value,
+        reply_to: Option<ReplyTo>,
+        size: Option<usize>,
+        form: Form,
+        arrived: Instant,
+    ) -> Self {
+        Self {
+            message,
+            envelope: Box::new(Envelope { reply_to, stamp: None, arrived, size, in_doubt: false, form }),
+        }
     }
 
     pub fn call(&self) -> Option<&ReplyTo> {

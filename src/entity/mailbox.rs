@@ -103,8 +103,8 @@ impl Mailbox {
         Arc::new(Self { context, identity, deliver, state: Mutex::new(state), changed: Notify::new() })
     }
 
-    /// Queues a letter. Call [`feed`](Self::feed) afterwards, with no lock held.
-    pub(super) fn push(&self, letter: Letter) -> Result<(), Refused> {
+    /// Queues a letter. If it returns true, call [`feed`](Self::feed) afterwards, with no lock held.
+    pub(super) fn push(&self, letter: Letter) -> Result<bool, Refused> {
         let state = &mut *self.state.lock();
         let ahead = match state.turn {
             Some(_) => Ahead::Message,
@@ -118,14 +118,15 @@ impl Mailbox {
                 let _ = call.chain.cycle(&self.hop(), target).map(|cycle| caller.send(cycle));
             }
         }
+        let arrived = letter.envelope.arrived;
         state.queue.push(letter, ahead)?;
         // It may have been paused quietly.
         if state.paused {
             self.wake();
         }
         let place = self.context.settings.max_active.map_or(0, |_| self.context.uses.fetch_add(1, Relaxed));
-        state.used = (Instant::now(), place);
-        Ok(())
+        state.used = (arrived, place);
+        Ok(ahead == Ahead::Nothing)
     }
 
     /// Takes a call out of the queue, if it is still there. `is_abandoned` says that its caller has gone.

@@ -11,13 +11,17 @@ use tokio::time::timeout;
 use super::mailbox::Mailbox;
 
 /// How many are on their way to `post_stop` at once. Any number may be in it.
-const WINDOW: usize = 128;
+const WINDOW: usize = 512;
 /// One that is slower than this is waiting for something, and gives up its place.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-/// Wakes the drivers of mailboxes that have been paused.
-pub(super) async fn wake(mailboxes: Vec<Arc<Mailbox>>) {
-    let wake = async |mailbox: Arc<Mailbox>| {
+/// A mailbox that has been paused with no word to its driver, after its place among those of its kind.
+pub(super) type Quiet = (u64, Arc<Mailbox>);
+
+pub(super) async fn wake(mut mailboxes: Vec<Quiet>) {
+    // Memory is freed far quicker in the order in which it was taken.
+    mailboxes.sort_unstable_by_key(|(serial, _)| *serial);
+    let wake = async |(_, mailbox): Quiet| {
         mailbox.watch();
         mailbox.wake();
         let _ = timeout(PATIENCE, mailbox.until(|state| !state.actor.takes_messages())).await;

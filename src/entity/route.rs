@@ -6,7 +6,9 @@ use ractor::Message;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Directory, KindContext, Request, SingletonHost, driver,
+    Directory, KindContext, Request, SingletonHost,
+    directory::Accepted,
+    driver,
     letter::{Letter, Refused},
     mailbox::Deliver,
     protocol::Code,
@@ -73,22 +75,23 @@ impl Route {
     /// Queues a letter from the member `sender`, and starts its actor if need be.
     pub(super) fn deliver(&self, identity: &str, letter: Letter, sender: &str) -> Result<(), Refused> {
         let accepted = match &self.runner {
-            Runner::Singleton(host) => host.accept(letter).map(|mailbox| mailbox.feed()),
-            Runner::Entities(directory) => directory
-                .accept(identity, letter, sender, self.codec.deliver)
-                .map(|(mailbox, lease)| match lease {
-                    Some(lease) => driver::spawn(directory.clone(), mailbox, lease),
-                    None => mailbox.feed(),
-                }),
+            Runner::Singleton(host) => host.accept(letter),
+            Runner::Entities(directory) => directory.accept(identity, letter, sender, self.codec.deliver),
         };
-        match accepted {
-            // Measuring runs the application's `Serialize`, so it is done here, with no lock held.
-            Err(Refused(Code::Overloaded, mut letter)) if letter.envelope.size.is_none() => {
-                letter.measure(BYTE_LIMIT);
-                self.deliver(identity, letter, sender)
+        match (accepted, &self.runner) {
+            (Ok(Accepted::Feed(mailbox)), _) => mailbox.feed(),
+            (Ok(Accepted::Drive(mailbox, lease)), Runner::Entities(directory)) => {
+                driver::spawn(directory.clone(), mailbox, lease);
             }
-            accepted => accepted,
+            (Ok(_), _) => {}
+            // Measuring runs the application's `Serialize`, so it is done here, with no lock held.
+            (Err(Refused(Code::Overloaded, mut letter)), _) if letter.envelope.size.is_none() => {
+                letter.measure(BYTE_LIMIT);
+                return self.deliver(identity, letter, sender);
+            }
+            (Err(refused), _) => return Err(refused),
         }
+        Ok(())
     }
 
     pub(super) fn withdraw(&self, identity: &str, call: CallId, is_abandoned: bool) {

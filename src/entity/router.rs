@@ -6,6 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::{
     MemberContext, Route,
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     mesh::{Link, Service, wire},
-    time::after,
+    time::LONGEST,
 };
 
 pub(crate) struct Router {
@@ -59,12 +60,14 @@ impl Router {
             return respond(Code::BadMessage, "the request is malformed");
         };
         let Some(route) = self.route(&head) else { return respond(Code::NoSuchKind, "") };
-        let reply_to = || ReplyTo::new(Path::Remote(link.clone()), id, head.time_left.map(after), head.chain);
+        let now = Instant::now();
+        let deadline = head.time_left.map(|time| now + time.min(LONGEST));
+        let reply_to = || ReplyTo::new(Path::Remote(link.clone()), id, deadline, head.chain);
         if head.release {
             return route.answer_when_gone(head.identity, reply_to());
         }
         let mut letter = match route.decode(bytes) {
-            Ok(message) => Letter::decoded(message, bytes, head.wants_reply.then(reply_to)),
+            Ok(message) => Letter::decoded(message, bytes, head.wants_reply.then(reply_to), now),
             Err(cause) => return respond(Code::BadMessage, &cause),
         };
         letter.envelope.stamp = head.stamp;

@@ -11,6 +11,7 @@ use super::{
     KindContext,
     activation::Activation,
     dead_letter::Loss,
+    directory::Accepted,
     letter::{Letter, Refused},
     mailbox::{Deliver, Mailbox},
     protocol::Code,
@@ -45,9 +46,9 @@ impl SingletonHost {
         let _ = self.setup.set((context, deliver));
     }
 
-    pub(super) fn accept(&self, letter: Letter) -> Result<Arc<Mailbox>, Refused> {
+    pub(super) fn accept(&self, letter: Letter) -> Result<Accepted, Refused> {
         match self.current.lock().as_ref().filter(|(_, lease)| lease.is_held()) {
-            Some((mailbox, _)) => mailbox.push(letter).map(|()| mailbox.clone()),
+            Some((mailbox, _)) => mailbox.push(letter).map(|is_free| Accepted::of(mailbox, is_free)),
             None => Err(Refused(Code::NotHere, letter)),
         }
     }

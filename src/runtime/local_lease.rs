@@ -49,6 +49,12 @@ impl LocalLease {
         is_ahead(&self.0.until.borrow()) && self.0.within.as_ref().is_none_or(Self::is_held)
     }
 
+    /// Like `is_held`, for a lease that is within no other, and a time that was read a moment ago.
+    #[cfg(feature = "cluster")]
+    pub fn was_held(&self, at: Instant) -> bool {
+        self.0.until.borrow().is_some_and(|end| at < end)
+    }
+
     /// Returns false if it is too late.
     pub fn extend(&self, to: Instant) -> bool {
         self.0.until.send_if_modified(|end| {

@@ -139,7 +139,7 @@ async fn a_restart_of_any_of_the_members_actors_stops_no_entity() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_singleton_that_will_not_stop_is_gone_before_its_member_says_farewell() {
+async fn a_singleton_that_will_not_stop_is_gone_before_its_member_has_left() {
     const BOSS: Kind<Order, String> = Kind::new("boss");
     let (fixture, mut candidates) = (Fixture::default(), Vec::new());
     for name in ["a", "b"] {
@@ -156,6 +156,8 @@ async fn a_singleton_that_will_not_stop_is_gone_before_its_member_says_farewell(
         // The leaver lives on for a while after its farewell, because this member does not hang up.
         sleep(millis(5900)).await;
         fixture.kubernetes.partition([&pod]);
+        b.wait_for(|topology| topology.member(a.id().unwrap()).is_none(), seconds(5)).await.unwrap();
+        assert!(!fixture.running("boss").contains(&"a".into()));
         (b.singleton(BOSS).call(Order::Note(0)).await, fixture.running("boss"))
     };
     let (_, (host, running)) = tokio::join!(a.leave(), successor);

@@ -165,7 +165,7 @@ impl Ownership {
     }
 
     pub(super) fn end_run(&mut self, why: &str, now: Instant, effects: &mut impl Effects) {
-        if self.runs.current.as_ref().is_some_and(|run| run.begun) {
+        if self.runs.current.as_ref().is_some_and(|run| run.begun) && !self.situation.leaving {
             tracing::warn!("ending this member's actors, because {why}");
         }
         self.runs.end(self.role.timing, now, effects);
