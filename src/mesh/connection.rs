@@ -13,11 +13,11 @@ use std::{
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, split},
-    task::{unconstrained, yield_now},
+    task::unconstrained,
     time::sleep,
 };
 
-use super::{Link, LinkEvent, Socket, lanes::Lane, link::Then, reachability::TICK, service::Services, wire};
+use super::{Link, LinkEvent, Socket, lanes::Lane, reachability::TICK, service::Services, wire};
 
 /// A link ends after this many ticks without a byte from the peer. Ticks are counted and not timed,
 /// so a pause of our own process counts as one.
@@ -103,17 +103,12 @@ fn request_id<B: Buf>(body: &mut B) -> io::Result<u64> {
 
 async fn write(link: &Link, mut socket: WriteHalf<Socket>) -> io::Result<()> {
     loop {
-        let (bytes, then) = link.next_bytes().await;
+        let (bytes, farewell) = link.next_bytes().await;
         socket.write_all(&bytes).await?;
         socket.flush().await?;
-        match then {
-            Then::Nothing => {}
-            // A socket that is never full would otherwise keep this task from reading.
-            Then::More => yield_now().await,
-            Then::End => {
-                sleep(LINGER).await;
-                return Err(io::Error::other("this end said farewell"));
-            }
+        if farewell {
+            sleep(LINGER).await;
+            return Err(io::Error::other("this end said farewell"));
         }
     }
 }

@@ -13,7 +13,10 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{Notify, oneshot};
+use tokio::{
+    sync::{Notify, oneshot},
+    task::yield_now,
+};
 
 use super::{
     lanes::{Lane, Lanes, SHARE},
@@ -59,6 +62,9 @@ struct Outbox {
     lanes: Lanes,
     awaited: BTreeMap<u64, (Lane, oneshot::Sender<Result<Bytes, Lost>>)>,
     last_sent: u64,
+    /// How many frames have been queued since the last write, and how many before that.
+    batch: usize,
+    last_batch: usize,
     farewell_due: bool,
 }
 
@@ -162,6 +168,7 @@ impl Link {
         // Otherwise the writer has been told already.
         let is_first = outbox.lanes.total() == 0;
         outbox.lanes.push(lane, tag, parts);
+        outbox.batch += 1;
         drop(outbox);
         if is_first {
             self.queued.notify_one();
@@ -268,36 +275,37 @@ impl Link {
         }
     }
 
-    /// Waits for bytes to write. Also returns what comes after them.
-    pub(super) async fn next_bytes(&self) -> (BytesMut, Then) {
+    /// Waits for bytes to write. Also returns whether they end with our farewell.
+    pub(super) async fn next_bytes(&self) -> (BytesMut, bool) {
         self.queued.notified().await;
+        // On a busy link, the tasks that are ready go first, so that one write carries all their frames. A
+        // socket that is never full would also keep this task from reading otherwise.
+        if self.outbox.lock().is_busy() {
+            yield_now().await;
+        }
         let mut outbox = self.outbox.lock();
+        outbox.last_batch = std::mem::take(&mut outbox.batch);
         let mut bytes = outbox.lanes.take();
         // The caller's task also reads, so no request is being admitted at this moment.
         self.closed.fetch_or(outbox.farewell_due, SeqCst);
-        let then = if outbox.lanes.total() > 0 {
+        let is_last = outbox.farewell_due && outbox.lanes.total() == 0;
+        if outbox.lanes.total() > 0 {
             self.queued.notify_one();
-            Then::More
-        } else if outbox.farewell_due {
+        } else if is_last {
             let [small, large] = self.last_read.each_ref().map(|id| id.load(SeqCst).to_be_bytes());
             let large: &[u8] = if self.is_with_release_1() { &[] } else { &large };
             wire::put_frame(&mut bytes, wire::FAREWELL, &[&small, large]);
-            Then::End
-        } else {
-            Then::Nothing
-        };
+        }
         drop(outbox);
         self.written.notify_waiters();
-        (bytes, then)
+        (bytes, is_last)
     }
 }
 
-/// What comes after a write.
-pub(super) enum Then {
-    Nothing,
-    More,
-    /// The write ends with our farewell.
-    End,
+impl Outbox {
+    fn is_busy(&self) -> bool {
+        self.last_batch > 1 || self.lanes.total() > SHARE
+    }
 }
 
 impl Awaited {
