@@ -3,11 +3,13 @@
 //! An identity is taken in only under a permit, and stays in this member's claim until its entry is gone.
 //! So once an entry is *cleared*, no other member can start the identity for as long as the entry exists.
 
+mod entry;
+mod salt;
+
 use std::{
     collections::{BTreeMap, HashMap},
-    hash::{BuildHasher, DefaultHasher, Hasher},
     sync::{
-        Arc, Weak,
+        Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
@@ -16,8 +18,10 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::entry::Ownership;
+use self::{entry::Entry, salt::Salt};
 use super::{
-    KindContext,
+    Factory, KindContext,
     capacity::Capacity,
     letter::{Letter, Refused},
     mailbox::{Deliver, Mailbox},
@@ -28,28 +32,10 @@ use super::{
 use crate::{
     membership::placement,
     ownership::{Host, OwnershipHandle, Permit},
-    runtime::{Instance, LocalLease},
+    runtime::LocalLease,
 };
 
 const ENTITY_LIMIT: usize = 1_000_000;
-
-/// The right of one activation to run.
-#[derive(Clone)]
-pub(crate) struct Grant {
-    pub token: u64,
-    pub lease: LocalLease,
-    pub(super) alive: Weak<()>,
-    pub(super) killed: CancellationToken,
-}
-
-impl Grant {
-    pub fn is_current(&self) -> bool {
-        self.alive.strong_count() > 0 && !self.killed.is_cancelled() && self.lease.is_held()
-    }
-}
-
-/// Starts the actor of an identity. An error is the cause of its failure.
-pub(crate) type Factory = dyn Fn(&str, Arc<Mailbox>, Grant) -> Result<Instance, String> + Send + Sync;
 
 pub(crate) struct Directory {
     pub(super) context: Arc<KindContext>,
@@ -75,47 +61,6 @@ struct Table {
     created: u64,
 }
 
-/// Keeps identities that users choose from colliding. Unlike `RandomState`, a simulation's seed decides it.
-struct Salt(u64);
-
-impl Default for Salt {
-    fn default() -> Self {
-        Self(fastrand::u64(..))
-    }
-}
-
-impl BuildHasher for Salt {
-    type Hasher = DefaultHasher;
-
-    fn build_hasher(&self) -> DefaultHasher {
-        let mut hasher = DefaultHasher::new();
-        hasher.write_u64(self.0);
-        hasher
-    }
-}
-
-struct Entry {
-    serial: u64,
-    key: u64,
-    mailbox: Arc<Mailbox>,
-    lease: LocalLease,
-    ownership: Ownership,
-    is_cleared: bool,
-    /// The peers that have said that they no longer have it, since it last became ours.
-    released_by: Vec<Arc<str>>,
-    /// The peers that wait to hear that from us.
-    askers: Vec<ReplyTo>,
-    /// The epoch whose region has to stay claimed until this entry is gone.
-    holds: Option<u64>,
-}
-
-/// Whether an identity is ours. It differs after each change.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Ownership {
-    changes: u64,
-    pub is_lost: bool,
-}
-
 /// What is left to do for a letter that has been queued, once no lock is held.
 pub(super) enum Accepted {
     Nothing,
@@ -138,26 +83,6 @@ pub(super) enum Step {
     Ask(Arc<str>),
     Wait,
     Start,
-}
-
-impl Entry {
-    /// Like `regain`, it stops the actor, and returns the mailbox if its driver has yet to be woken for that.
-    fn displace(&mut self, time: u64) -> Option<Quiet> {
-        if self.ownership.is_lost {
-            return None;
-        }
-        self.ownership = Ownership { changes: self.ownership.changes + 1, is_lost: true };
-        let is_quiet = self.mailbox.pause_quietly();
-        self.mailbox.stamp(time);
-        is_quiet.then(|| (self.serial, self.mailbox.clone()))
-    }
-
-    /// Others may have accepted messages for it meanwhile, and those come first.
-    fn regain(&mut self) -> Option<Quiet> {
-        self.ownership = Ownership { changes: self.ownership.changes + 1, is_lost: false };
-        (self.is_cleared, self.released_by) = (false, Vec::new());
-        self.mailbox.pause_quietly().then(|| (self.serial, self.mailbox.clone()))
-    }
 }
 
 impl Directory {
@@ -203,19 +128,8 @@ impl Directory {
         }
         let mailbox = Mailbox::new(self.context.clone(), identity.into(), deliver);
         mailbox.push(letter)?;
-        let ((ownership, released_by, askers, holds), is_cleared) = (Default::default(), holders.is_empty());
         *created += 1;
-        let entry = Entry {
-            serial: *created,
-            key,
-            mailbox: mailbox.clone(),
-            lease: lease.clone(),
-            ownership,
-            is_cleared,
-            released_by,
-            askers,
-            holds,
-        };
+        let entry = Entry::new(*created, key, mailbox.clone(), lease.clone(), holders.is_empty());
         entries.insert(mailbox.identity.clone(), entry);
         Ok(Accepted::Drive(mailbox, lease))
     }

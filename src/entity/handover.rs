@@ -89,7 +89,8 @@ impl Handover {
     async fn send_casts(&mut self, mailbox: &Mailbox, link: &Arc<Link>) -> bool {
         // The first goes alone. If it is refused, the whole backlog can still be handled here, in order.
         let had_sent = std::mem::replace(&mut self.has_sent, true);
-        let mut batch = Batch(mailbox, mailbox.take(if had_sent { WINDOW } else { 1 }, |_| true));
+        let mut batch =
+            Batch(mailbox, mailbox.take(if had_sent { WINDOW } else { 1 }, |it| it.call().is_none()));
         let deadline = self.deadline.max(after(PATIENCE));
         let sent = batch.1.iter_mut().map(|cast| timeout_at(deadline, send_cast(mailbox, link, cast)));
         let codes: Vec<Code> =

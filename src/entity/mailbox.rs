@@ -4,6 +4,7 @@
 //! message's *turn* is over when its handler returns. `mailbox/feeding.rs` says how we know.
 
 mod feeding;
+mod turn;
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
@@ -14,8 +15,8 @@ use tokio::{
     time::Instant,
 };
 
-use self::feeding::Turn;
 pub(super) use self::feeding::{CURRENT, Deliver, Ticket, send_marker};
+use self::turn::Turn;
 use super::{
     KindContext,
     chain::{Chain, Hop},

@@ -72,10 +72,11 @@ impl Queue {
             return Err(Refused(Code::Done, letter));
         }
         let cost = letter.envelope.size.or(is_first.then_some(0)).map(cost);
-        match cost.filter(|cost| self.has_room(*cost, stamp.is_some(), ahead)) {
-            Some(cost) => Ok(self.insert(place, letter, cost)),
-            None => Err(Refused(Code::Overloaded, letter)),
-        }
+        let Some(cost) = cost.filter(|cost| self.has_room(*cost, stamp.is_some(), ahead)) else {
+            return Err(Refused(Code::Overloaded, letter));
+        };
+        self.insert(place, letter, cost);
+        Ok(())
     }
 
     /// An earlier owner has accepted a message with a stamp, so only the member's bound can refuse it.

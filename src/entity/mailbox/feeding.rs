@@ -11,17 +11,14 @@ use std::{
 
 use parking_lot::MutexGuard;
 use ractor::{ActorCell, message::SerializedMessage};
-use tokio::{sync::oneshot, time::Instant};
+use tokio::sync::oneshot;
 
-use super::{ActorState, Mailbox, State};
+use super::{
+    ActorState, Mailbox, State,
+    turn::{Stage, Turn},
+};
 use crate::{
-    entity::{
-        chain::Chain,
-        dead_letter::Loss,
-        letter::Letter,
-        protocol::{Code, Stamp},
-        reply_to::{CallId, ReplyTo},
-    },
+    entity::{dead_letter::Loss, letter::Letter, protocol::Code, reply_to::ReplyTo},
     mesh::Link,
     runtime::contain,
 };
@@ -37,50 +34,6 @@ tokio::task_local! {
 /// Makes a request of a letter, converts it into the actor's own type of message, and sends that.
 /// Returns whether the actor took it.
 pub(in crate::entity) type Deliver = fn(Letter, Ticket, &ActorCell) -> bool;
-
-/// A message that the actor has been sent, or a marker alone.
-#[derive(Default)]
-pub(super) struct Turn {
-    number: u64,
-    stage: Stage,
-    is_marker_alone: bool,
-    is_cast: bool,
-    /// A handler has begun since it was sent, and a hook has opened or dropped the request.
-    may_have_begun: bool,
-    is_opened: bool,
-    /// The request was dropped unopened outside the hooks. If the actor ends now, its mailbox did that.
-    returned: Option<Letter>,
-    /// The unanswered call, if entities wait for it.
-    call: Option<(CallId, Option<Instant>, Chain)>,
-    pub stamp: Option<Stamp>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Stage {
-    /// It may not be in ractor's mailbox yet, so a marker could overtake it.
-    #[default]
-    Sending,
-    /// The same, and a handler has returned meanwhile.
-    NeedsMarker,
-    Sent,
-    Marked,
-}
-
-impl Turn {
-    fn is_sending(&self) -> bool {
-        matches!(self.stage, Stage::Sending | Stage::NeedsMarker)
-    }
-
-    /// Once a marker is out, the handler may have returned and left the reply to a task.
-    pub fn chain(&self) -> Option<&Chain> {
-        let (_, deadline, chain) = self.call.as_ref().filter(|_| self.stage != Stage::Marked)?;
-        deadline.is_none_or(|deadline| Instant::now() < deadline).then_some(chain)
-    }
-
-    pub fn forget_caller(&mut self, id: CallId) {
-        self.call.take_if(|(call, ..)| *call == id);
-    }
-}
 
 /// Sends the actor a message that it cannot decode. The receiver fails when ractor drops that.
 pub(in crate::entity) fn send_marker(actor: &ActorCell) -> Option<oneshot::Receiver<Vec<u8>>> {

@@ -1,0 +1,22 @@
+//! The hash of the table of identities.
+
+use std::hash::{BuildHasher, DefaultHasher, Hasher};
+
+/// Keeps identities that users choose from colliding. Unlike `RandomState`, a simulation's seed decides it.
+pub(super) struct Salt(u64);
+
+impl Default for Salt {
+    fn default() -> Self {
+        Self(fastrand::u64(..))
+    }
+}
+
+impl BuildHasher for Salt {
+    type Hasher = DefaultHasher;
+
+    fn build_hasher(&self) -> DefaultHasher {
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(self.0);
+        hasher
+    }
+}
