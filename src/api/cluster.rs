@@ -212,7 +212,7 @@ impl Cluster {
     }
 
     /// How many entities the [leave](Self::leave) has killed, because they did not stop in time. Their
-    /// `post_stop` did not finish.
+    /// `post_stop` did not finish. A singleton that is killed is logged, and not counted.
     pub fn entities_killed(&self) -> usize {
         self.parts.mesh.as_ref().map_or(0, |mesh| mesh.killed())
     }

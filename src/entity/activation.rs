@@ -46,9 +46,16 @@ impl Activation {
     /// Returns when the actor is gone, or has missed a deadline. `stop` says when to stop it, and by when.
     pub async fn run(&mut self, stop: Pin<&mut impl Future<Output = Instant>>) {
         let (mailbox, cell) = (&*self.mailbox, self.instance.cell.clone());
-        let start = async {
-            sleep_until(after(mailbox.context.settings.start_timeout)).await;
-            if mailbox.read(|state| state.actor.has_started) { pending().await } else { Missed::Start }
+        // An actor can begin to end by itself.
+        let unasked = async {
+            let ending = || mailbox.until(|state| state.actor.has_started && !state.actor.takes_messages());
+            let is_late = timeout_at(after(mailbox.context.settings.start_timeout), ending()).await.is_err();
+            if is_late && !mailbox.read(|state| state.actor.has_started) {
+                return Missed::Start;
+            }
+            ending().await;
+            sleep_until(after(mailbox.context.stop_timeout)).await;
+            Missed::Stop
         };
         let stop = async {
             let deadline = stop.await;
@@ -59,7 +66,7 @@ impl Activation {
         self.missed = tokio::select! {
             biased;
             () = self.instance.ended() => None,
-            missed = start => Some(missed),
+            missed = unasked => Some(missed),
             missed = stop => Some(missed),
         };
     }

@@ -18,7 +18,7 @@ use super::{
     chain::{self, Chain},
     failure::Failure,
     letter::{Letter, Refused},
-    mailbox::CURRENT,
+    mailbox::{CURRENT, Mailbox},
     pending::{Pending, Place},
     protocol::{Code, Head, Stamp},
     reply_to::{Path, ReplyTo, Response},
@@ -104,6 +104,10 @@ impl<'a> Call<'a> {
             };
             match outcome {
                 Err(failure) if failure.transient && after(delay + LONGEST_DELAY) < self.deadline => {}
+                Err(failure) if failure.kind == Cycle => {
+                    let cycle = self.head.chain.cycle(chain::key(kind, identity));
+                    return Err(cycle.as_ref().map_or(failure, Failure::of_cycle));
+                }
                 outcome => return outcome,
             }
             // A call that comes back with a stamp has a new owner waiting for it.
@@ -118,14 +122,16 @@ impl<'a> Call<'a> {
 
     /// If an entity's hook makes this call, notes who waits for it, and fails if the target does.
     fn join_chain(&mut self) -> Result<(), Failure> {
-        let begun = CURRENT.try_with(|caller| {
-            let is_here = caller.context.member.cluster == self.router.member.cluster;
-            (self.head.wants_reply && is_here)
-                .then(|| caller.begin_call(chain::key(self.head.kind, self.target.identity())))
-        });
-        if let Ok(Some(begun)) = begun {
-            let (chain, suspicion) = begun.map_err(|cycle| Failure::of_cycle(&cycle))?;
+        let is_here = |caller: &Arc<Mailbox>| caller.context.member.cluster == self.router.member.cluster;
+        let Ok(Some(caller)) = CURRENT.try_with(|caller| is_here(caller).then(|| caller.clone())) else {
+            return Ok(());
+        };
+        let key = chain::key(self.head.kind, self.target.identity());
+        if self.head.wants_reply {
+            let (chain, suspicion) = caller.begin_call(key).map_err(|cycle| Failure::of_cycle(&cycle))?;
             (self.head.chain, self.suspicion) = (chain, Some(suspicion));
+        } else if self.head.singleton {
+            self.head.chain = Some(caller.chain_to(key)).filter(|chain| chain.has(key)).unwrap_or_default();
         }
         Ok(())
     }
@@ -233,7 +239,7 @@ impl<'a> Call<'a> {
             let message = message.take_if(|_| route.has_types::<M, R>());
             Letter::local(message.ok_or_else(|| Failure::new(Undecodable, other_types))?, reply_to)
         };
-        letter.envelope.stamp = head.stamp;
+        (letter.envelope.stamp, letter.envelope.is_awaited) = (head.stamp, !head.chain.is_empty());
         route.deliver(head.identity, letter, me.id()).map(|()| place).map_err(|Refused(code, letter)| {
             if message.is_none() {
                 *message = letter.message.downcast().ok().map(|it| *it);

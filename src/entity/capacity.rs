@@ -58,7 +58,7 @@ impl Capacity {
         };
         let give_up = async {
             sleep(PATIENCE).await;
-            while !mailbox.is_awaited_by_entity() {
+            while mailbox.last_chain().is_none() {
                 sleep(PATIENCE).await;
             }
         };
@@ -77,7 +77,9 @@ impl Capacity {
     fn stop_one(&self) -> bool {
         let (mut running, mut from) = (self.running.lock(), 0);
         while let Some((&listed, (mailbox, key))) = running.range(from..).next() {
-            if mailbox.pause_if(|state| state.used.1 == listed && state.is_idle() && !state.paused) {
+            if mailbox.pause_if(|state| {
+                state.used.1 == listed && state.is_unused() && !state.actor.is_handling && !state.paused
+            }) {
                 return true;
             }
             let (used, entry) = (mailbox.read(|state| state.used.1), (mailbox.clone(), key.clone()));

@@ -42,9 +42,13 @@ impl Chain {
         Self(kept.iter().chain([last]).cloned().collect())
     }
 
-    /// The cycle that arises if `caller`, for which this chain waits, calls `target`.
-    pub fn cycle(&self, caller: &Hop, target: u64) -> Option<Self> {
-        let hops = self.0.iter().chain([caller]).skip_while(|hop| hop.key != target);
+    pub fn has(&self, key: u64) -> bool {
+        self.0.iter().any(|hop| hop.key == key)
+    }
+
+    /// The cycle that arises if the last of this chain calls `target`.
+    pub fn cycle(&self, target: u64) -> Option<Self> {
+        let hops = self.0.iter().skip_while(|hop| hop.key != target);
         Some(Self(hops.clone().chain([hops.clone().next()?]).cloned().collect()))
     }
 }

@@ -88,8 +88,14 @@ impl KindContext {
             .increment(count as u64);
         let Some(hook) = &self.member.on_dead_letter else { return };
         for (message, in_doubt) in casts {
-            let letter =
-                DeadLetter { kind, identity: identity.clone(), loss, in_doubt, message: message.into() };
+            let letter = DeadLetter {
+                kind,
+                identity: identity.clone(),
+                is_for_singleton: self.singleton,
+                loss,
+                in_doubt,
+                message: message.into(),
+            };
             if let Err(cause) = contain(|| hook(letter)) {
                 self.warn(identity, "the hook for dead letters failed", &cause);
             }

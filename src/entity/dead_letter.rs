@@ -11,6 +11,7 @@ use crate::text::Escaped;
 pub struct DeadLetter {
     pub(super) kind: &'static str,
     pub(super) identity: Arc<str>,
+    pub(super) is_for_singleton: bool,
     pub(super) loss: Loss,
     pub(super) in_doubt: bool,
     /// The lock only makes this type `Sync`.
@@ -80,7 +81,12 @@ impl DeadLetter {
 impl fmt::Display for DeadLetter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (identity, kind) = (Escaped(&self.identity), Escaped(self.kind));
-        write!(f, "a cast to \"{identity}\" of kind \"{kind}\" was lost: {}", self.loss.reason())
+        match self.is_for_singleton {
+            true => write!(f, "a cast to the singleton \"{kind}\" was lost: {}", self.loss.reason()),
+            false => {
+                write!(f, "a cast to \"{identity}\" of kind \"{kind}\" was lost: {}", self.loss.reason())
+            }
+        }
     }
 }
 

@@ -79,6 +79,8 @@ impl Accepted {
 pub(super) enum Step {
     /// Nothing. Its entry is removed.
     Gone,
+    /// Nothing yet, and it lingers.
+    Linger,
     HandOver,
     Ask(Arc<str>),
     Wait,
@@ -152,6 +154,8 @@ impl Directory {
             Step::Gone
         } else if !is_ours {
             Step::HandOver
+        } else if entry.mailbox.is_empty() {
+            Step::Linger
         } else if entry.is_cleared {
             Step::Start
         } else if let Some(holders) =
@@ -198,6 +202,9 @@ impl Directory {
     pub(super) fn answer_when_gone(&self, identity: &str, asker: ReplyTo) {
         let table = &mut *self.table.lock();
         let Some(entry) = table.entries.get_mut(identity) else { return table.answer(asker) };
+        if entry.mailbox.awaited_by(&asker.chain) {
+            return asker.respond(Code::Cycle, &[], None);
+        }
         let peer = |it: &ReplyTo| it.link().map(|link| link.peer.clone());
         entry.askers.retain(|earlier| peer(earlier) != peer(&asker));
         entry.askers.push(asker);

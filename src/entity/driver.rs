@@ -32,6 +32,8 @@ const BUSY_RECHECK: Duration = Duration::from_secs(1);
 /// The first failure costs no delay, and then it doubles.
 const FIRST_DELAY: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
+/// How long after its delay a failure is remembered, if no message comes.
+const MEMORY: Duration = Duration::from_secs(1);
 /// After so many starts in a row that came to no message, calls fail. That takes under a second.
 const STARTS_FOR_CALLS: u32 = 8;
 /// After so many, casts are lost. That takes about a minute.
@@ -117,7 +119,8 @@ impl Driver {
                 give_up = after(limit);
             }
             let is_resting = Instant::now() < self.not_before;
-            let (step, ownership) = directory.next_step(identity, is_resting);
+            let (step, ownership) =
+                directory.next_step(identity, self.failures > 0 && Instant::now() < self.not_before + MEMORY);
             let mut deadline: Option<Instant> = None;
             match step {
                 Step::Gone => return None,
@@ -132,6 +135,10 @@ impl Driver {
                     }
                     _ => continue,
                 },
+                Step::Linger => {
+                    let _ = timeout_at(self.not_before + MEMORY, changed).await;
+                    continue;
+                }
                 _ if is_resting => {
                     let _ = timeout_at(self.not_before, changed).await;
                     continue;
@@ -253,6 +260,8 @@ impl Driver {
         if let Some(cause) = &ending.failure {
             self.mailbox.context.warn(&self.mailbox.identity, "an entity failed", cause);
         }
+        // So that the next message wakes us.
+        self.mailbox.pause();
         let is_vain = !ending.has_begun && (ending.failure.is_some() || !self.mailbox.is_empty());
         let earlier = if ending.has_finished { 0 } else { self.failures };
         self.failures = if ending.failure.is_some() || is_vain { earlier.saturating_add(1) } else { 0 };
@@ -284,7 +293,7 @@ async fn pause_when_idle(mailbox: &Mailbox, idle_timeout: Duration) {
     let mut due = after(idle_timeout);
     loop {
         sleep_until(due).await;
-        if mailbox.pause_if(|state| state.is_idle() && state.used.0.elapsed() >= idle_timeout) {
+        if mailbox.pause_if(|state| state.is_unused() && state.used.0.elapsed() >= idle_timeout) {
             return;
         }
         let left = idle_timeout.saturating_sub(mailbox.read(|state| state.used.0.elapsed()));

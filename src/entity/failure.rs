@@ -45,13 +45,15 @@ impl Failure {
             Code::BadMessage => {
                 Self::new(Undecodable, format_args!("{owner} cannot decode the message: {detail}"))
             }
-            Code::Dropped => {
-                Self::new(NotDelivered, format_args!("it failed to start, or stopped, on {owner}"))
-            }
+            Code::Dropped => Self::new(
+                NotDelivered,
+                format_args!("it failed to start, or dropped the request unopened, on {owner}"),
+            ),
             Code::Withdrawn => Self::new(
                 NotDelivered,
                 format_args!("its deadline passed while the message waited on {owner}"),
             ),
+            Code::Cycle => Self::new(Cycle, "it would wait for itself"),
             Code::ReplyRefused => {
                 Self::of_reply(Overloaded, format_args!("{owner} has too much queued to send its reply"))
             }

@@ -142,8 +142,14 @@ async fn send_cast(mailbox: &Mailbox, link: &Arc<Link>, cast: &mut Letter) -> Co
 /// Waits until `holder` no longer has the identity, and returns its clock. `None` if it cannot be asked.
 pub(super) async fn ask_for_release(mailbox: &Mailbox, holder: &str) -> Option<u64> {
     let link = mailbox.context.member.links.get(holder).ok().filter(|link| !link.is_with_release_1())?;
-    let response = exchange(&link, &Head { release: true, ..head(mailbox) }, &[]).await.ok()?;
-    let Response { code, mut body, .. } = Response::decode(response);
+    // The old activation may be waiting for one of those that wait for it here.
+    let head = Head { release: true, chain: mailbox.last_chain().unwrap_or_default(), ..head(mailbox) };
+    let Response { code, mut body, .. } = Response::decode(exchange(&link, &head, &[]).await.ok()?);
+    if code == Code::Cycle {
+        let calls =
+            mailbox.take(usize::MAX, |letter| letter.call().is_some_and(|call| call.chain == head.chain));
+        calls.into_iter().for_each(|call| call.refuse(Code::Cycle));
+    }
     body.try_get_u64().ok().filter(|_| code == Code::Done)
 }
 

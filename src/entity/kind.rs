@@ -55,7 +55,7 @@ impl<M, R> Kind<M, R> {
     }
 
     /// How many entities of the kind may run on one member. To start another, it stops the idle one that
-    /// was least recently used, or waits for one to be idle. By default there is no cap.
+    /// was least recently used, or waits for one to be idle. By default there is no cap, and a join refuses 0.
     ///
     /// An entity that another entity is waiting for may exceed the cap, so that they cannot deadlock.
     pub const fn max_active(mut self, count: usize) -> Self {

@@ -25,6 +25,8 @@ pub(super) struct Envelope {
     pub size: Option<usize>,
     /// It was sent on to a new owner, which may have it too.
     pub in_doubt: bool,
+    /// Of a cast: its singleton waits for the sender.
+    pub is_awaited: bool,
     form: Form,
 }
 
@@ -62,7 +64,15 @@ impl Letter {
     ) -> Self {
         Self {
             message,
-            envelope: Box::new(Envelope { reply_to, stamp: None, arrived, size, in_doubt: false, form }),
+            envelope: Box::new(Envelope {
+                reply_to,
+                stamp: None,
+                arrived,
+                size,
+                in_doubt: false,
+                is_awaited: false,
+                form,
+            }),
         }
     }
 

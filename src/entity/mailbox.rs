@@ -3,6 +3,7 @@
 //! ractor's own mailbox cannot be counted or read back, so it gets one of our messages at a time. That
 //! message's *turn* is over when its handler returns. `mailbox/feeding.rs` says how we know.
 
+mod cycles;
 mod feeding;
 mod turn;
 
@@ -19,7 +20,7 @@ pub(super) use self::feeding::{CURRENT, Deliver, Ticket, send_marker};
 use self::turn::Turn;
 use super::{
     KindContext,
-    chain::{Chain, Hop},
+    chain::Chain,
     letter::{Letter, Refused},
     protocol::{Code, Stamp},
     queue::{Ahead, Queue},
@@ -56,7 +57,7 @@ pub(super) struct ActorState {
     cell: Option<ActorCell>,
     pub has_started: bool,
     is_watched: bool,
-    is_handling: bool,
+    pub is_handling: bool,
     /// It waits for room on a link, before it is given a call.
     is_held: bool,
     /// How many messages it has handled, its own included.
@@ -64,11 +65,15 @@ pub(super) struct ActorState {
     /// It has begun one of our messages, and it has finished one.
     pub has_begun: bool,
     pub has_finished: bool,
-    /// The calls that it has been given and not answered. Turns up to `owed_after` were another's.
+    /// The calls that it has not answered, and the casts that it has not opened. Turns up to `owed_after` were another's.
     pub owed: usize,
     owed_after: u64,
+    /// When nobody waits for them any more.
+    owed_until: Option<Instant>,
     /// The targets of the calls that its hook is making, and the way to tell each of a cycle.
     awaits: Vec<(u64, oneshot::Sender<Chain>)>,
+    /// Those that wait for it to stop, with a call that is queued on its new owner.
+    heirs_chain: Chain,
 }
 
 impl ActorState {
@@ -87,12 +92,9 @@ impl State {
         self.is_free() && self.queue.is_empty()
     }
 
-    /// The chains of the calls that cannot be answered before the actor's present hook returns.
-    fn chains(&self) -> impl Iterator<Item = &Chain> + Clone {
-        let queued = self.queue.iter().filter_map(Letter::call);
-        let queued =
-            queued.filter(|call| !call.chain.is_empty() && !call.is_abandoned()).map(|call| &call.chain);
-        self.turn.iter().filter_map(Turn::chain).chain(queued)
+    /// Whether it is idle, and nobody waits for its reply.
+    pub fn is_unused(&self) -> bool {
+        self.is_idle() && (self.actor.owed == 0 || self.actor.owed_until <= Some(Instant::now()))
     }
 }
 
@@ -112,17 +114,14 @@ impl Mailbox {
             None if state.can_feed() && !state.actor.is_handling => Ahead::Nothing,
             None => Ahead::Start,
         };
-        // Two entities that call each other at the same moment both get past `begin_call`.
-        if let Some(call) = letter.call().filter(|call| !call.chain.is_empty()) {
-            let is_waiting = |(target, _): &mut (u64, _)| call.chain.0.iter().any(|hop| hop.key == *target);
-            for (target, caller) in state.actor.awaits.extract_if(.., is_waiting) {
-                let _ = call.chain.cycle(&self.hop(), target).map(|cycle| caller.send(cycle));
-            }
+        let is_chained = letter.call().is_some_and(|call| !call.chain.is_empty());
+        if letter.call().is_some_and(|call| is_chained && self.closes_cycle(state, &call.chain)) {
+            return Err(Refused(Code::Cycle, letter));
         }
         let arrived = letter.envelope.arrived;
         state.queue.push(letter, ahead)?;
-        // It may have been paused quietly.
-        if state.paused {
+        // It may have been paused quietly. One that waits to start has to tell its old owner of a chain.
+        if state.paused || (is_chained && !state.actor.has_started) {
             self.wake();
         }
         let place = self.context.settings.max_active.map_or(0, |_| self.context.uses.fetch_add(1, Relaxed));
@@ -227,31 +226,5 @@ impl Mailbox {
             }
             changed.await;
         }
-    }
-
-    fn hop(&self) -> Hop {
-        Hop::new(self.context.settings.name, (!self.context.singleton).then_some(&self.identity))
-    }
-
-    /// Whether another entity waits for a call that is queued here.
-    pub(super) fn is_awaited_by_entity(&self) -> bool {
-        self.state.lock().chains().next().is_some()
-    }
-
-    /// Notes that the actor's hook calls `target`. Returns the chain for that call, and the way in which
-    /// it hears of a likely cycle. An error is a certain cycle.
-    pub(super) fn begin_call(&self, target: u64) -> Result<(Chain, oneshot::Receiver<Chain>), Chain> {
-        let (me, none, state) = (self.hop(), Chain::default(), &mut *self.state.lock());
-        if let Some(cycle) = state.chains().chain([&none]).find_map(|chain| chain.cycle(&me, target)) {
-            return Err(cycle);
-        }
-        let (chain, (sender, receiver)) =
-            (state.chains().next().unwrap_or(&none).and(&me), oneshot::channel());
-        let awaits = &mut state.actor.awaits;
-        if awaits.len() == awaits.capacity() {
-            awaits.retain(|(_, caller)| !caller.is_closed());
-        }
-        awaits.push((target, sender));
-        Ok((chain, receiver))
     }
 }

@@ -138,6 +138,8 @@ pub(super) enum Code {
     Withdrawn = 9,
     /// The call was answered, but too much is queued for the link.
     ReplyRefused = 10,
+    /// The entity waits for one of those that wait for this call.
+    Cycle = 11,
 }
 
 impl Code {
@@ -146,7 +148,7 @@ impl Code {
         use Code::*;
         let first =
             [Done, NotHere, NoSuchKind, Overloaded, BadMessage, Dropped, NoReply, ReplyTooLarge, BadReply];
-        first.into_iter().chain([Withdrawn, ReplyRefused]).nth(byte.into()).unwrap_or(NoReply)
+        first.into_iter().chain([Withdrawn, ReplyRefused, Cycle]).nth(byte.into()).unwrap_or(NoReply)
     }
 }
 

@@ -56,7 +56,7 @@ impl Queue {
         self.letters.is_empty()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Letter> + Clone {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Letter> {
         self.letters.iter().map(|(letter, _)| letter)
     }
 

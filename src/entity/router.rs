@@ -60,7 +60,7 @@ impl Router {
             return respond(Code::BadMessage, "the request is malformed");
         };
         let Some(route) = self.route(&head) else { return respond(Code::NoSuchKind, "") };
-        let now = Instant::now();
+        let (now, is_chained) = (Instant::now(), !head.chain.is_empty());
         let deadline = head.time_left.map(|time| now + time.min(LONGEST));
         let reply_to = || ReplyTo::new(Path::Remote(link.clone()), id, deadline, head.chain);
         if head.release {
@@ -70,7 +70,7 @@ impl Router {
             Ok(message) => Letter::decoded(message, bytes, head.wants_reply.then(reply_to), now),
             Err(cause) => return respond(Code::BadMessage, &cause),
         };
-        letter.envelope.stamp = head.stamp;
+        (letter.envelope.stamp, letter.envelope.is_awaited) = (head.stamp, is_chained);
         match route.deliver(head.identity, letter, &link.peer) {
             Ok(()) if head.wants_reply => {}
             Ok(()) => respond(Code::Done, ""),

@@ -16,18 +16,13 @@ use super::{
     mailbox::{Deliver, Mailbox},
     protocol::Code,
 };
-use crate::{
-    runtime::{Instance, LocalLease},
-    singleton::Tenure,
-    time::after,
-};
+use crate::{runtime::Instance, singleton::Tenure, time::after};
 
 #[derive(Default)]
 pub(crate) struct SingletonHost {
     /// Set when the mesh starts, which is before any term.
     setup: OnceLock<(Arc<KindContext>, Deliver)>,
-    /// While it takes messages.
-    current: Mutex<Option<(Arc<Mailbox>, LocalLease)>>,
+    current: Mutex<Option<(Arc<Mailbox>, Tenure)>>,
 }
 
 /// However a term ends, its waiting calls go back to their callers and its casts are reported.
@@ -47,10 +42,20 @@ impl SingletonHost {
     }
 
     pub(super) fn accept(&self, letter: Letter) -> Result<Accepted, Refused> {
-        match self.current.lock().as_ref().filter(|(_, lease)| lease.is_held()) {
-            Some((mailbox, _)) => mailbox.push(letter).map(|is_free| Accepted::of(mailbox, is_free)),
-            None => Err(Refused(Code::NotHere, letter)),
+        let current = self.current.lock();
+        let Some((mailbox, tenure)) = current.as_ref().filter(|(_, tenure)| tenure.lease.is_held()) else {
+            return Err(Refused(Code::NotHere, letter));
+        };
+        // Senders wait for the next term, unless that cannot begin before they are done.
+        match letter.call() {
+            _ if !tenure.ending.is_cancelled() => {}
+            None if letter.envelope.is_awaited => {}
+            Some(call) if !call.chain.is_empty() && mailbox.awaited_by(&call.chain) => {
+                return Err(Refused(Code::Cycle, letter));
+            }
+            _ => return Err(Refused(Code::NotHere, letter)),
         }
+        mailbox.push(letter).map(|is_free| Accepted::of(mailbox, is_free))
     }
 
     pub(super) fn mailbox(&self) -> Option<Arc<Mailbox>> {
@@ -71,10 +76,9 @@ impl SingletonHost {
         let (context, deliver) = self.setup.get().ok_or("its member has no mesh")?;
         let serving = Serving(self, Mailbox::new(context.clone(), "".into(), *deliver));
         let mut activation = Activation::new(start(serving.1.clone())?, serving.1.clone());
-        *self.current.lock() = Some((serving.1.clone(), tenure.lease.clone()));
+        *self.current.lock() = Some((serving.1.clone(), tenure.clone()));
         let stop = pin!(async {
             tenure.ending.cancelled().await;
-            self.close();
             after(context.stop_timeout)
         });
         tokio::select! {

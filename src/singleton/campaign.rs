@@ -19,6 +19,7 @@ use crate::{
 };
 
 /// One term, as the singleton's actor needs to know it.
+#[derive(Clone)]
 pub(crate) struct Tenure {
     pub token: u64,
     /// Once this is revoked, the actor is killed.

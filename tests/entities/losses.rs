@@ -165,3 +165,17 @@ async fn the_calls_behind_a_singletons_failure_reach_its_next_term() {
     assert_eq!(fixture.journal.lock().unwrap().notes["boss"], [1]);
     assert!(matches!(reports.letters.lock().unwrap()[0].take_message(BOSS), Some(Order::Note(0))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn casts_that_an_entity_keeps_unopened_get_time_in_a_move_and_are_dead_letters_after_a_failure() {
+    let (works, (reports, _log)) = (Works::default(), Reports::capture());
+    let a = reports.host(&works, works.front("a")).await;
+    works.diary(WHOLE, "x", |diary| (diary.habits.stashes, diary.habits.ticks) = (true, Some(100)));
+    for job in [Job::End(0, Ending::Error), Job::Work(0, 1), Job::Work(0, 2)] {
+        a.entity(WHOLE, "x").cast(job).await.unwrap();
+    }
+    sleep(millis(150)).await;
+    a.entity(WHOLE, "x").cast(Job::Work(0, 3)).await.unwrap();
+    leave_after(&a, 10).await;
+    assert_eq!((reports.lost_numbers(), works.diary(WHOLE, "x", |it| it.numbers())), (vec![1, 2], vec![3]));
+}

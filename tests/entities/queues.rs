@@ -233,3 +233,39 @@ async fn stuck_entities_and_a_stuck_owner_do_not_use_up_the_calls_of_a_member() 
     assert_eq!(web.entity(WHOLE, &other).call(ping()).await.unwrap_err().kind(), Overloaded);
     web.entity(WHOLE, &owned::<1>(&b, WHOLE)[0]).call(ping()).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_stops_itself_and_hangs_is_killed() {
+    let works = Works::default();
+    let a = works.host("a").await;
+    works.diary(WHOLE, "x", |diary| diary.habits.stops_in = 600_000);
+    a.entity(WHOLE, "x").cast(Job::End(0, Ending::Stop)).await.unwrap();
+    let (outcome, time) = timed(a.entity(WHOLE, "x").call(ping())).await;
+    assert_eq!((outcome.is_ok(), time.as_secs()), (true, 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_that_owes_a_reply_is_not_idle() {
+    let works = Works::default();
+    let tune = |kind: Kind<_, _>| kind.max_active(1).idle_timeout(seconds(1));
+    let a = works.hosting(works.front("a"), tune).join().await.unwrap();
+    let (x, y) = (a.entity(WHOLE, "x"), a.entity(WHOLE, "y"));
+    tokio::try_join!(x.call(Job::Continue(0, 4000)), y.call(ping())).unwrap();
+    x.clone().timeout(seconds(2)).call(Job::Defer(600_000)).await.unwrap_err();
+    y.call(ping()).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_fails_every_call_is_restarted_after_growing_delays() {
+    let works = Works::default();
+    let a = works.host("a").await;
+    let fail = async || timed(a.entity(WHOLE, "x").call(Job::End(0, Ending::Error))).await.1;
+    let mut times = Vec::new();
+    for _ in 0..10 {
+        times.push(fail().await);
+        sleep(millis(1)).await;
+    }
+    assert!(times.is_sorted() && times[1] < millis(5) && times[9] > seconds(1), "{times:?}");
+    a.entity(WHOLE, "x").call(ping()).await.unwrap();
+    assert!(fail().await + fail().await < millis(10));
+}

@@ -24,6 +24,8 @@ pub enum Job {
     Afterwards(Address, Box<Job>),
     /// Notes the milliseconds that are left of the call, and those until its caller has gone.
     Watch,
+    /// Has a task reply after 10 ms, and meanwhile calls another entity.
+    Beside(Address, Box<Job>),
     /// Has a task reply after some time.
     Defer(u64),
     /// Takes some time, and then replies from a message to itself that comes after a further time.
@@ -60,6 +62,8 @@ pub struct Habits {
     pub calls_on_start: Option<Address>,
     pub calls_on_stop: Option<Address>,
     pub stops_in: u64,
+    /// It keeps each request unopened until its next tick.
+    pub stashes: bool,
     /// So many of its first starts never return, and then so many fail.
     pub hanging_starts: usize,
     pub failing_starts: usize,
@@ -113,7 +117,7 @@ pub struct Worker<const OPEN: bool> {
 }
 
 /// Counts an activation as running for as long as it has its state.
-pub struct Running(Arc<Mutex<Log>>, Address);
+pub struct Running(Arc<Mutex<Log>>, Address, Vec<Request<Job, String>>);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -167,6 +171,13 @@ impl<const OPEN: bool> Worker<OPEN> {
                 reply.send(host);
                 self.send(to, *job, true).await;
             }
+            Job::Beside(to, job) => {
+                tokio::spawn(async move {
+                    sleep(millis(10)).await;
+                    reply.send(host);
+                });
+                self.send(to, *job, true).await;
+            }
             Job::Watch => {
                 let (began, left) = (Instant::now(), reply.time_left().unwrap());
                 while !reply.is_abandoned() {
@@ -203,7 +214,7 @@ impl<const OPEN: bool> Actor for Worker<OPEN> {
             diary.running += 1;
             (diary.habits.clone(), diary.starts.len() - 1, diary.running)
         });
-        let state = Running(self.log.clone(), self.address());
+        let state = Running(self.log.clone(), self.address(), Vec::new());
         if running > 1 {
             self.log.lock().unwrap().faults.push(format!("{:?} runs twice", self.address()));
         }
@@ -221,15 +232,21 @@ impl<const OPEN: bool> Actor for Worker<OPEN> {
         Ok(state)
     }
 
-    async fn handle(&self, myself: ActorRef<Self::Msg>, message: Self::Msg, _: &mut Running) -> Outcome {
+    async fn handle(&self, myself: ActorRef<Self::Msg>, message: Self::Msg, state: &mut Running) -> Outcome {
         match message {
+            Message::Whole(request) if self.diary(|diary| diary.habits.stashes) => state.2.push(request),
             Message::Whole(request) => {
                 let (job, reply) = request.into_parts();
                 self.work(myself, job, reply).await?;
             }
             Message::Opened(job, reply) => self.work(myself, job, reply).await?,
             Message::Finish(reply) => reply.send(self.host()),
-            Message::Tick => {}
+            Message::Tick => {
+                while !state.2.is_empty() {
+                    let (job, reply) = state.2.remove(0).into_parts();
+                    self.work(myself.clone(), job, reply).await?;
+                }
+            }
         }
         Ok(())
     }

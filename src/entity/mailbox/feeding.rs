@@ -7,6 +7,7 @@
 use std::{
     mem,
     sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
 use parking_lot::MutexGuard;
@@ -25,6 +26,8 @@ use crate::{
 
 /// After a reply of this many bytes, an entity's next call waits for room on its link.
 const BULKY: usize = 16 << 10;
+/// How long a message with no deadline keeps its entity from being idle, while it is unopened or unanswered.
+const OWED: Duration = Duration::from_secs(5);
 
 tokio::task_local! {
     /// The mailbox of the actor whose hook is running.
@@ -76,7 +79,9 @@ impl Mailbox {
             let awaited =
                 call.filter(|it| !it.chain.is_empty()).map(|it| (it.id, it.deadline, it.chain.clone()));
             let number = state.begin_turn(Turn { is_cast: call.is_none(), call: awaited, ..Turn::default() });
-            state.actor.owed += usize::from(call.is_some());
+            let deadline = call.and_then(|call| call.deadline).unwrap_or(letter.envelope.arrived + OWED);
+            (state.actor.owed, state.actor.owed_until) =
+                (state.actor.owed + 1, state.actor.owed_until.max(Some(deadline)));
             // Whether the actor took it. `None` if it was not sent.
             let taken = MutexGuard::unlocked(&mut state, || self.send(letter, number, &actor));
             let Some(turn) = state.turn(number) else { break };
@@ -94,7 +99,7 @@ impl Mailbox {
     }
 
     fn send(self: &Arc<Self>, letter: Letter, turn: u64, actor: &ActorCell) -> Option<bool> {
-        let ticket = Ticket { mailbox: self.clone(), turn, is_owed: letter.call().is_some() };
+        let ticket = Ticket { mailbox: self.clone(), turn, is_owed: true };
         if letter.call().is_some_and(ReplyTo::is_abandoned) {
             letter.refuse(Code::Withdrawn);
             return None;
@@ -189,10 +194,8 @@ impl Mailbox {
 
     /// The actor will handle nothing more.
     pub(in crate::entity) fn ending(&self) {
-        let actor = &mut self.state.lock().actor;
-        if actor.cell.take().is_some() && actor.is_watched {
-            self.wake();
-        }
+        self.state.lock().actor.cell = None;
+        self.wake();
     }
 
     /// Call it when the actor is gone. It takes back the message that the actor did not come to.
@@ -226,7 +229,6 @@ impl Mailbox {
 pub(in crate::entity) struct Ticket {
     mailbox: Arc<Mailbox>,
     turn: u64,
-    /// It is for a call that has not been answered.
     is_owed: bool,
 }
 
@@ -251,10 +253,21 @@ impl Ticket {
     pub fn give_back(&self, letter: Letter) {
         if self.is_in_hook() {
             self.opened();
-        } else if let Some(turn) = self.mailbox.state.lock().turn(self.turn) {
+            return letter.refuse(Code::Dropped);
+        }
+        let mut state = self.mailbox.state.lock();
+        if let Some(turn) = state.turn(self.turn) {
             return turn.returned = Some(letter);
         }
-        letter.refuse(Code::Dropped);
+        // The actor kept it for later, and has now ended.
+        let is_lost = state.actor.cell.is_none() || self.turn <= state.actor.owed_after;
+        drop(state);
+        match letter.call() {
+            None if is_lost => {
+                self.mailbox.context.discard(&self.mailbox.identity, vec![letter], Loss::Stopped)
+            }
+            _ => letter.refuse(Code::Dropped),
+        }
     }
 
     /// Notes the length of the reply, and ends the call.

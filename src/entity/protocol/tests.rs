@@ -35,5 +35,8 @@ fn the_additions_of_protocol_2_match_their_version_1_vectors() {
     assert_eq!(head.basic().encode(), b"\x01\0\0\0\x01k\0\0\0\x01x");
     assert_eq!(Head::decode(REQUEST), Some((head, &b""[..])));
     assert!((0..REQUEST.len()).all(|cut| Head::decode(&REQUEST[..cut]).is_none()));
-    assert_eq!([9, 10, 11].map(Code::from_byte), [Code::Withdrawn, Code::ReplyRefused, Code::NoReply]);
+    assert_eq!(
+        [9, 10, 11, 12].map(Code::from_byte),
+        [Code::Withdrawn, Code::ReplyRefused, Code::Cycle, Code::NoReply]
+    );
 }

@@ -1,0 +1,93 @@
+//! Finds the calls that could never be answered, because their target waits for their caller.
+//!
+//! A chain can be out of date, so only the last of it is sure to be waiting. Whether an earlier one
+//! still is, that one's own mailbox says when the call gets there.
+
+use tokio::sync::oneshot;
+
+use super::{Mailbox, State, turn::Turn};
+use crate::entity::{
+    chain::{Chain, Hop},
+    letter::Letter,
+};
+
+impl State {
+    /// The chains of the calls that cannot be answered before the actor's present hook returns.
+    fn chains(&self) -> impl DoubleEndedIterator<Item = &Chain> {
+        let queued = self.queue.iter().filter_map(Letter::call);
+        let queued =
+            queued.filter(|call| !call.chain.is_empty() && !call.is_abandoned()).map(|call| &call.chain);
+        let elsewhere = Some(&self.actor.heirs_chain).filter(|chain| !chain.is_empty());
+        self.turn.iter().filter_map(Turn::chain).chain(queued).chain(elsewhere)
+    }
+}
+
+impl Mailbox {
+    pub(in crate::entity) fn hop(&self) -> Hop {
+        Hop::new(self.context.settings.name, (!self.context.singleton).then_some(&self.identity))
+    }
+
+    /// The chain of the newest call that another entity has made to this one, and waits for.
+    pub(in crate::entity) fn last_chain(&self) -> Option<Chain> {
+        self.state.lock().chains().next_back().cloned()
+    }
+
+    /// The chain for a message from the actor's hook to `target`. It has the target in it, if any has.
+    pub(in crate::entity) fn chain_to(&self, target: u64) -> Chain {
+        Self::chain_from(&self.state.lock(), &self.hop(), target)
+    }
+
+    fn chain_from(state: &State, me: &Hop, target: u64) -> Chain {
+        let chain = state.chains().find(|chain| chain.has(target)).or_else(|| state.chains().next());
+        chain.unwrap_or(&Chain::default()).and(me)
+    }
+
+    /// Notes that the actor's hook calls `target`. Returns the chain for that call, and the way in which
+    /// it hears of a likely cycle. An error is a certain cycle.
+    pub(in crate::entity) fn begin_call(
+        &self,
+        target: u64,
+    ) -> Result<(Chain, oneshot::Receiver<Chain>), Chain> {
+        let (me, state) = (self.hop(), &mut *self.state.lock());
+        let waiter =
+            state.chains().filter_map(|chain| chain.0.last()).chain([&me]).find(|hop| hop.key == target);
+        if let Some(waiter) = waiter {
+            let between = Some(&me).filter(|_| me.key != target);
+            return Err(Chain(
+                [Some(waiter), between, Some(waiter)].into_iter().flatten().cloned().collect(),
+            ));
+        }
+        let (chain, (sender, receiver)) = (Self::chain_from(state, &me, target), oneshot::channel());
+        let awaits = &mut state.actor.awaits;
+        if awaits.len() == awaits.capacity() {
+            awaits.retain(|(_, caller)| !caller.is_closed());
+        }
+        awaits.push((target, sender));
+        Ok((chain, receiver))
+    }
+
+    /// Whether a call with this chain comes from one that the actor's hook is waiting for.
+    pub(super) fn closes_cycle(&self, state: &mut State, chain: &Chain) -> bool {
+        let (me, awaits) = (self.hop(), &mut state.actor.awaits);
+        awaits.retain(|(_, caller)| !caller.is_closed());
+        let is_awaited = |hop: &Hop| awaits.iter().any(|(target, _)| *target == hop.key);
+        if chain.0.array_windows().any(|[one, next]| one.key == me.key && is_awaited(next)) {
+            return true;
+        }
+        // Two entities that call each other at the same moment both get past `begin_call`. Our call is then
+        // still queued. If it is not, the other has replied first.
+        for (target, caller) in awaits.extract_if(.., |(target, _)| chain.has(*target)) {
+            let _ = chain.and(&me).cycle(target).map(|cycle| caller.send(cycle));
+        }
+        false
+    }
+
+    /// Takes in the chain of a call that waits elsewhere for this actor to stop. Returns whether it closes
+    /// a cycle.
+    pub(in crate::entity) fn awaited_by(&self, chain: &Chain) -> bool {
+        let state = &mut *self.state.lock();
+        let is_cycle = self.closes_cycle(state, chain);
+        state.actor.heirs_chain = if is_cycle { Chain::default() } else { chain.clone() };
+        is_cycle
+    }
+}
