@@ -9,6 +9,8 @@ async fn deploy(space: &Space, role: &str, replicas: usize) {
     let mut deployment = space.members(role, replicas).await;
     let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
     container["command"] = json!(["busy", role, "4697"]);
+    // With the example's small request, the start of other containers would starve these of CPU.
+    container["resources"]["requests"]["cpu"] = json!("200m");
     container["readinessProbe"] = json!({"tcpSocket": {"port": 4697}, "periodSeconds": 1});
     space.apply(&deployment).await;
     space.kubectl(&format!("rollout status deployment/{role}")).await;
