@@ -52,9 +52,13 @@ impl BlindSpot {
         let is_accounted_for = |seed: Seed| {
             seed == me || peers.get(seed).is_some_and(|peer| peer.member.is_some() || !peer.may_be_running())
         };
-        // One that is linked tells us its claims itself.
+        // One that is linked tells us its claims itself. One that has left may have begun a run that we missed.
         let is_known = |seed: &Seed| {
-            is_accounted_for(*seed) || peers.get(*seed).is_some_and(|peer| peer.unlinked.is_none())
+            *seed == me
+                || peers.get(*seed).is_some_and(|peer| {
+                    let is_awaited = peer.member.is_some() && peer.may_be_running();
+                    peer.outside.is_none() || peer.unlinked.is_none() || peer.has_ended() || is_awaited
+                })
         };
         let is_no_news = |briefing: &Briefing| {
             briefing.running.iter().all(is_known)

@@ -90,11 +90,12 @@ impl Peers {
             .collect()
     }
 
-    /// Adds those that the view has never shown, so that we find out whether they have stopped.
+    /// Takes in those that the view does not show, so that we find out whether they have stopped.
     pub fn hear_of(&mut self, me: Seed, runners: &[Runner], now: Instant) {
         for Runner { id, run, pod } in runners.iter().filter(|runner| runner.pod.is_valid()) {
             let seed = Seed::of(id);
-            if seed != me && self.get(seed).is_none_or(|peer| peer.member.is_none()) {
+            if seed != me && self.get(seed).is_none_or(|peer| peer.outside.is_some()) {
+                self.changed = true;
                 let peer = self.entry(seed, id, now);
                 (peer.witnessing, peer.run) = (true, peer.run.max(*run));
                 peer.pod.get_or_insert_with(|| pod.clone());

@@ -12,7 +12,8 @@
 //! so it counts as having done so a lease later. If that leaves too few witnesses, one read decides.
 //!
 //! A second read has to show that the pod has not changed meanwhile, unless it is gone for good. That
-//! read also gives the API server's time, which is above all of the member's tokens.
+//! read also gives the API server's time, which is above all of the member's tokens. A member that has
+//! been removed itself must not rise above its own successor, so it reads its own pod just before.
 
 use std::collections::BTreeMap;
 
@@ -48,15 +49,16 @@ struct Takeover {
 }
 
 impl Takeovers {
+    /// `me` comes with whether a recent read has shown its own pod. Returns whether such a read is needed.
     pub fn review(
         &mut self,
-        me: Seed,
+        (me, in_touch): (Seed, bool),
         peers: &mut Peers,
         tokens: &Tokens,
         timing: Timing,
         now: Instant,
         effects: &mut impl Effects,
-    ) {
+    ) -> bool {
         let missing = |peer: &Peer| {
             let left = peer.outside.is_some() && (peer.member.is_some() || peer.unlinked.is_some());
             peer.witnessing && peer.may_be_running() && (left || peer.health.heard + timing.lease() <= now)
@@ -65,6 +67,7 @@ impl Takeovers {
         for (seed, _) in peers.iter().filter(|(_, peer)| missing(peer)) {
             self.0.entry(seed).or_default();
         }
+        let mut needs_own_read = false;
         for (&member, takeover) in &mut self.0 {
             // Others may know that it has stopped, so they are asked even before there is a reason to read.
             let through = takeover.generation(peers.entry(member, "", now));
@@ -75,8 +78,9 @@ impl Takeovers {
                 takeover.asked = Some(now);
                 effects.send(peers.linked(true), &Control::Ask { member, through });
             }
-            takeover.step(member, peers, tokens, now, effects);
+            needs_own_read |= takeover.step(member, in_touch, peers, tokens, now, effects);
         }
+        needs_own_read
     }
 
     /// Returns whether the report says anything new.
@@ -158,26 +162,31 @@ impl Takeover {
                 >= refusals_needed(witnesses)
     }
 
+    /// Returns whether it waits for a read of our own pod.
     fn step(
         &mut self,
         member: Seed,
+        in_touch: bool,
         peers: &mut Peers,
         tokens: &Tokens,
         now: Instant,
         effects: &mut impl Effects,
-    ) {
-        let Some(peer) = peers.get(member) else { return };
-        let Some(pod) = &peer.pod else { return };
-        if let Some(standing) = peer.standing().filter(|it| self.is_deserted(it, peers, now))
-            && self.reader.read(&peer.id, pod, now, effects)
-        {
-            self.deserted = Some(standing.generation);
+    ) -> bool {
+        let Some((peer, pod)) = peers.get(member).and_then(|peer| Some((peer, peer.pod.as_ref()?))) else {
+            return false;
+        };
+        if let Some(standing) = peer.standing().filter(|it| self.is_deserted(it, peers, now)) {
+            if !in_touch {
+                return true;
+            } else if self.reader.read(&peer.id, pod, now, effects) {
+                self.deserted = Some(standing.generation);
+            }
         }
         let Some((first, since)) = &self.first else {
             if peer.outside.is_some() || peer.profile.as_ref().is_some_and(|profile| !profile.ready) {
                 self.reader.read(&peer.id, pod, now, effects);
             }
-            return;
+            return false;
         };
         let (through, waited) = (self.generation(peer), now - *since);
         let has_refused =
@@ -195,7 +204,8 @@ impl Takeover {
                     self.reports.get(seed).is_some_and(|it| it.through == through && it.ceiling > 0)
                 };
                 if witnesses.iter().filter(knows_ceiling).count() >= refusals_needed(witnesses) {
-                    return peers.stop(member, u64::MAX, self.ceiling(), tokens);
+                    peers.stop(member, u64::MAX, self.ceiling(), tokens);
+                    return false;
                 }
                 waited >= NEXT_DATE
             }
@@ -209,8 +219,10 @@ impl Takeover {
         // A pod that was not Ready may have changed since, or be gone by now.
         let moved_on = peer.standing().is_some_and(|standing| standing.generation > through)
             || (peer.outside.is_some() && through != u64::MAX && waited >= ANY_LEASE);
-        if stopped || moved_on {
+        let is_worth_reading = if stopped { in_touch } else { moved_on };
+        if is_worth_reading {
             self.confirming |= self.reader.read(&peer.id, pod, now, effects) && stopped;
         }
+        stopped && !in_touch
     }
 }

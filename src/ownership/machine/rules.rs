@@ -82,9 +82,9 @@ impl Ownership {
         let (me, timing) = (self.me, self.role.timing);
         self.peers.review(self.role.runs_actors, timing, now);
         self.witness.review(me, &mut self.peers, now, effects);
-        if self.role.runs_actors {
-            self.takeovers.review(me, &mut self.peers, &self.tokens, timing, now, effects);
-        }
+        let in_touch = self.is_in_touch(timing.lease() * 2 / 3, now);
+        let for_takeover = self.role.runs_actors
+            && self.takeovers.review((me, in_touch), &mut self.peers, &self.tokens, timing, now, effects);
         self.blind_spot.review(me, &self.peers, self.reads.member, now);
         let misses_write =
             self.profiles.get(me).is_some_and(|it| it.standing.generation < self.runs.written.generation);
@@ -107,7 +107,7 @@ impl Ownership {
             self.runs.current.as_ref().is_some_and(|run| run.lease.needs_read(&self.reads, timing, now));
         let for_peers = self.staleness.needs_read(now) && !self.is_in_touch(timing.lease() / 2, now);
         let for_start = self.blind_spot.needs_read(self.reads.member, now);
-        if for_lease || for_peers || for_start {
+        if for_lease || for_peers || for_start || for_takeover {
             self.reader.read(&self.role.id, &self.role.pod, now, effects);
         }
     }

@@ -11,6 +11,7 @@ mod ledger;
 mod network;
 mod process;
 mod release_1;
+mod removals;
 mod requests;
 mod shell;
 mod table;
@@ -165,57 +166,4 @@ fn the_faults_that_made_release_1_run_two_activations_do_so_no_more() {
         assert!(overlaps(true) > 0, "fault {index} was not found in the rules of release 1");
         assert_eq!(overlaps(false), 0);
     }
-}
-
-/// Two members lose the API server, and so never learn that the third's pod is gone. They would
-/// answer it again when its partition heals, by which time a newcomer has joined.
-#[test]
-fn a_removed_member_that_a_newcomer_never_saw_does_not_resume() {
-    for_each_seed(8, |world, _| {
-        let spec = |node: usize| Spec { node, hosts: true, old: false, failover: FAILOVER };
-        world.deploy(&[0, 1, 2], |_, node| spec(node));
-        (0..3).for_each(|member| world.break_api(member, ApiFault::Silent, FOR_GOOD));
-        world.partition(&[0], 8 * SECOND);
-        world.force_delete(0);
-        world.add(|_| spec(3));
-        world.wait(20 * SECOND);
-        assert_eq!(world.ledger.tally.left_to_the_token, 0);
-        assert!((0..IDENTITIES).all(|identity| world.answers(3, identity) == Some(3)));
-    });
-}
-
-/// The witness that is left cannot declare the dead member alone.
-#[test]
-fn a_dead_member_is_taken_over_although_one_of_its_two_witnesses_has_left_or_crashed() {
-    for_each_seed(40, |world, seed| {
-        world.deploy(&[0, 1, 2], |_, node| Spec { node, hosts: true, old: false, failover: FAILOVER });
-        let serials = |world: &World| world.processes[2].host.activations.map(|it| it.map(|it| it.serial));
-        let before = serials(world);
-        world.cut_off(&[0], FOR_GOOD);
-        world.wait(seed % 40 * 100 * MILLISECOND);
-        if world.random.bool() {
-            world.leave(1);
-        } else {
-            world.crash(1);
-        }
-        world.served_within(7 * SECOND);
-        let is_kept = |(before, after): (&Option<u64>, _)| before.is_none() || *before == after;
-        assert!(before.iter().zip(serials(world)).all(is_kept), "the survivor lost its actors");
-    });
-}
-
-/// Three members are cut off together, and one is removed. The other two keep up its lease. A newcomer
-/// that never saw it then reaches them.
-#[test]
-fn a_removed_member_stops_once_its_voters_meet_a_newcomer() {
-    for_each_seed(8, |world, _| {
-        let spec = |node: usize| Spec { node, hosts: true, old: false, failover: FAILOVER };
-        world.deploy(&[0, 1, 2], |_, node| spec(node));
-        world.cut_off(&[0, 1, 2], 6 * SECOND);
-        world.undo.retain(|(_, undo)| !matches!(undo, event::Undo::Api(_)));
-        world.force_delete(0);
-        world.add(|_| spec(3));
-        world.wait(15 * SECOND);
-        assert!((0..IDENTITIES).all(|identity| world.processes[0].acting(identity, world.now).is_none()));
-    });
 }

@@ -1,0 +1,110 @@
+//! Members that are removed and do not hear of it, or lose a witness: cases that few seeds reach.
+
+use super::{
+    FAILOVER, IDENTITIES, MILLISECOND, SECOND,
+    api::ApiFault,
+    event,
+    faults::FOR_GOOD,
+    for_each_seed,
+    process::WatchFault,
+    world::{Spec, World},
+};
+
+fn spec(node: usize) -> Spec {
+    Spec { node, hosts: true, old: false, failover: FAILOVER }
+}
+
+/// Two members lose the API server, and so never learn that the third's pod is gone. They would
+/// answer it again when its partition heals, by which time a newcomer has joined.
+#[test]
+fn a_removed_member_that_a_newcomer_never_saw_does_not_resume() {
+    for_each_seed(8, |world, _| {
+        world.deploy(&[0, 1, 2], |_, node| spec(node));
+        (0..3).for_each(|member| world.break_api(member, ApiFault::Silent, FOR_GOOD));
+        world.partition(&[0], 8 * SECOND);
+        world.force_delete(0);
+        world.add(|_| spec(3));
+        world.wait(20 * SECOND);
+        assert_eq!(world.ledger.tally.left_to_the_token, 0);
+        assert!((0..IDENTITIES).all(|identity| world.answers(3, identity) == Some(3)));
+    });
+}
+
+/// The witness that is left cannot declare the dead member alone.
+#[test]
+fn a_dead_member_is_taken_over_although_one_of_its_two_witnesses_has_left_or_crashed() {
+    for_each_seed(40, |world, seed| {
+        world.deploy(&[0, 1, 2], |_, node| spec(node));
+        let serials = |world: &World| world.processes[2].host.activations.map(|it| it.map(|it| it.serial));
+        let before = serials(world);
+        world.cut_off(&[0], FOR_GOOD);
+        world.wait(seed % 40 * 100 * MILLISECOND);
+        if world.random.bool() {
+            world.leave(1);
+        } else {
+            world.crash(1);
+        }
+        world.served_within(7 * SECOND);
+        let is_kept = |(before, after): (&Option<u64>, _)| before.is_none() || *before == after;
+        assert!(before.iter().zip(serials(world)).all(is_kept), "the survivor lost its actors");
+    });
+}
+
+/// Three members are cut off together, and one is removed. The other two keep up its lease. A newcomer
+/// that never saw it then reaches them.
+#[test]
+fn a_removed_member_stops_once_its_voters_meet_a_newcomer() {
+    for_each_seed(8, |world, _| {
+        world.deploy(&[0, 1, 2], |_, node| spec(node));
+        world.cut_off(&[0, 1, 2], 6 * SECOND);
+        world.undo.retain(|(_, undo)| !matches!(undo, event::Undo::Api(_)));
+        world.force_delete(0);
+        world.add(|_| spec(3));
+        world.wait(15 * SECOND);
+        assert!((0..IDENTITIES).all(|identity| world.processes[0].acting(identity, world.now).is_none()));
+    });
+}
+
+/// A member is cut off after it has seen a newcomer join, and before that has begun its run. It is back
+/// just after the newcomer has been removed.
+#[test]
+fn a_removed_member_is_waited_for_although_its_run_was_never_seen() {
+    for_each_seed(16, |world, _| {
+        world.deploy(&[0, 1], |_, node| spec(node));
+        world.add(|_| spec(2));
+        world.block(vec![(0, 2), (2, 0)], SECOND);
+        world.wait(SECOND / 2);
+        world.cut_off(&[1], 12 * SECOND);
+        world.wait(11 * SECOND + 700 * MILLISECOND);
+        world.cut_off(&[2], FOR_GOOD);
+        world.force_delete(2);
+        world.processes[1].unprobed = true;
+        world.api.set_ready(1, true);
+        world.wait(10 * SECOND);
+        assert_eq!(world.ledger.tally.left_to_the_token, 0);
+        world.served_within(20 * SECOND);
+    });
+}
+
+/// A sole member is removed while it is taking over from another. Then its reads work again, and its
+/// watch does not.
+#[test]
+fn a_removed_member_takes_no_time_from_the_api_server() {
+    for_each_seed(16, |world, _| {
+        world.deploy(&[0, 1], |_, node| spec(node));
+        world.kill(1, false);
+        world.force_delete(1);
+        world.wait(SECOND);
+        world.break_watch(0, WatchFault::StaleCache, FOR_GOOD);
+        world.break_api(0, ApiFault::Silent, 8 * SECOND);
+        world.partition(&[0], FOR_GOOD);
+        world.force_delete(0);
+        let serials = |world: &World| world.processes[0].host.activations.map(|it| it.map(|it| it.serial));
+        let before = serials(world);
+        world.add(|_| spec(2));
+        world.wait(20 * SECOND);
+        // If its reads are refused, it keeps what it had, under tokens below its successor's.
+        let is_old = |(after, before): (&Option<u64>, _)| after.is_none() || *after == before;
+        assert!(serials(world).iter().zip(before).all(is_old), "it took over, though it was removed");
+    });
+}
