@@ -76,6 +76,8 @@ pub(super) struct Ownership {
     /// The situation at the last review, and whether this member then owned what the view gave it.
     situation: Situation,
     active: bool,
+    /// A write has shown what the view may never: that this member is as good as evicted.
+    is_removed: bool,
     /// When the machine last ran, and when it last woke from a pause.
     stepped: Instant,
     woke: Option<Instant>,
@@ -108,6 +110,7 @@ impl Ownership {
             connectivity: Connectivity::new(),
             situation: Situation::default(),
             active: false,
+            is_removed: false,
             stepped: now,
             woke: None,
             next_review: now,
@@ -216,15 +219,18 @@ impl Ownership {
         }
     }
 
-    /// Our write has landed. `date` is the API server's time, in microseconds.
-    pub fn written(&mut self, date: u64, now: Instant, effects: &mut impl Effects) {
+    /// Our write has landed. `date` is the API server's time, in microseconds, or `None` if the pod shows
+    /// that this member has been removed.
+    pub fn written(&mut self, date: Option<u64>, now: Instant, effects: &mut impl Effects) {
         self.step(true, now);
         self.renew(now, effects);
         if !self.runs.confirm(now) {
             self.end_run("its lease ran out while it was changing its record", now, effects);
         }
-        if self.runs.written.run == self.runs.written.generation {
-            self.tokens.pass(date);
+        match date {
+            Some(date) if self.runs.written.run == self.runs.written.generation => self.tokens.pass(date),
+            Some(_) => {}
+            None => self.is_removed = true,
         }
         self.pinger.hurried = true;
     }

@@ -10,7 +10,7 @@ use super::{
     clearance::Clearance,
     control::{Control, PodName},
     effects::Effects,
-    sighting::{Sighting, microseconds},
+    sighting::{Sighting, date_of_write},
     token::Tokens,
 };
 use crate::{
@@ -24,8 +24,8 @@ use crate::{
 /// A request to the API server that has ended.
 pub(super) enum Done {
     Read(u64, Option<Sighting>),
-    /// With the server's time.
-    Written(u64),
+    /// With the server's time, unless the member has been removed.
+    Written(Option<u64>),
 }
 
 pub(super) struct Outputs {
@@ -76,8 +76,8 @@ impl Effects for Outputs {
     fn write(&mut self, standing: &Standing) {
         let (api, registrar, standing) = (self.api.clone(), self.registrar.clone(), standing.clone());
         let write = async move {
-            registrar.write_standing(standing).await;
-            Done::Written(microseconds(api.date()))
+            let pod = registrar.write_standing(standing).await;
+            Done::Written(date_of_write(&pod, api.date()))
         };
         self.requests.push(write.boxed());
     }

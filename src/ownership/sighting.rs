@@ -42,7 +42,7 @@ impl Sighting {
             // An exit in the very second of the join may be that of the process before.
             if exit.zip(record.as_ref()).is_some_and(|(at, record)| at > record.started) {
                 Fate::Exited
-            } else if pod.deleted || pod.grace_ends.is_some_and(|end| end <= date) {
+            } else if is_removed(pod, date) {
                 Fate::Gone
             } else if member && pod.ready {
                 Fate::Fit
@@ -54,6 +54,16 @@ impl Sighting {
     }
 }
 
-pub(super) fn microseconds(date: Timestamp) -> u64 {
+/// The API server's time, from its answer to a member's write. A pod can be written after its grace period,
+/// but its member then has a successor, whose tokens it must not rise above.
+pub(super) fn date_of_write(pod: &Pod, date: Timestamp) -> Option<u64> {
+    (!is_removed(pod, date)).then(|| microseconds(date))
+}
+
+fn is_removed(pod: &Pod, date: Timestamp) -> bool {
+    pod.deleted || pod.grace_ends.is_some_and(|end| end <= date)
+}
+
+fn microseconds(date: Timestamp) -> u64 {
     u64::try_from(date.as_microsecond()).unwrap_or(0)
 }

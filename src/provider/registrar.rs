@@ -93,10 +93,10 @@ impl Registrar {
         })
     }
 
-    /// Returns once the pod is known to have this standing, however long that takes. It never does if
+    /// Returns the pod once it is known to have this standing, however long that takes. It never does if
     /// the member is evicted or has withdrawn its record.
     #[cfg(feature = "cluster")]
-    pub async fn write_standing(&self, standing: crate::membership::Standing) {
+    pub async fn write_standing(&self, standing: crate::membership::Standing) -> Pod {
         // This future makes the write, also during a leave, so the actor's loop need not wake.
         self.intent.send_if_modified(|intent| {
             intent.record.standing = Some(standing);
@@ -110,7 +110,7 @@ impl Registrar {
             let outcome = self.reconcile(known.take()).await;
             match outcome {
                 _ if !self.intent.borrow().present => break,
-                Ok(()) => return,
+                Ok(pod) => return pod,
                 Err(error) if error.kind() == ErrorKind::Evicted => break,
                 Err(error) => {
                     if attempt == 0 {
@@ -144,7 +144,7 @@ impl Registrar {
     }
 
     /// Reads the pod and writes what differs, until nothing does. A `known` state saves the first read.
-    pub(super) async fn reconcile(&self, mut known: Option<Pod>) -> Result<(), Error> {
+    pub(super) async fn reconcile(&self, mut known: Option<Pod>) -> Result<Pod, Error> {
         let _reconciling = self.reconciling.lock().await;
         let mut writes: u64 = 0;
         loop {
@@ -161,7 +161,7 @@ impl Registrar {
                     self.intent
                         .send_if_modified(|intent| first && !std::mem::replace(&mut intent.written, true));
                     self.achieved.send_replace(Some(intent));
-                    return Ok(());
+                    return Ok(pod);
                 }
             };
             writes += 1;
@@ -215,7 +215,8 @@ impl Registrar {
                 format!("cannot patch pods \"{}\" in namespace \"{}\": no answer", self.pod, self.namespace);
             match timeout(limit, self.reconcile(None)).await {
                 Ok(Err(error)) if error.kind() == ErrorKind::Evicted => Ok(()),
-                outcome => outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, silent))),
+                Ok(outcome) => outcome.map(drop),
+                Err(_) => Err(Error::new(ErrorKind::Unavailable, silent)),
             }
         };
         RetryBudget::new(&self.api, deadline).retry(once).await

@@ -25,6 +25,7 @@ use crate::{
 impl Ownership {
     /// Call it after each input. Returns when to call it again if there is none.
     pub fn advance(&mut self, situation: Situation, now: Instant, effects: &mut impl Effects) -> Instant {
+        let situation = Situation { evicted: situation.evicted || self.is_removed, ..situation };
         self.step(situation != self.situation || self.peers.changed, now);
         if std::mem::replace(&mut self.situation, situation).requested && !situation.requested {
             self.await_links();

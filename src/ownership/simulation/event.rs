@@ -46,7 +46,7 @@ pub enum Reply {
     Read(u64, Option<Sighting>),
     Written {
         generation: u64,
-        date: u64,
+        date: Option<u64>,
     },
     /// The history up to this version, as a list.
     List(usize, Vec<usize>),

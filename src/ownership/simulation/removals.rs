@@ -2,11 +2,11 @@
 
 use super::{
     FAILOVER, IDENTITIES, MILLISECOND, SECOND,
-    api::ApiFault,
+    api::{ApiFault, date},
     event,
     faults::FOR_GOOD,
     for_each_seed,
-    process::WatchFault,
+    process::{Rules, WatchFault},
     world::{Spec, World},
 };
 
@@ -106,5 +106,28 @@ fn a_removed_member_takes_no_time_from_the_api_server() {
         // If its reads are refused, it keeps what it had, under tokens below its successor's.
         let is_old = |(after, before): (&Option<u64>, _)| after.is_none() || *after == before;
         assert!(serials(world).iter().zip(before).all(is_old), "it took over, though it was removed");
+    });
+}
+
+/// A pod whose grace period is over can still be written. Its member is cut off with one other, and
+/// then has to begin a new run.
+#[test]
+fn a_removed_member_takes_no_time_from_its_own_write() {
+    for_each_seed(16, |world, _| {
+        world.deploy(&[0, 1], |_, node| spec(node));
+        for member in [0, 1] {
+            world.break_watch(member, WatchFault::StaleCache, FOR_GOOD);
+            let end = date(world.now);
+            world.api.change(member, |pod, _| pod.grace_ends = Some(end));
+        }
+        world.partition(&[0, 1], FOR_GOOD);
+        world.add(|_| spec(2));
+        world.wait(8 * SECOND);
+        world.pause(0, 4 * SECOND);
+        world.wait(10 * SECOND);
+        // Its pings would pass a higher clock on to any removed member that still runs.
+        let Rules::Present(machine) = &world.processes[0].rules else { unreachable!() };
+        let successors = world.ledger.latest.iter().flatten().filter(|(host, _)| *host == 2);
+        assert!(Some(machine.tokens.clock()) < successors.filter_map(|(_, it)| it.token).min());
     });
 }

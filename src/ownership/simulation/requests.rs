@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Event as Change,
-    ownership::sighting::{Sighting, microseconds},
+    ownership::sighting::{Sighting, date_of_write},
 };
 
 const REQUEST_TIMEOUT: Time = 10 * SECOND;
@@ -69,7 +69,7 @@ impl World {
                     self.ledger.wrote(me, old, &standing);
                     self.api.change(me, |_, record| record.as_mut().unwrap().standing = Some(standing));
                 }
-                Reply::Written { generation, date: microseconds(now) }
+                Reply::Written { generation, date: date_of_write(self.api.pod(me).unwrap(), now) }
             }
             Request::List => self.list(),
             Request::Watch => Reply::Watch(self.now),
