@@ -51,6 +51,7 @@ async fn a_rolling_update_of_five_busy_pods_fails_none_of_ten_thousand_calls() {
     let findings = latest(&|it| it["is_last"] == true).await;
     println!("measured: {updates} rolling updates of busy entities: {findings}");
     assert!(findings["faults"] == json!([]) && findings["moves"].as_u64() > Some(100), "{findings}");
-    assert!(findings["slowest_idle"].as_f64() < Some(1.0), "{findings}");
+    // This time depends on the machine, so the simulation asserts the 1 s. Here, no call may wait out a lease.
+    assert!(findings["slowest_idle"].as_f64().unwrap() < 3.0, "{findings}");
     space.remove().await;
 }
