@@ -7,6 +7,9 @@ use tokio::{
     process::{Child, ChildStdout, Command},
 };
 
+/// The longest command sends 16 GB.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(300);
+
 pub struct Subject {
     child: Child,
     lines: Lines<BufReader<ChildStdout>>,
@@ -22,7 +25,7 @@ impl Subject {
     /// Skips lines until one holds `words`.
     pub async fn line(&mut self, words: &str) -> String {
         loop {
-            let line = tokio::time::timeout(integration::PATIENCE, self.lines.next_line()).await;
+            let line = tokio::time::timeout(PATIENCE, self.lines.next_line()).await;
             if let Some(line) =
                 Some(line.unwrap().unwrap().expect("it has exited")).filter(|it| it.contains(words))
             {
