@@ -3,6 +3,7 @@
 use std::{
     future::poll_fn,
     panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
     sync::{Arc, OnceLock},
     task::{Context, Poll},
 };
@@ -23,8 +24,7 @@ pub(super) struct Fenced<A> {
 impl<A> Fenced<A> {
     /// Runs one of the actor's hooks. Without the lease it does not begin, nor go on after an `await`.
     async fn run<T, F: Future<Output = Outcome<T>>>(&self, hook: impl FnOnce() -> F) -> Outcome<T> {
-        // Boxed, because an idle actor would otherwise carry the room for its largest hook.
-        let mut hook = Box::pin(async move { hook().await });
+        let mut hook = pin!(async move { hook().await });
         loop {
             let step = |context: &mut Context<'_>| match self.lease.is_held() {
                 true => contain(|| hook.as_mut().poll(context))
@@ -51,34 +51,48 @@ pub(crate) fn contain<T>(code: impl FnOnce() -> T) -> Result<T, String> {
     })
 }
 
+// Each hook is boxed with its arguments, because an idle actor would otherwise carry the room for the largest.
 impl<A: Actor> Actor for Fenced<A> {
     type Msg = A::Msg;
     type State = A::State;
     type Arguments = A::Arguments;
 
-    async fn pre_start(&self, myself: ActorRef<A::Msg>, arguments: A::Arguments) -> Outcome<A::State> {
-        self.run(|| self.actor.pre_start(myself, arguments)).await
+    fn pre_start(
+        &self,
+        myself: ActorRef<A::Msg>,
+        arguments: A::Arguments,
+    ) -> impl Future<Output = Outcome<A::State>> {
+        Box::pin(self.run(|| self.actor.pre_start(myself, arguments)))
     }
 
-    async fn post_start(&self, myself: ActorRef<A::Msg>, state: &mut A::State) -> Outcome<()> {
-        self.run(|| self.actor.post_start(myself, state)).await
+    fn post_start(
+        &self,
+        myself: ActorRef<A::Msg>,
+        state: &mut A::State,
+    ) -> impl Future<Output = Outcome<()>> {
+        Box::pin(self.run(|| self.actor.post_start(myself, state)))
     }
 
     /// Fenced too, because state that is saved without the lease could overwrite a successor's.
-    async fn post_stop(&self, myself: ActorRef<A::Msg>, state: &mut A::State) -> Outcome<()> {
-        self.run(|| self.actor.post_stop(myself, state)).await
+    fn post_stop(&self, myself: ActorRef<A::Msg>, state: &mut A::State) -> impl Future<Output = Outcome<()>> {
+        Box::pin(self.run(|| self.actor.post_stop(myself, state)))
     }
 
-    async fn handle(&self, myself: ActorRef<A::Msg>, message: A::Msg, state: &mut A::State) -> Outcome<()> {
-        self.run(|| self.actor.handle(myself, message, state)).await
+    fn handle(
+        &self,
+        myself: ActorRef<A::Msg>,
+        message: A::Msg,
+        state: &mut A::State,
+    ) -> impl Future<Output = Outcome<()>> {
+        Box::pin(self.run(|| self.actor.handle(myself, message, state)))
     }
 
-    async fn handle_supervisor_evt(
+    fn handle_supervisor_evt(
         &self,
         myself: ActorRef<A::Msg>,
         event: SupervisionEvent,
         state: &mut A::State,
-    ) -> Outcome<()> {
-        self.run(|| self.actor.handle_supervisor_evt(myself, event, state)).await
+    ) -> impl Future<Output = Outcome<()>> {
+        Box::pin(self.run(|| self.actor.handle_supervisor_evt(myself, event, state)))
     }
 }
