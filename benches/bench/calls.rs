@@ -82,7 +82,7 @@ pub async fn measure() {
 
     // New processes each time, because a larger heap costs more.
     let [mut times, mut memory]: [[Vec<f64>; 2]; 2] = Default::default();
-    for (index, way) in ["entity", "erlang"].into_iter().enumerate().cycle().take(2 * 3) {
+    for (index, way) in ["entity", "erlang"].into_iter().enumerate().cycle().take(2 * ROUNDS) {
         let [host, mut caller] = pair(&server, way).await;
         let before = [host.peak_memory(), caller.peak_memory()];
         warm_memory(4096);

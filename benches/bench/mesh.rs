@@ -14,6 +14,7 @@ const SETTLE: Duration = Duration::from_secs(3);
 const IDLE: Duration = Duration::from_secs(9);
 const CHANGES: usize = 6;
 const ACTIVATIONS: usize = 5000;
+const ROUNDS: usize = 9;
 
 #[derive(Clone, Copy, Debug)]
 struct Cost {
@@ -48,20 +49,32 @@ async fn measure_size(fleet: &mut Fleet, size: usize) -> Cost {
     let change =
         (after - before - idle_rate * (until - since).as_secs_f64()) / (CHANGES * size * (size - 1)) as f64;
 
+    let [activation] = activations([fleet]).await;
+    Cost { idle, change, activation }
+}
+
+/// The microseconds of CPU for an activation in each fleet. They take turns, to share the machine's noise.
+async fn activations<const N: usize>(mut fleets: [&mut Fleet; N]) -> [f64; N] {
     // A new process each time, because a larger heap costs more. It is gone before the next size.
-    fleet.grow(size + 1, 1).await;
+    for fleet in &mut fleets {
+        fleet.grow(fleet.members.len() + 1, 1).await;
+    }
     sleep(SETTLE).await;
-    let ((pod, mut host), mut samples) = (fleet.members.pop().unwrap(), Vec::new());
-    for _ in 0..5 {
+    let mut samples: [Vec<f64>; N] = std::array::from_fn(|_| Vec::new());
+    for index in (0..N).cycle().take(N * ROUNDS) {
+        let (_, host) = fleets[index].members.last_mut().unwrap();
         host.ask(&format!("choose {ACTIVATIONS}")).await;
         subject::warm_memory(512);
         let before = host.cpu();
         host.ask("start").await;
-        samples.push((host.cpu() - before) / ACTIVATIONS as f64 * 1e6);
+        samples[index].push((host.cpu() - before) / ACTIVATIONS as f64 * 1e6);
     }
-    host.ask("leave").await;
-    fleet.bed.delete(&pod, 0).await;
-    Cost { idle, change, activation: percentile(samples, 50) }
+    for fleet in fleets {
+        let (pod, mut host) = fleet.members.pop().unwrap();
+        host.ask("leave").await;
+        fleet.bed.delete(&pod, 0).await;
+    }
+    samples.map(|samples| percentile(samples, 50))
 }
 
 pub async fn measure() {
@@ -76,6 +89,11 @@ pub async fn measure() {
             eprintln!("{program}, {size} members: {cost:.1?}");
             costs.push((size, cost));
         }
+        let mut few = Fleet::new(&server, program).await;
+        few.grow(SIZES[0], 10).await;
+        let [in_many, in_few] = activations([&mut fleet, &mut few]).await;
+        let (size, growth) = (fleet.members.len(), crate::ratio(in_many, in_few));
+        println!("{program}: an activation with {size} peers against {}, CPU µs: {growth}", SIZES[0]);
     }
     let measures: [plot::Measure<Cost>; 3] = [
         ("Idle CPU of a member, ms a second", |it| it.idle),
