@@ -44,8 +44,12 @@ impl Node {
         supervisor.keep_actor("node", move || {
             // Named by member id, so that a stale session never locks out a restarted peer.
             let mode = Some(NodeConnectionMode::Isolated);
-            let server =
-                |cookie: &String| NodeServer::new(0, cookie.clone(), id.clone(), id.clone(), None, mode);
+            // A frame over the limit would cut the link, and fail the calls on it. Memory is taken only as
+            // the bytes come, from a peer that has proved the secret.
+            let server = |cookie: &String| {
+                NodeServer::new(0, cookie.clone(), id.clone(), id.clone(), None, mode)
+                    .with_max_inbound_frame_size(u64::MAX)
+            };
             // It insists on a listener of its own, which nothing uses.
             let servers =
                 cookies.iter().map(|cookie| server(cookie).with_listen_addr(Ipv4Addr::LOCALHOST.into()));

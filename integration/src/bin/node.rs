@@ -2,7 +2,7 @@
 //!
 //! It prints its events, and whom it can call through ractor's process group `greeters`. Its
 //! arguments are a cluster, a port, and optionally a directory with `tls.crt` and `tls.key`.
-//! With `SHY` set, its own greeter starts only on SIGUSR1.
+//! With `SHY` set, its own greeter starts only on SIGUSR1. `BALLAST` adds so many bytes to each call.
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
@@ -15,7 +15,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 #[derive(RactorClusterMessage)]
 enum Greeting {
     #[rpc]
-    Who(RpcReplyPort<String>),
+    Who(String, RpcReplyPort<String>),
 }
 
 struct Greeter;
@@ -33,7 +33,7 @@ impl Actor for Greeter {
     async fn handle(
         &self,
         _: ActorRef<Greeting>,
-        Greeting::Who(reply): Greeting,
+        Greeting::Who(_, reply): Greeting,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         let _ = reply.send(std::env::var("POD_NAME")?);
@@ -57,14 +57,14 @@ async fn start_greeter(cue: Option<Signal>) {
 }
 
 async fn greet() {
+    let ballast: usize = std::env::var("BALLAST").map_or(0, |bytes| bytes.parse().unwrap());
+    let who = |reply: RpcReplyPort<String>| Greeting::Who("x".repeat(ballast), reply);
     let mut known: BTreeSet<String> = BTreeSet::new();
     loop {
         let mut answered: BTreeSet<String> = BTreeSet::new();
         for greeter in ractor::pg::get_members(&"greeters".to_owned()) {
             let greeter: ActorRef<Greeting> = greeter.into();
-            if let Ok(CallResult::Success(pod)) =
-                greeter.call(Greeting::Who, Some(Duration::from_secs(5))).await
-            {
+            if let Ok(CallResult::Success(pod)) = greeter.call(who, Some(Duration::from_secs(5))).await {
                 answered.insert(pod);
             }
         }

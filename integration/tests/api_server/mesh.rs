@@ -69,6 +69,17 @@ async fn sessions_start_with_the_first_remote_actor_whichever_end_of_the_link_ha
 }
 
 #[tokio::test]
+async fn a_huge_message_to_a_remote_actor_arrives_and_cuts_no_link() {
+    let bed = Bed::real().await;
+    let [(a, _)] = nodes(&bed, &[]).await;
+    bed.pod("b").await;
+    let ballast = (ractor_cluster::DEFAULT_MAX_INBOUND_FRAME_SIZE + 1).to_string();
+    let mut b = Process::start(bed.command("node", "b").env("BALLAST", ballast).args(["shop", "0"]));
+    b.line(&["greeters: a b."]).await;
+    assert!(!a.stderr().contains("a link ended"), "{}", a.stderr());
+}
+
+#[tokio::test]
 async fn an_address_that_now_belongs_to_another_member_or_cluster_is_refused() {
     let bed = Bed::real().await;
     let ([(mut a, _), (_b, port_of_b)], port_of_bank) = (nodes(&bed, &[]).await, free_port());
