@@ -48,6 +48,8 @@ pub(crate) enum Aside {
     Unreachable,
     Stale,
     Requested,
+    /// Members of an older protocol are in the cluster.
+    Protocol,
     /// A reason of a later version.
     #[serde(other)]
     Other,
@@ -92,6 +94,7 @@ impl Aside {
             Self::Unreachable => "unreachable",
             Self::Stale => "stale",
             Self::Requested => "requested",
+            Self::Protocol => "protocol",
             Self::Other => "other",
         }
     }
@@ -108,6 +111,10 @@ impl fmt::Display for Aside {
                 "its view is stale, and other members have a newer one; check its way to the API server"
             }
             Self::Requested => "the application has asked for it",
+            Self::Protocol => {
+                "members of an older release are in the cluster, and their protocol is too old to link with; a rolling \
+                 update cannot replace them, so deploy with the `Recreate` strategy"
+            }
             Self::Other => "for a reason of a later version",
         })
     }

@@ -48,6 +48,7 @@ fn a_standing_matches_its_version_1_vector_and_hides_the_kinds_from_release_1_wh
         ("starting", Aside::Starting),
         ("stale", Aside::Stale),
         ("requested", Aside::Requested),
+        ("protocol", Aside::Protocol),
         ("new", Aside::Other),
     ] {
         assert_eq!(Record::decode(&STANDING.replace("unreachable", word)).unwrap().aside(), Some(reason));
