@@ -29,6 +29,8 @@
 
 mod api;
 #[cfg(feature = "cluster")]
+mod codec;
+#[cfg(feature = "cluster")]
 mod entity;
 mod error;
 mod kubernetes;

@@ -9,8 +9,8 @@ use std::{
 use crate::{
     Error,
     entity::{
-        Codec, Directory, Factory, KindContext, MemberContext, Pool, Role, Route, Runner, Settings,
-        SingletonHost, WorkerFactory,
+        Codec, Directory, Factory, IDENTITY_LIMIT, KindContext, MemberContext, Pool, Role, Route, Runner,
+        Settings, SingletonHost, WorkerFactory,
     },
     ownership::OwnershipHandle,
     text::Escaped,
@@ -90,6 +90,8 @@ impl Hosted {
                 return refuse(kind, "is given to `keep_running`, so register it with `entity` too");
             } else if identities.len() > KEPT_LIMIT {
                 return refuse(kind, "has over 65,536 identities to keep running");
+            } else if identities.iter().any(|identity| identity.len() > IDENTITY_LIMIT) {
+                return refuse(kind, "has an identity of over 64 KiB to keep running");
             }
         }
         Ok(())

@@ -19,8 +19,8 @@ use super::{
 use crate::{
     Error,
     entity::{Directory, MemberContext, OnDeadLetter, Pool, Router},
-    membership::Aside,
-    mesh::{self, Credentials, Links, Mesh, Network, Service, Tcp, Tls},
+    membership::{Aside, PROTOCOL},
+    mesh::{Credentials, Links, Mesh, Network, Service, Tcp, Tls},
     ownership::{Host, OwnershipActor, OwnershipHandle, Timing, Wiring, first_standing},
     provider::{Provider, Settings, check_duration},
     runtime::{Condition, Mandate},
@@ -45,7 +45,6 @@ pub(super) struct MeshSetup {
     pub timing: Timing,
     pub hosted: Hosted,
     pub on_dead_letter: Option<Box<OnDeadLetter>>,
-    pub encodes_all: bool,
 }
 
 /// A mesh that has its port, and has not started yet.
@@ -106,7 +105,7 @@ impl MeshSetup {
                 Box::new(tcp)
             }
         };
-        (settings.protocol, settings.standing) = (mesh::VERSION, Some(first_standing()));
+        (settings.protocol, settings.standing) = (PROTOCOL, Some(first_standing()));
         Ok(Some(Listening { setup: self, secrets, tls, network }))
     }
 }
@@ -121,7 +120,7 @@ impl Listening {
     ) -> Option<MeshParts> {
         let Provider { api, supervisor, topology, registrar, .. } = provider;
         let (me, lifecycle) = (&registrar.as_ref()?.id, &supervisor.lifecycle);
-        let MeshSetup { timing, hosted, on_dead_letter, encodes_all, .. } = self.setup;
+        let MeshSetup { timing, hosted, on_dead_letter, .. } = self.setup;
         let (links, (ownership, inbox)) = (Links::default(), OwnershipHandle::new());
         let member = Arc::new(MemberContext {
             cluster: api.cluster.clone(),
@@ -159,7 +158,7 @@ impl Listening {
         });
 
         let broker = Broker::start(member.clone());
-        let router = Arc::new(Router::new(member, routes, timing.failover, encodes_all));
+        let router = Arc::new(Router::new(member, routes, timing.failover));
         let services: Vec<Arc<dyn Service>> =
             vec![router.clone(), Arc::new(ownership.clone()), broker.clone()];
         let credentials = Credentials::new(&api.cluster, me, &self.secrets, self.tls);

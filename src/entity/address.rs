@@ -1,18 +1,20 @@
 //! Where a message goes and how long it may take, with the types of its kind left out.
 
-use std::{any::TypeId, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
 use super::{
-    Accepts, CallError,
-    CallErrorKind::{NotDelivered, OutcomeUnknown},
-    Headers, PerMessage, Router, Target,
-    call::{Call, Typing},
+    CallError,
+    CallErrorKind::{NotDelivered, TooLarge, Undecodable},
+    Headers, MESSAGE_LIMIT, Router, Target,
+    call::Call,
+    codec::Named,
     failure::Failure,
     protocol::Head,
 };
+use crate::{codec, text::Escaped};
 
 /// Twice the default time of a stop, so that a held call outlasts the slowest handover.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,43 +27,33 @@ pub(super) struct Address {
     pub timeout: Duration,
 }
 
-impl Typing {
-    pub fn plain<M: 'static, R: 'static>() -> Self {
-        Self { kind: TypeId::of::<(M, R)>(), name: None }
-    }
-
-    pub fn variant<S: Accepts<T>, T>() -> Self {
-        Self { name: Some(S::NAME), ..Self::plain::<S, PerMessage>() }
-    }
-}
-
 impl Address {
     pub fn new(router: Option<Arc<Router>>, kind: &'static str, target: Target) -> Self {
         Self { router, kind, target, timeout: DEFAULT_TIMEOUT }
     }
 
-    pub async fn call<M, R>(&self, message: M, typing: Typing) -> Result<R, CallError>
-    where
-        M: Serialize + Send + 'static,
-        R: DeserializeOwned + Send + 'static,
-    {
-        let reply = self.send(message, typing, true).await?;
-        reply.ok_or_else(|| self.error(Failure::new(OutcomeUnknown, "it gave no reply")))
+    pub async fn call<M: Serialize, R: DeserializeOwned>(&self, message: Named<M>) -> Result<R, CallError> {
+        let decode = |reply: &[u8]| {
+            codec::decode(reply).map_err(|cause| {
+                let cause: String = cause.to_string();
+                Failure::of_reply(Undecodable, format_args!("cannot decode the reply: {}", Escaped(&cause)))
+            })
+        };
+        self.send(message, true, decode).await
     }
 
-    pub async fn cast<M: Serialize + Send + 'static>(
+    pub async fn cast<M: Serialize>(&self, message: Named<M>) -> Result<(), CallError> {
+        self.send(message, false, |_| Ok(())).await
+    }
+
+    /// The message and the reply are encoded even if the target is on this member. So the outcome of a call does
+    /// not depend on where its target lives.
+    async fn send<M: Serialize, R>(
         &self,
-        message: M,
-        typing: Typing,
-    ) -> Result<(), CallError> {
-        self.send::<M, ()>(message, typing, false).await.map(drop)
-    }
-
-    async fn send<M, R>(&self, message: M, typing: Typing, wants_reply: bool) -> Result<Option<R>, CallError>
-    where
-        M: Serialize + Send + 'static,
-        R: DeserializeOwned + Send + 'static,
-    {
+        message: Named<M>,
+        wants_reply: bool,
+        read_reply: fn(&[u8]) -> Result<R, Failure>,
+    ) -> Result<R, CallError> {
         let Self { router, kind, target, timeout } = self;
         let Some(router) = router else {
             return Err(
@@ -74,7 +66,11 @@ impl Address {
         #[cfg(feature = "opentelemetry_0_33")]
         let (span, headers) = super::trace::CallSpan::begin(kind, identity, wants_reply, headers);
         let head = Head { wants_reply, to, kind, identity, time_left, headers, ..Head::default() };
-        let outcome = Call::new(router, target, head, typing, began, *timeout).make(message).await;
+        let reply = match encode(message) {
+            Ok(message) => Call::new(router, target, head, began, *timeout).make(&message).await,
+            Err(failure) => Err(failure),
+        };
+        let outcome = reply.and_then(|reply| read_reply(&reply));
         metrics::histogram!(
             "ractor_kube_call_seconds",
             "cluster" => router.member.cluster.clone(),
@@ -96,4 +92,11 @@ impl Address {
             message: format!("cannot {verb} {}: {cause}", self.target.describe(self.kind)),
         }
     }
+}
+
+fn encode<M: Serialize>(message: Named<M>) -> Result<Vec<u8>, Failure> {
+    codec::encode_within(&message, MESSAGE_LIMIT).map_err(|error| match error {
+        codec::Error::TooLarge => Failure::new(TooLarge, "the message has over 4 MiB"),
+        cause => Failure::new(Undecodable, format_args!("cannot encode the message: {cause}")),
+    })
 }

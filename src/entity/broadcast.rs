@@ -24,14 +24,14 @@ pub(super) type Tally = (usize, usize);
 
 pub(super) fn start(directory: &Arc<Directory>, message: &[u8], headers: &Headers, reply_to: ReplyTo) {
     let Ok(permit) = directory.broadcasts.clone().try_acquire_owned() else {
-        return reply_to.respond(Code::Overloaded, &[], None);
+        return reply_to.respond(Code::Overloaded, Vec::new());
     };
     let (message, headers) = (Bytes::copy_from_slice(message), headers.clone());
     let (lifecycle, directory) = (&directory.context.member.lifecycle, directory.clone());
     lifecycle.spawn(async move {
         match run(&directory, &message, &headers).await {
             Ok(tally) => _ = reply_to.reply(tally),
-            Err((code, cause)) => reply_to.respond(code, brief(&cause), None),
+            Err((code, cause)) => reply_to.respond(code, brief(&cause).to_vec()),
         }
         drop(permit);
     });

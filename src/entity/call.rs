@@ -2,9 +2,9 @@
 
 mod attempt;
 
-use std::{any::TypeId, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use serde::{Serialize, de::DeserializeOwned};
+use bytes::Bytes;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep},
@@ -18,7 +18,7 @@ use super::{
     failure::Failure,
     headers::SIZE_LIMIT,
     mailbox::{CURRENT, Mailbox},
-    protocol::{Addressee, Head},
+    protocol::{Addressee, Head, IDENTITY_LIMIT},
 };
 use crate::{
     Member, Topology,
@@ -29,21 +29,11 @@ use crate::{
 const FIRST_DELAY: Duration = Duration::from_millis(2);
 const LONGEST_DELAY: Duration = Duration::from_millis(50);
 
-/// What the sender knows of a message's type.
-#[derive(Clone, Copy)]
-pub(super) struct Typing {
-    /// Of the kind's two parameters, as a pair.
-    pub kind: TypeId,
-    /// Of the message, if its kind has several.
-    pub name: Option<&'static str>,
-}
-
 /// One call or cast, through all its attempts.
 pub(super) struct Call<'a> {
     router: &'a Router,
     target: &'a Target,
     head: Head<'a>,
-    typing: Typing,
     timeout: Duration,
     deadline: Instant,
     /// Tells of a cycle, in case this call turns out to be queued.
@@ -57,25 +47,18 @@ impl<'a> Call<'a> {
         router: &'a Router,
         target: &'a Target,
         head: Head<'a>,
-        typing: Typing,
         began: Instant,
         timeout: Duration,
     ) -> Self {
         let search = matches!(target, Target::AnyWorker).then(|| Box::new(Search::new(&router.outstanding)));
         let deadline = began + timeout.min(LONGEST);
-        Self { router, target, head, typing, timeout, deadline, suspicion: None, search }
+        Self { router, target, head, timeout, deadline, suspicion: None, search }
     }
 
-    /// A cast gives `None`.
-    pub async fn make<M, R>(&mut self, message: M) -> Result<Option<R>, Failure>
-    where
-        M: Serialize + Send + 'static,
-        R: DeserializeOwned + Send + 'static,
-    {
+    /// Takes the encoded message, and gives the encoded reply. The reply to a cast is empty.
+    pub async fn make(&mut self, message: &[u8]) -> Result<Bytes, Failure> {
+        self.check_sizes()?;
         let (router, (kind, identity)) = (self.router, (self.head.kind, self.target.identity()));
-        if let Some(size) = Some(self.head.headers.size()).filter(|size| *size > SIZE_LIMIT) {
-            return Err(Failure::new(TooLarge, format_args!("its headers have {size} bytes, over 8 KiB")));
-        }
         let (lifecycle, mut host) = (&router.member.lifecycle, self.host());
         let gone = || Failure::new(NotDelivered, "this member has left the cluster");
         let keys = || [chain::key(kind, identity), host.as_ref().map_or(0, |host| Seed::of(host.id()).0)];
@@ -83,14 +66,14 @@ impl<'a> Call<'a> {
         let _place = place
             .map_err(|why| if lifecycle.is_ending() { gone() } else { Failure::new(Overloaded, why) })?;
         let key = self.join_chain()?;
-        let (mut delay, mut message) = (FIRST_DELAY, Some(message));
+        let mut delay: Duration = FIRST_DELAY;
         loop {
             if lifecycle.evicted.is_cancelled() || lifecycle.stopped.is_cancelled() {
                 return Err(gone());
             }
             let stamp = self.head.stamp;
             let failure = match host {
-                Ok(tried) => match self.attempt(&tried, &mut message).await {
+                Ok(tried) => match self.attempt(&tried, message).await {
                     Ok(reply) => return Ok(reply),
                     Err(failure) => match self.next_host(&tried, failure) {
                         Ok(next) => {
@@ -116,6 +99,24 @@ impl<'a> Call<'a> {
             host = self.host();
             self.note_time_left();
         }
+    }
+
+    /// The limits hold wherever the target lives, so that a call that works on one member works on all.
+    fn check_sizes(&self) -> Result<(), Failure> {
+        let Head { kind, identity, headers, .. } = &self.head;
+        for (part, size, limit) in [
+            ("its identity has", identity.len(), IDENTITY_LIMIT),
+            ("the name of its kind has", kind.len(), IDENTITY_LIMIT),
+            ("its headers have", headers.size(), SIZE_LIMIT),
+        ] {
+            if size > limit {
+                return Err(Failure::new(
+                    TooLarge,
+                    format_args!("{part} {size} bytes, over {} KiB", limit >> 10),
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn note_time_left(&mut self) {

@@ -1,14 +1,12 @@
 //! All that depends on the types of a kind: reading its messages, and giving them to its actors.
 
-use std::any::TypeId;
-
 use ractor::{ActorCell, Message};
 use serde::{Serialize, Serializer, de::DeserializeOwned};
 
 use super::{
     PerMessage, Request, letter::Letter, mailbox::Ticket, messages::Messages, protocol::Code, reply_to::Value,
 };
-use crate::{mesh::encoding, runtime::contain};
+use crate::{codec, runtime::contain};
 
 /// Gives a message, or else the status and the cause of its refusal.
 pub(super) type Decoder = fn(&[u8]) -> Result<Value, (Code, String)>;
@@ -16,8 +14,6 @@ pub(super) type Decoder = fn(&[u8]) -> Result<Value, (Code, String)>;
 /// How a host handles the messages of one kind.
 #[derive(Clone, Copy)]
 pub struct Codec {
-    /// Of the kind's two parameters, as a pair.
-    pub(super) types: TypeId,
     decode: Decoder,
     /// Makes a request of a letter, converts it into the actor's own type of message, and sends that.
     /// Returns whether the actor took it.
@@ -46,7 +42,6 @@ pub trait Replies<M>: Sized {
 impl<M: DeserializeOwned + Send + 'static, R: Serialize + Send + 'static> Replies<M> for R {
     fn codec<T: Message + From<Request<M, R>>>() -> Codec {
         Codec {
-            types: TypeId::of::<(M, R)>(),
             decode: decode_as::<M>,
             deliver: |letter, ticket, actor| deliver::<M, R, T>(letter, ticket, actor, Request::new),
         }
@@ -56,7 +51,6 @@ impl<M: DeserializeOwned + Send + 'static, R: Serialize + Send + 'static> Replie
 impl<S: Messages> Replies<S> for PerMessage {
     fn codec<T: Message + From<Request<S, Self>>>() -> Codec {
         Codec {
-            types: TypeId::of::<(S, Self)>(),
             decode: decode_variant::<S>,
             deliver: |letter, ticket, actor| {
                 deliver::<S, Self, T>(letter, ticket, actor, |letter, ticket| {
@@ -70,12 +64,14 @@ impl<S: Messages> Replies<S> for PerMessage {
 }
 
 pub(super) fn decode_as<M: DeserializeOwned + Send + 'static>(bytes: &[u8]) -> Result<Value, (Code, String)> {
-    encoding::decode::<M>(bytes).map(|it| Box::new(it) as Value).map_err(|cause| (Code::BadMessage, cause))
+    codec::decode::<M>(bytes)
+        .map(|it| Box::new(it) as Value)
+        .map_err(|cause| (Code::BadMessage, cause.to_string()))
 }
 
 fn decode_variant<S: Messages>(bytes: &[u8]) -> Result<Value, (Code, String)> {
     let nameless = || (Code::BadMessage, "it has no name, and the kind has several messages".to_owned());
-    let (name, bytes) = encoding::split_variant(bytes).ok_or_else(nameless)?;
+    let (name, bytes) = codec::split_variant(bytes).ok_or_else(nameless)?;
     let variant = S::VARIANTS.iter().find(|variant| variant.name == name);
     (variant.ok_or_else(|| (Code::UnknownMessage, name.to_owned()))?.decode)(bytes)
 }
@@ -97,6 +93,7 @@ fn deliver<M, R, T: Message + From<Request<M, R>>>(
 }
 
 /// A message as it is encoded. With a name, that is as the variant of an enum.
+#[derive(Clone)]
 pub(super) struct Named<M>(pub Option<&'static str>, pub M);
 
 impl<M: Serialize> Serialize for Named<M> {

@@ -237,7 +237,7 @@ impl Directory {
         let table = &mut *self.table.lock();
         let Some(entry) = table.entries.get_mut(identity) else { return table.answer(asker) };
         if entry.mailbox.awaited_by(&asker.chain) {
-            return asker.respond(Code::Cycle, &[], None);
+            return asker.respond(Code::Cycle, Vec::new());
         }
         let peer = |it: &ReplyTo| it.link().map(|link| link.peer.clone());
         entry.askers.retain(|earlier| peer(earlier) != peer(&asker));
@@ -310,7 +310,7 @@ impl Table {
     /// The answer carries our clock, so that the asker's token is above all that we have issued.
     fn answer(&self, asker: ReplyTo) {
         let clock = self.permit.as_ref().map_or(0, |permit| permit.tokens.clock());
-        asker.respond(Code::Done, &clock.to_be_bytes(), None);
+        asker.respond(Code::Done, clock.to_be_bytes().to_vec());
     }
 }
 

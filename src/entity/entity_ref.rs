@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData, ops::Deref, sync::Arc, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Accepts, CallError, Kind, PerMessage, Router, Target, address::Address, call::Typing};
+use super::{Accepts, CallError, Kind, PerMessage, Router, Target, address::Address, codec::Named};
 
 /// The address of an entity, a singleton or a kind's workers. It stays valid when the actor moves or is
 /// not running.
@@ -40,13 +40,13 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
     ///
     /// If the deadline passes or this future is dropped before the actor has begun the message, it never does.
     pub async fn call(&self, message: M) -> Result<R, CallError> {
-        self.inner.address.call(message, Typing::plain::<M, R>()).await
+        self.inner.address.call(Named(None, message)).await
     }
 
     /// Sends a message, and returns once it is queued for the actor. An entity or a singleton handles casts
     /// and calls that are awaited one after another in that order, also across a move.
     pub async fn cast(&self, message: M) -> Result<(), CallError> {
-        self.inner.address.cast(message, Typing::plain::<M, R>()).await
+        self.inner.address.cast(Named(None, message)).await
     }
 }
 
@@ -56,7 +56,7 @@ impl<S> MessagesRef<S> {
     where
         S: Accepts<T, Reply: DeserializeOwned + Send + 'static>,
     {
-        self.address.call(message, Typing::variant::<S, T>()).await
+        self.address.call(Named(Some(S::NAME), message)).await
     }
 
     /// Like [`EntityRef::cast`], for one of the kind's messages.
@@ -64,7 +64,7 @@ impl<S> MessagesRef<S> {
     where
         S: Accepts<T>,
     {
-        self.address.cast(message, Typing::variant::<S, T>()).await
+        self.address.cast(Named(Some(S::NAME), message)).await
     }
 }
 

@@ -25,7 +25,7 @@ pub enum CallErrorKind {
     Unreachable,
     /// A queue on the way is full.
     Overloaded,
-    /// The message or the reply is larger than 4 MiB when encoded.
+    /// The message or the reply is larger than 4 MiB when encoded, or the identity or the headers are over their limit.
     TooLarge,
     /// The message or the reply could not be encoded, or not decoded as the type at the other end.
     Undecodable,
@@ -37,7 +37,7 @@ pub enum CallErrorKind {
     Cycle,
     /// The host was built with a [`messages!`](crate::messages) that lacks this message.
     UnknownMessage,
-    /// The host is of release 1, which cannot do what was asked.
+    /// The host runs an earlier release of this library, which cannot do what was asked.
     Unsupported,
 }
 

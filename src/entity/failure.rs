@@ -66,6 +66,12 @@ impl Failure {
                 load: Load::decode(body),
                 ..Self::new(Overloaded, format_args!("no worker is free on {owner}"))
             },
+            Code::Unsupported => Self::new(
+                Unsupported,
+                format_args!(
+                    "{owner} runs an earlier release of ractor-kube, which cannot do what was asked"
+                ),
+            ),
             Code::Cycle => Self::new(Cycle, "it would wait for itself"),
             Code::ReplyRefused => {
                 Self::of_reply(Overloaded, format_args!("{owner} has too much queued to send its reply"))

@@ -14,7 +14,7 @@ use super::{
     directory::{Directory, Ownership},
     letter::Letter,
     mailbox::Mailbox,
-    protocol::{Code, Head},
+    protocol::{Addressee, Code, Head},
     reply_to::Response,
 };
 use crate::{
@@ -43,7 +43,7 @@ enum Successor {
     Linked(Arc<Link>),
     /// The view or the link is not there yet.
     Expected,
-    /// There is no other host, or it is of release 1 and takes nothing until the whole region is released.
+    /// There is no other host.
     None,
 }
 
@@ -100,7 +100,9 @@ impl Handover {
         for (cast, code) in std::mem::take(&mut batch.1).into_iter().zip(&codes) {
             match code {
                 Code::Done => {}
-                Code::BadMessage | Code::UnknownMessage if had_sent => unsendable.push(cast),
+                Code::BadMessage | Code::UnknownMessage | Code::Unsupported if had_sent => {
+                    unsendable.push(cast)
+                }
                 _ => batch.1.push(cast),
             }
         }
@@ -117,7 +119,6 @@ fn successor(mailbox: &Mailbox) -> Successor {
     let (member, kind) = (&mailbox.context.member, mailbox.context.settings.name);
     let topology = member.topology.current();
     match topology.owner(kind, &mailbox.identity).map(|owner| member.links.get(owner.id())) {
-        Some(Ok(link)) if link.is_with_release_1() => Successor::None,
         Some(Ok(link)) => Successor::Linked(link),
         _ if topology.hosts(kind).any(|host| host.id() != member.me) => Successor::Expected,
         _ => Successor::None,
@@ -131,7 +132,7 @@ fn head(mailbox: &Mailbox) -> Head<'_> {
 /// `NoReply` means that the outcome is not known.
 pub(super) async fn send_cast(to: Head<'_>, link: &Arc<Link>, cast: &mut Letter) -> Code {
     let head = Head { stamp: cast.envelope.stamp, headers: cast.envelope.headers.clone(), ..to };
-    let Some(message) = cast.encode(head.room()) else { return Code::BadMessage };
+    let message: Bytes = cast.envelope.encoded.clone();
     let was_in_doubt = std::mem::replace(&mut cast.envelope.in_doubt, true);
     let code = match exchange(link, &head, &message).await {
         Ok(response) => Response::decode(response).code,
@@ -144,10 +145,11 @@ pub(super) async fn send_cast(to: Head<'_>, link: &Arc<Link>, cast: &mut Letter)
 
 /// Waits until `holder` no longer has the identity, and returns its clock. `None` if it cannot be asked.
 pub(super) async fn ask_for_release(mailbox: &Mailbox, holder: &str) -> Option<u64> {
-    let link = mailbox.context.member.links.get(holder).ok().filter(|link| !link.is_with_release_1())?;
+    let link = mailbox.context.member.links.get(holder).ok()?;
     // The old activation may be waiting for one of those that wait for it here.
-    let head = Head { release: true, chain: mailbox.last_chain().unwrap_or_default(), ..head(mailbox) };
-    let Response { code, mut body, .. } = Response::decode(exchange(&link, &head, &[]).await.ok()?);
+    let head =
+        Head { to: Addressee::Release, chain: mailbox.last_chain().unwrap_or_default(), ..head(mailbox) };
+    let Response { code, mut body } = Response::decode(exchange(&link, &head, &[]).await.ok()?);
     if code == Code::Cycle {
         let calls =
             mailbox.take(usize::MAX, |letter| letter.call().is_some_and(|call| call.chain == head.chain));

@@ -7,7 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Accepts, CallError, CallErrorKind::Overloaded, Kind, PerMessage, Router, Target, address::Address,
-    broadcast::Tally, call::Typing, failure::Failure,
+    broadcast::Tally, codec::Named, failure::Failure,
 };
 use crate::{Member, Status, provider::TopologyHandle};
 
@@ -31,16 +31,16 @@ impl<M, R> Hosts<M, R> {
         Self { address: Address { timeout, ..self.address }, ..self }
     }
 
-    async fn call_each<T, U>(&self, message: T, typing: Typing) -> Vec<(Member, Result<U, CallError>)>
+    async fn call_each<T, U>(&self, message: Named<T>) -> Vec<(Member, Result<U, CallError>)>
     where
         T: Clone + Serialize + Send + 'static,
         U: DeserializeOwned + Send + 'static,
     {
         let hosts = self.topology.current().hosts(self.address.kind).cloned().collect();
-        self.ask(hosts, Target::Worker, message, typing).await
+        self.ask(hosts, Target::Worker, message).await
     }
 
-    async fn cast_on_each<T>(&self, message: T, typing: Typing) -> Vec<(Member, Result<usize, CallError>)>
+    async fn cast_on_each<T>(&self, message: Named<T>) -> Vec<(Member, Result<usize, CallError>)>
     where
         T: Clone + Serialize + Send + 'static,
     {
@@ -50,7 +50,7 @@ impl<M, R> Hosts<M, R> {
                 && it.kinds().iter().any(|it| it == self.address.kind)
         };
         let hosts = self.topology.current().members().filter(may_run).cloned().collect();
-        let tallies = self.ask::<T, Tally>(hosts, Target::ActiveEntities, message, typing).await;
+        let tallies = self.ask::<T, Tally>(hosts, Target::ActiveEntities, message).await;
         let count = |host: &Member, (queued, refused): Tally| {
             (refused == 0).then_some(queued).ok_or_else(|| {
                 let cause =
@@ -68,8 +68,7 @@ impl<M, R> Hosts<M, R> {
         &self,
         hosts: Vec<Member>,
         target: fn(String) -> Target,
-        message: T,
-        typing: Typing,
+        message: Named<T>,
     ) -> Vec<(Member, Result<U, CallError>)>
     where
         T: Clone + Serialize + Send + 'static,
@@ -78,7 +77,7 @@ impl<M, R> Hosts<M, R> {
         let mut calls = Vec::with_capacity(hosts.len());
         for host in hosts {
             let (address, message) = (self.at(target(host.id().into())), message.clone());
-            calls.push(async move { (host, address.call(message, typing).await) });
+            calls.push(async move { (host, address.call(message).await) });
         }
         join_all(calls).await
     }
@@ -91,7 +90,7 @@ impl<M, R> Hosts<M, R> {
 impl<M: Clone + Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Hosts<M, R> {
     /// For a kind of worker: calls one worker on each `up` host.
     pub async fn call(&self, message: M) -> Vec<(Member, Result<R, CallError>)> {
-        self.call_each(message, Typing::plain::<M, R>()).await
+        self.call_each(Named(None, message)).await
     }
 
     /// For a kind of entity: casts to each that is running or starting, and gives their number on each host.
@@ -99,7 +98,7 @@ impl<M: Clone + Serialize + Send + 'static, R: DeserializeOwned + Send + 'static
     /// It starts none, and keeps none from going idle. The cast is for that activation alone: if it stops
     /// first, the cast is dropped, and is no dead letter.
     pub async fn cast_to_active(&self, message: M) -> Vec<(Member, Result<usize, CallError>)> {
-        self.cast_on_each(message, Typing::plain::<M, R>()).await
+        self.cast_on_each(Named(None, message)).await
     }
 }
 
@@ -111,7 +110,7 @@ impl<S> Hosts<S, PerMessage> {
         T: Clone + Serialize + Send + 'static,
         S: Accepts<T, Reply: DeserializeOwned + Send + 'static>,
     {
-        self.call_each(message, Typing::variant::<S, T>()).await
+        self.call_each(Named(Some(S::NAME), message)).await
     }
 
     /// For a kind of entity: casts to each that is running or starting, and gives their number on each host.
@@ -120,7 +119,7 @@ impl<S> Hosts<S, PerMessage> {
         T: Clone + Serialize + Send + 'static,
         S: Accepts<T>,
     {
-        self.cast_on_each(message, Typing::variant::<S, T>()).await
+        self.cast_on_each(Named(Some(S::NAME), message)).await
     }
 }
 

@@ -59,7 +59,7 @@ pub(crate) use kind::Settings;
 pub(crate) use mailbox::send_marker;
 pub use messages::{Accepts, Messages, PerMessage, Variant};
 pub(crate) use pool::{Pool, WorkerFactory};
-pub(crate) use protocol::MESSAGE_LIMIT;
+pub(crate) use protocol::{IDENTITY_LIMIT, MESSAGE_LIMIT};
 pub use request::{Reply, Request};
 pub(crate) use route::{Route, Runner};
 pub(crate) use router::Router;

@@ -4,7 +4,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Route,
-    protocol::{Code, Head},
+    protocol::Head,
     reply_to::{CallId, Response},
 };
 use crate::mesh::{Awaited, Lost, wire};
@@ -23,11 +23,7 @@ impl Pending<'_> {
     /// Safe to cancel.
     pub async fn response(&mut self) -> Result<Response, Lost> {
         match &mut self.place {
-            Place::Local(.., response) => Ok(response.await.unwrap_or(Response {
-                code: Code::NoReply,
-                body: Default::default(),
-                value: None,
-            })),
+            Place::Local(.., response) => Ok(response.await.unwrap_or_else(|_| Response::none())),
             Place::Remote(awaited) => awaited.response().await.map(Response::decode),
         }
     }
@@ -39,7 +35,7 @@ impl Pending<'_> {
             Place::Local(route, id, response) if !response.is_terminated() => {
                 route.withdraw(self.head.identity, *id, is_abandoned);
             }
-            Place::Remote(awaited) if !awaited.is_over() && !awaited.link.is_with_release_1() => {
+            Place::Remote(awaited) if !awaited.is_over() => {
                 let head = Head { wants_reply: !is_abandoned, ..self.head.basic() };
                 awaited.link.send_in_turn(wire::WITHDRAW, &[&awaited.id.to_be_bytes(), &head.encode()]);
             }

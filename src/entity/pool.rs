@@ -130,8 +130,8 @@ impl Pool {
     async fn send_casts_on(&self, deadline: Instant) {
         let (member, kind) = (&self.context.member, self.kind());
         let topology = member.topology.current();
-        let links = topology.hosts(kind).flat_map(|host| member.links.get(host.id()));
-        let mut heirs: Vec<Arc<Link>> = links.filter(|link| !link.is_with_release_1()).collect();
+        let mut heirs: Vec<Arc<Link>> =
+            topology.hosts(kind).flat_map(|host| member.links.get(host.id())).collect();
         while !heirs.is_empty() && Instant::now() < deadline {
             fastrand::shuffle(&mut heirs);
             let casts = self.jobs.lock().take(WINDOW, |job| job.call().is_none());

@@ -7,23 +7,24 @@ use bytes::{Buf, BufMut};
 use super::{
     Headers, Role,
     chain::{Chain, Hop},
-    headers::TRACE_CONTEXT,
 };
-use crate::mesh::wire::{put_text, take_text};
+use crate::mesh::{
+    fields::{self, Unreadable},
+    wire::{put_text, take_text},
+};
 
-/// For a reply, and for a message together with its kind and identity.
+/// The most bytes of an encoded message or reply.
 pub(crate) const MESSAGE_LIMIT: usize = 4 << 20;
+/// The most bytes of an identity, and of the name of a kind.
+pub(crate) const IDENTITY_LIMIT: usize = 64 << 10;
 
-const WANTS_REPLY: u8 = 1;
-const SINGLETON: u8 = 2;
-const TIME_LEFT: u8 = 4;
-const STAMP: u8 = 8;
-const CHAIN: u8 = 16;
-const RELEASE: u8 = 32;
-const HEADERS: u8 = 64;
-const ADDRESSEE: u8 = 128;
+// The numbers of a request's fields.
+const TIME_LEFT: u8 = 1;
+const STAMP: u8 = 2;
+const CHAIN: u8 = 3;
+const HEADERS: u8 = 4;
 
-/// What comes before the encoded message in a request. Release 1 knows only the first four fields.
+/// What comes before the encoded message in a request.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Head<'a> {
     pub wants_reply: bool,
@@ -33,35 +34,37 @@ pub(super) struct Head<'a> {
     pub time_left: Option<Duration>,
     pub stamp: Option<Stamp>,
     pub chain: Chain,
-    /// There is no message. The response is due when the receiver no longer has the identity.
-    pub release: bool,
     pub headers: Headers,
 }
 
-/// Which of the kind's actors a request is for. Release 1 knows only the first two.
+/// Which of the kind's actors a request is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Addressee {
     #[default]
-    Entity,
-    Singleton,
-    Worker,
-    /// It is not to wait for one.
-    FreeWorker,
-    ActiveEntities,
+    Entity = 0,
+    Singleton = 1,
+    Worker = 2,
+    /// A worker that is free now. The job is refused if it would have to wait.
+    FreeWorker = 3,
+    ActiveEntities = 4,
+    /// No actor, and there is no message. The response is due when the receiver no longer has the identity.
+    Release = 5,
 }
 
 impl Addressee {
+    fn from_byte(byte: u8) -> Option<Self> {
+        use Addressee::*;
+        [Entity, Singleton, Worker, FreeWorker, ActiveEntities, Release].get(usize::from(byte)).copied()
+    }
+
     pub fn role(self) -> Role {
         match self {
-            Self::Entity | Self::ActiveEntities => Role::Entity,
+            Self::Entity | Self::ActiveEntities | Self::Release => Role::Entity,
             Self::Singleton => Role::Singleton,
             Self::Worker | Self::FreeWorker => Role::Worker,
         }
     }
 }
-
-/// Those that have no flag of their own, by their number.
-const NUMBERED: [Addressee; 3] = [Addressee::Worker, Addressee::FreeWorker, Addressee::ActiveEntities];
 
 /// The place of a message among those that have waited on the earlier owners of its identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,24 +103,7 @@ impl Load {
 }
 
 impl<'a> Head<'a> {
-    /// How long the encoded message may be.
-    pub fn room(&self) -> usize {
-        MESSAGE_LIMIT.saturating_sub(9 + self.kind.len() + self.identity.len())
-    }
-
-    /// Why a member of release 1 cannot be sent this, if it cannot.
-    pub fn beyond_release_1(&self) -> Option<&'static str> {
-        match self.to {
-            Addressee::Worker | Addressee::FreeWorker => Some("has no workers"),
-            Addressee::ActiveEntities => Some("cannot cast to its active entities"),
-            _ if self.headers.iter().any(|(name, _)| !TRACE_CONTEXT.contains(&name)) => {
-                Some("would lose the headers")
-            }
-            _ => None,
-        }
-    }
-
-    /// The same head, with only what release 1 knows.
+    /// The same head without its optional fields, which is enough to take the call back.
     pub fn basic(&self) -> Self {
         let Self { wants_reply, to, kind, identity, .. } = *self;
         Self { wants_reply, to, kind, identity, ..Self::default() }
@@ -125,65 +111,71 @@ impl<'a> Head<'a> {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes: Vec<u8> = Vec::with_capacity(32 + self.kind.len() + self.identity.len());
-        let addressee = NUMBERED.iter().position(|it| *it == self.to);
-        let flags = [
-            (self.wants_reply, WANTS_REPLY),
-            (self.to == Addressee::Singleton, SINGLETON),
-            (self.time_left.is_some(), TIME_LEFT),
-            (self.stamp.is_some(), STAMP),
-            (!self.chain.is_empty(), CHAIN),
-            (self.release, RELEASE),
-            (self.headers.size() > 0, HEADERS),
-            (addressee.is_some(), ADDRESSEE),
-        ];
-        bytes.put_u8(flags.into_iter().map(|(is_set, flag)| u8::from(is_set) * flag).sum());
+        bytes.put_u8(self.wants_reply.into());
+        bytes.put_u8(self.to as u8);
         put_text(&mut bytes, self.kind);
         put_text(&mut bytes, self.identity);
         if let Some(time) = self.time_left {
-            bytes.put_u64(u64::try_from(time.as_micros()).unwrap_or(u64::MAX));
+            let micros = u64::try_from(time.as_micros()).unwrap_or(u64::MAX);
+            fields::put(&mut bytes, TIME_LEFT, |value| value.put_u64(micros));
         }
         if let Some(stamp) = self.stamp {
-            bytes.put_slice(&stamp.encode());
+            fields::put(&mut bytes, STAMP, |value| value.put_slice(&stamp.encode()));
         }
         if !self.chain.is_empty() {
-            bytes.put_u8(self.chain.0.len() as u8);
-        }
-        for hop in &self.chain.0 {
-            bytes.put_u64(hop.key);
-            put_text(&mut bytes, &hop.name);
+            fields::put(&mut bytes, CHAIN, |value| {
+                for hop in &self.chain.0 {
+                    value.put_u64(hop.key);
+                    put_text(value, &hop.name);
+                }
+            });
         }
         if self.headers.size() > 0 {
-            bytes.put_u16(self.headers.iter().count() as u16);
+            fields::put(&mut bytes, HEADERS, |value| {
+                self.headers.iter().flat_map(<[&str; 2]>::from).for_each(|text| put_text(value, text));
+            });
         }
-        self.headers.iter().flat_map(<[&str; 2]>::from).for_each(|text| put_text(&mut bytes, text));
-        bytes.extend(addressee.map(|number| number as u8));
+        bytes.put_u8(fields::END);
         bytes
     }
 
     /// Also returns the encoded message.
-    pub fn decode(mut bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let flags = bytes.try_get_u8().ok()?;
-        let has = |flag: u8| flags & flag != 0;
-        let (kind, identity) = (take_text(&mut bytes)?, take_text(&mut bytes)?);
-        let to = if has(SINGLETON) { Addressee::Singleton } else { Addressee::Entity };
-        let (wants_reply, release) = (has(WANTS_REPLY), has(RELEASE));
-        let mut head = Self { wants_reply, to, kind, identity, release, ..Self::default() };
-        if has(TIME_LEFT) {
-            head.time_left = Some(Duration::from_micros(bytes.try_get_u64().ok()?));
+    pub fn decode(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Unreadable> {
+        let (&[wants_reply, to], mut rest) = bytes.split_first_chunk().ok_or(Unreadable::Malformed)?;
+        let to = Addressee::from_byte(to).ok_or(Unreadable::Unsupported)?;
+        let mut take_name =
+            || take_text(&mut rest).filter(|name| name.len() <= IDENTITY_LIMIT).ok_or(Unreadable::Malformed);
+        let kind: &str = take_name()?;
+        let identity: &str = take_name()?;
+        let mut head = Self { wants_reply: wants_reply != 0, to, kind, identity, ..Self::default() };
+        while let Some((number, value)) = fields::take(&mut rest)? {
+            match number {
+                TIME_LEFT..=HEADERS => head.read_field(number, value).ok_or(Unreadable::Malformed)?,
+                unknown => fields::skip(unknown)?,
+            }
         }
-        if has(STAMP) {
-            head.stamp = Some(Stamp::decode(&mut bytes)?);
+        Ok((head, rest))
+    }
+
+    /// `None` if the value is malformed.
+    fn read_field(&mut self, number: u8, mut value: &[u8]) -> Option<()> {
+        match number {
+            TIME_LEFT => self.time_left = Some(Duration::from_micros(value.try_get_u64().ok()?)),
+            STAMP => self.stamp = Some(Stamp::decode(&mut value)?),
+            CHAIN => {
+                while !value.is_empty() {
+                    let key: u64 = value.try_get_u64().ok()?;
+                    self.chain.0.push(Hop { key, name: take_text(&mut value)?.into() });
+                }
+            }
+            _ => {
+                while !value.is_empty() {
+                    let name: &str = take_text(&mut value)?;
+                    self.headers = std::mem::take(&mut self.headers).with(name, take_text(&mut value)?);
+                }
+            }
         }
-        for _ in 0..if has(CHAIN) { bytes.try_get_u8().ok()? } else { 0 } {
-            head.chain.0.push(Hop { key: bytes.try_get_u64().ok()?, name: take_text(&mut bytes)?.into() });
-        }
-        for _ in 0..if has(HEADERS) { bytes.try_get_u16().ok()? } else { 0 } {
-            head.headers = head.headers.with(take_text(&mut bytes)?, take_text(&mut bytes)?);
-        }
-        if has(ADDRESSEE) {
-            head.to = *NUMBERED.get(usize::from(bytes.try_get_u8().ok()?))?;
-        }
-        Some((head, bytes))
+        Some(())
     }
 }
 
@@ -212,6 +204,8 @@ pub(super) enum Code {
     UnknownMessage = 12,
     /// No worker is free. Their load follows.
     Busy = 13,
+    /// The request has an addressee or a required field that only a later release knows.
+    Unsupported = 14,
 }
 
 impl Code {
@@ -220,7 +214,7 @@ impl Code {
         use Code::*;
         let first =
             [Done, NotHere, NoSuchKind, Overloaded, BadMessage, Dropped, NoReply, ReplyTooLarge, BadReply];
-        let later = [Withdrawn, ReplyRefused, Cycle, UnknownMessage, Busy];
+        let later = [Withdrawn, ReplyRefused, Cycle, UnknownMessage, Busy, Unsupported];
         first.into_iter().chain(later).nth(byte.into()).unwrap_or(NoReply)
     }
 }

@@ -19,7 +19,7 @@ use super::{
 
 /// For one actor. The message that it is handling counts in the number.
 const COUNT_LIMIT: usize = 1024;
-pub(super) const BYTE_LIMIT: usize = 32 << 20;
+const BYTE_LIMIT: usize = 32 << 20;
 /// For all actors of a member.
 const MEMBER_LIMIT: usize = 256 << 20;
 /// The part of that which only a small message to an empty queue may use.
@@ -72,10 +72,9 @@ impl Queue {
         self.letters.iter().map(|(letter, _)| letter)
     }
 
-    /// A letter whose size is not known is `Overloaded`, unless no other is ahead of it.
     pub fn push(&mut self, letter: Letter, ahead: Ahead) -> Result<(), Refused> {
-        let (stamp, is_first) = (letter.envelope.stamp, self.is_empty() && ahead != Ahead::Message);
-        if is_first && ahead == Ahead::Nothing {
+        let stamp: Option<Stamp> = letter.envelope.stamp;
+        if self.is_empty() && ahead == Ahead::Nothing {
             self.letters.push_back((letter, 0));
             return Ok(());
         }
@@ -83,10 +82,10 @@ impl Queue {
         if stamp.is_some() && self.letters.get(place).is_some_and(|(next, _)| next.envelope.stamp == stamp) {
             return Err(Refused(Code::Done, letter));
         }
-        let cost = letter.envelope.size.or(is_first.then_some(0)).map(|size| cost(&letter, size));
-        let Some(cost) = cost.filter(|cost| self.has_room(*cost, stamp.is_some(), ahead)) else {
+        let cost: usize = cost(&letter);
+        if !self.has_room(cost, stamp.is_some(), ahead) {
             return Err(Refused(Code::Overloaded, letter));
-        };
+        }
         self.insert(place, letter, cost);
         Ok(())
     }
@@ -103,7 +102,7 @@ impl Queue {
 
     /// Returns a letter that was taken out to its place. With no stamp, that is the front.
     pub fn put_back(&mut self, letter: Letter) {
-        let (stamp, cost) = (letter.envelope.stamp, cost(&letter, letter.envelope.size.unwrap_or(0)));
+        let (stamp, cost) = (letter.envelope.stamp, cost(&letter));
         self.insert(stamp.map_or(0, |stamp| self.place(stamp)), letter, cost);
     }
 
@@ -154,9 +153,8 @@ impl Queue {
     }
 }
 
-/// A local message can be of any size. One that is over the limit fills a queue alone.
-fn cost(letter: &Letter, size: usize) -> usize {
-    (size + letter.envelope.headers.size() + OVERHEAD).min(BYTE_LIMIT)
+fn cost(letter: &Letter) -> usize {
+    letter.envelope.size + letter.envelope.headers.size() + OVERHEAD
 }
 
 impl Drop for Queue {

@@ -10,22 +10,32 @@ use super::{
     chain::Chain,
     protocol::{Code, MESSAGE_LIMIT, brief},
 };
-use crate::mesh::{Link, encoding};
+use crate::{
+    codec,
+    mesh::{Link, fields},
+};
 
-/// A message or a reply whose type is hidden.
+/// A message whose type is hidden.
 pub(super) type Value = Box<dyn Any + Send>;
 
 /// What a caller gets.
 pub(super) struct Response {
     pub code: Code,
     pub body: Bytes,
-    /// For a caller on this member: the reply, or else its own message back.
-    pub value: Option<Value>,
 }
 
 impl Response {
-    pub fn decode(mut body: Bytes) -> Self {
-        Self { code: body.try_get_u8().map_or(Code::NoReply, Code::from_byte), body, value: None }
+    /// A response that cannot be read says nothing sure about the message.
+    pub fn decode(frame: Bytes) -> Self {
+        let mut rest: &[u8] = &frame;
+        match (rest.try_get_u8(), fields::skip_all(&mut rest)) {
+            (Ok(code), Ok(())) => Self { code: Code::from_byte(code), body: frame.slice_ref(rest) },
+            _ => Self::none(),
+        }
+    }
+
+    pub fn none() -> Self {
+        Self { code: Code::NoReply, body: Bytes::new() }
     }
 }
 
@@ -47,15 +57,13 @@ impl CallId {
 pub(super) struct ReplyTo {
     path: Option<Path>,
     pub id: CallId,
-    /// Callers of release 1 give none.
+    /// `None` if the caller has given no deadline.
     pub deadline: Option<Instant>,
     pub chain: Chain,
 }
 
 pub(super) enum Path {
     Local(oneshot::Sender<Response>),
-    /// A caller on this member whose reply is encoded all the same.
-    Loopback(oneshot::Sender<Response>),
     Remote(Arc<Link>),
 }
 
@@ -71,38 +79,35 @@ impl ReplyTo {
 
     pub fn is_abandoned(&self) -> bool {
         let is_gone = match &self.path {
-            Some(Path::Local(caller) | Path::Loopback(caller)) => caller.is_closed(),
+            Some(Path::Local(caller)) => caller.is_closed(),
             Some(Path::Remote(link)) => link.is_abandoned(self.id.number),
             None => true,
         };
         is_gone || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
-    /// Returns the length of the reply, if it had to be encoded.
-    pub fn reply<R: Serialize + Send + 'static>(self, reply: R) -> usize {
-        if matches!(self.path, Some(Path::Local(_))) {
-            self.respond(Code::Done, &[], Some(Box::new(reply)));
-            return 0;
-        }
-        let encoded = encoding::encode_within(&reply, MESSAGE_LIMIT);
-        match &encoded {
-            Ok(bytes) if bytes.len() > MESSAGE_LIMIT => self.respond(Code::ReplyTooLarge, &[], None),
-            Ok(bytes) => self.respond(Code::Done, bytes, None),
-            Err(cause) => self.respond(Code::BadReply, brief(cause), None),
-        }
-        encoded.map_or(0, |bytes| bytes.len())
+    /// Returns the length of the encoded reply.
+    pub fn reply<R: Serialize>(self, reply: R) -> usize {
+        let (code, body) = match codec::encode_within(&reply, MESSAGE_LIMIT) {
+            Ok(bytes) => (Code::Done, bytes),
+            Err(codec::Error::TooLarge) => (Code::ReplyTooLarge, Vec::new()),
+            Err(cause) => (Code::BadReply, brief(&cause.to_string()).to_vec()),
+        };
+        let length: usize = body.len();
+        self.respond(code, body);
+        length
     }
 
-    pub fn respond(mut self, code: Code, body: &[u8], value: Option<Value>) {
-        self.send(code, body, value);
+    pub fn respond(mut self, code: Code, body: Vec<u8>) {
+        self.send(code, body);
     }
 
-    fn send(&mut self, code: Code, body: &[u8], value: Option<Value>) {
+    fn send(&mut self, code: Code, body: Vec<u8>) {
         match self.path.take() {
-            Some(Path::Local(caller) | Path::Loopback(caller)) => {
-                let _ = caller.send(Response { code, body: Bytes::copy_from_slice(body), value });
+            Some(Path::Local(caller)) => {
+                let _ = caller.send(Response { code, body: body.into() });
             }
-            Some(Path::Remote(link)) if !link.respond(self.id.number, code as u8, body) => {
+            Some(Path::Remote(link)) if !link.respond(self.id.number, code as u8, &body) => {
                 link.respond(self.id.number, Code::ReplyRefused as u8, &[]);
             }
             _ => {}
@@ -112,6 +117,6 @@ impl ReplyTo {
 
 impl Drop for ReplyTo {
     fn drop(&mut self) {
-        self.send(Code::NoReply, &[], None);
+        self.send(Code::NoReply, Vec::new());
     }
 }

@@ -34,7 +34,7 @@ pub struct Reply<R> {
     reply: fn(ReplyTo, R) -> usize,
 }
 
-/// Never serializable, so ractor_cluster does not announce entities to every peer.
+/// Never serializable, so an entity is never announced to peers as a remote actor.
 impl<M: Send + 'static, R: Send + 'static> ractor::Message for Request<M, R> {}
 
 impl<M: Send + 'static, R: Serialize + Send + 'static> Request<M, R> {
@@ -91,7 +91,7 @@ impl<R> Reply<R> {
         }
     }
 
-    /// The time until the call's deadline. `None` for a cast, and for a caller of release 1.
+    /// The time until the call's deadline. `None` for a cast.
     pub fn time_left(&self) -> Option<Duration> {
         Some(self.call.as_ref()?.0.deadline?.saturating_duration_since(Instant::now()))
     }

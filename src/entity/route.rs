@@ -1,4 +1,4 @@
-//! The way into the actors of one kind, for messages that come typed or encoded.
+//! The way into the actors of one kind.
 
 use std::sync::Arc;
 
@@ -8,7 +8,6 @@ use super::{
     driver,
     letter::{Letter, Refused},
     protocol::{Addressee, Code, Head},
-    queue::BYTE_LIMIT,
     reply_to::{CallId, ReplyTo},
 };
 
@@ -47,11 +46,6 @@ impl Route {
                 driver::spawn(directory.clone(), mailbox, lease);
             }
             (Ok(_), _) => {}
-            // Measuring runs the application's `Serialize`, so it is done here, with no lock held.
-            (Err(Refused(Code::Overloaded, mut letter)), _) if letter.envelope.size.is_none() => {
-                letter.measure(BYTE_LIMIT);
-                return self.deliver(head, letter, sender);
-            }
             (Err(refused), _) => return Err(refused),
         }
         Ok(())

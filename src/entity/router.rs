@@ -17,7 +17,7 @@ use super::{
     reply_to::{CallId, Path, ReplyTo},
 };
 use crate::{
-    mesh::{Link, Service, wire},
+    mesh::{Link, Service, fields::Unreadable, wire},
     time::LONGEST,
 };
 
@@ -25,8 +25,6 @@ pub(crate) struct Router {
     pub member: Arc<MemberContext>,
     /// Calls wait this long after a link is lost, for it to mend or their entity to move.
     pub(super) link_wait: Duration,
-    /// Calls within this member are encoded like those to others. It is for tests.
-    pub(super) encodes_all: bool,
     pub(super) admission: Admission,
     pub(super) outstanding: Outstanding,
     /// Numbers the calls within this member.
@@ -35,14 +33,9 @@ pub(crate) struct Router {
 }
 
 impl Router {
-    pub fn new(
-        member: Arc<MemberContext>,
-        routes: Vec<Route>,
-        link_wait: Duration,
-        encodes_all: bool,
-    ) -> Self {
+    pub fn new(member: Arc<MemberContext>, routes: Vec<Route>, link_wait: Duration) -> Self {
         let (admission, outstanding, local_calls) = Default::default();
-        Self { member, link_wait, encodes_all, admission, outstanding, local_calls, routes }
+        Self { member, link_wait, admission, outstanding, local_calls, routes }
     }
 
     pub(super) fn route(&self, head: &Head<'_>) -> Option<&Route> {
@@ -58,23 +51,22 @@ impl Router {
     /// Sees that a peer's request gets exactly one response.
     fn request(&self, link: &Arc<Link>, id: u64, body: &[u8]) {
         let respond = |code: Code, body: &[u8]| _ = link.respond(id, code as u8, body);
-        let Some((head, bytes)) = Head::decode(body) else {
-            return respond(Code::BadMessage, b"the request is malformed");
+        let (head, bytes) = match Head::decode(body) {
+            Ok(request) => request,
+            Err(Unreadable::Malformed) => return respond(Code::BadMessage, b"the request is malformed"),
+            Err(Unreadable::Unsupported) => return respond(Code::Unsupported, &[]),
         };
         let Some(route) = self.route(&head) else { return respond(Code::NoSuchKind, &[]) };
         let now = Instant::now();
         let deadline = head.time_left.map(|time| now + time.min(LONGEST));
         let reply_to = || ReplyTo::new(Path::Remote(link.clone()), id, deadline, head.chain.clone());
-        if head.release {
+        if head.to == Addressee::Release {
             return route.answer_when_gone(head.identity, reply_to());
         } else if head.to == Addressee::ActiveEntities {
             return route.cast_to_active(&head, bytes, reply_to());
         }
         let letter = match route.context.codec.decode(bytes) {
-            Ok(message) => Letter::decoded(message, bytes, head.wants_reply.then(reply_to), now),
-            Err((Code::UnknownMessage, name)) if link.is_with_release_1() => {
-                return respond(Code::BadMessage, brief(&format!("it knows no message `{name}`")));
-            }
+            Ok(message) => Letter::new(message, bytes, head.wants_reply.then(reply_to), now),
             Err((code, cause)) => return respond(code, brief(&cause)),
         };
         match route.deliver(&head, letter.headed(&head), &link.peer) {
@@ -87,7 +79,7 @@ impl Router {
 
     /// The caller still waits for a response if the head says so.
     fn withdraw(&self, link: &Arc<Link>, id: u64, body: &[u8]) {
-        let Some((head, _)) = Head::decode(body) else { return };
+        let Ok((head, _)) = Head::decode(body) else { return };
         if !head.wants_reply {
             link.abandon(id);
         }

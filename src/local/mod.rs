@@ -88,12 +88,10 @@ impl Kubernetes {
         self.0.change(|world| world.island = island);
     }
 
-    /// Has members encode every message and reply, even within one member, as they do between two. A test
-    /// with one member then finds what would fail in a cluster. Call it before building them.
+    /// Does nothing. Members always encode every message and reply, even within one member, so a test with
+    /// one member finds what would fail in a cluster.
     #[cfg(feature = "cluster")]
-    pub fn encode_all_calls(&self) {
-        self.0.change(|world| world.encodes_all = true);
-    }
+    pub fn encode_all_calls(&self) {}
 
     /// Ends a partition.
     pub fn heal(&self) {

@@ -31,8 +31,6 @@ pub(super) struct World {
     pub island: BTreeSet<String>,
     #[cfg(feature = "cluster")]
     pub listeners: BTreeMap<std::net::SocketAddr, Listener>,
-    #[cfg(feature = "cluster")]
-    pub encodes_all: bool,
     /// How many pods and members there have been.
     serial: u32,
 }
@@ -76,11 +74,6 @@ pub enum Fault {
 }
 
 impl Shared {
-    #[cfg(feature = "cluster")]
-    pub(crate) fn encodes_all(&self) -> bool {
-        self.world().encodes_all
-    }
-
     /// The clock of the pods' node. It follows tokio's, so that a seed repeats on paused time. It
     /// stays ahead of the wall clock, which a member that joins through a plain client reads.
     pub fn node_time(&self) -> Timestamp {

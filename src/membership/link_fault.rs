@@ -22,6 +22,8 @@ pub(crate) enum LinkFault {
     Name,
     Protocol,
     Stranger,
+    Key,
+    Expired,
     /// Also any cause of a later version.
     #[serde(other)]
     Other,
@@ -36,6 +38,10 @@ impl fmt::Display for LinkFault {
             Self::Name => "the advertised name does not resolve",
             Self::Protocol => "the handshake fails; check the port, and both ends' TLS",
             Self::Stranger => "another member or cluster answers at that address",
+            Self::Key => {
+                "one end's key is not the key in its record; check for a proxy that ends TLS, or a stale view"
+            }
+            Self::Expired => "a TLS certificate has expired; renew it",
             Self::Other => "the connection breaks; the member's log has the cause at debug level",
         })
     }

@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Pod, Record, Status};
+use super::{PROTOCOL, Pod, Record, Status};
 use crate::text::Escaped;
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
@@ -30,6 +30,7 @@ struct Facts {
     started: SystemTime,
     node: Option<Box<str>>,
     protocol: u32,
+    key: Option<Box<str>>,
     container_guessed: bool,
 }
 
@@ -69,7 +70,7 @@ impl Member {
         family: Option<AddressFamily>,
     ) -> Self {
         let (node, container_guessed) = (pod.node.as_deref().map(Into::into), !pod.knows_container(&record));
-        let Record { id, port, kinds, meta, started, host, protocol, .. } = record;
+        let Record { id, port, kinds, meta, started, host, protocol, key, .. } = record;
         let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
         let addresses = match host {
             Some(host) => vec![host.parse().map_or(Address::Dns(host, port), at)],
@@ -92,6 +93,7 @@ impl Member {
             started,
             node,
             protocol,
+            key: key.map(Into::into),
             container_guessed,
         }))
     }
@@ -109,6 +111,17 @@ impl Member {
     /// 0 without a mesh. Release 1 does not say, and counts as 1.
     pub(crate) fn protocol(&self) -> u32 {
         self.0.protocol
+    }
+
+    /// Whether the member may have a mesh that is too old for this build to link with.
+    pub(crate) fn has_older_protocol(&self) -> bool {
+        (1..PROTOCOL).contains(&self.0.protocol)
+    }
+
+    /// The public key that the member's record names.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn key(&self) -> Option<&str> {
+        self.0.key.as_deref()
     }
 
     pub(crate) fn node(&self) -> Option<&str> {

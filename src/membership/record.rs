@@ -15,6 +15,9 @@ pub(crate) const ANNOTATION: &str = "ractor-kube/member";
 /// The annotation by which a ReplicaSet picks the pods to remove first.
 pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
+/// The version of the mesh's protocol that this build speaks. It links with no member of an older version.
+pub(crate) const PROTOCOL: u32 = 3;
+
 const VERSION: u64 = 1;
 /// A quarter of what a pod's annotations may total, which leaves room for other tools.
 const WRITE_LIMIT: usize = 64 * 1024;
@@ -49,6 +52,9 @@ pub(crate) struct Record {
     /// does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub protocol: Option<u32>,
+    /// The public key that the member shows on its links: a SubjectPublicKeyInfo, in base64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standing: Option<Standing>,
     /// Why it cannot link, where nobody else would say. Only people read it.
@@ -102,6 +108,7 @@ impl Record {
             keep_label: false,
             restarts: None,
             protocol: None,
+            key: None,
             standing: None,
             unlinked: Vec::new(),
             replaced_cost: None,
@@ -153,6 +160,7 @@ impl Record {
             leaving: true,
             restarts,
             protocol,
+            key: None,
             standing,
             container,
             container_guessed,

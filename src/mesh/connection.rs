@@ -4,12 +4,12 @@ use std::{io, sync::Arc, time::Duration};
 
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf, split},
+    io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf, split},
     task::unconstrained,
     time::{Instant, sleep},
 };
 
-use super::{Link, LinkEvent, Socket, lanes::Lane, node::Session, service::Services, tunnel::relay, wire};
+use super::{Link, LinkEvent, Socket, lanes::Lane, service::Services, wire};
 
 const READ_SIZE: usize = 16 * 1024;
 /// How long the socket stays open after our farewell. Closing it with the peer's bytes unread could
@@ -17,30 +17,19 @@ const READ_SIZE: usize = 16 * 1024;
 const LINGER: Duration = Duration::from_secs(1);
 
 /// Runs the link to its end. `Ok` means that the peer said farewell.
-pub(super) async fn run(
-    link: &Arc<Link>,
-    socket: Socket,
-    tunnel: Option<(Session, WriteHalf<DuplexStream>)>,
-    services: &Services,
-) -> io::Result<()> {
-    let ((reader, writer), (session, to_node)) = (split(socket), tunnel.unzip());
+pub(super) async fn run(link: &Arc<Link>, socket: Socket, services: &Services) -> io::Result<()> {
+    let (reader, writer) = split(socket);
     // A peer that floods us would use up tokio's budget for this task on reads, and nothing would be
     // sent. So sending is exempt from the budget. The queue's bounds still make it yield.
     tokio::select! {
         biased;
-        end = read(link, reader, to_node, services) => end,
-        end = unconstrained(relay(link, session)) => end,
+        end = read(link, reader, services) => end,
         end = unconstrained(write(link, writer)) => end,
         () = unconstrained(link.until_cut()) => Err(io::Error::other("this end cut it")),
     }
 }
 
-async fn read(
-    link: &Arc<Link>,
-    mut socket: ReadHalf<Socket>,
-    mut node: Option<WriteHalf<DuplexStream>>,
-    services: &Services,
-) -> io::Result<()> {
+async fn read(link: &Arc<Link>, mut socket: ReadHalf<Socket>, services: &Services) -> io::Result<()> {
     let (mut buffer, mut parts) = (BytesMut::new(), BytesMut::new());
     loop {
         if buffer.capacity() - buffer.len() < READ_SIZE / 4 {
@@ -51,17 +40,12 @@ async fn read(
         }
         link.pulse.lock().heard = Instant::now();
         while let Some((tag, mut body, lane)) = next_frame(&mut buffer, &mut parts)? {
-            match (tag, &mut node) {
-                (wire::REQUEST, _) if !link.admit(request_id(&mut &body[..])?, lane) => {}
-                (wire::RESPONSE, _) => link.resolve(request_id::<Bytes>(&mut body)?, body),
-                (wire::DISOWN, _) => services.notify(&LinkEvent::Disowned),
-                (wire::TUNNEL, Some(node)) => {
-                    link.tunnelled.notify_one();
-                    node.write_all(&body).await?;
-                }
-                (wire::FAREWELL, _) => {
-                    // Release 1 has only one lane.
-                    link.hear_farewell(request_id(&mut body)?, request_id(&mut body).unwrap_or(u64::MAX));
+            match tag {
+                wire::REQUEST if !link.admit(request_id(&mut &body[..])?, lane) => {}
+                wire::RESPONSE => link.resolve(request_id::<Bytes>(&mut body)?, body),
+                wire::DISOWN => services.notify(&LinkEvent::Disowned),
+                wire::FAREWELL => {
+                    link.hear_farewell(request_id(&mut body)?, request_id(&mut body)?);
                     return Ok(());
                 }
                 _ => services.receive(link, tag, body),

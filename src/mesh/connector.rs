@@ -8,7 +8,6 @@ use tokio::time::Instant;
 use super::{
     Credentials, Link, LinkEvent, Links, Network, Socket, connection,
     handshake::{self, Peer, Refusal},
-    node::Node,
     reachability::Reachability,
     service::Services,
     wire,
@@ -23,7 +22,6 @@ pub(super) struct Connector {
     pub network: Box<dyn Network>,
     pub links: Links,
     pub services: Services,
-    pub node: Option<Arc<Node>>,
     pub topology: TopologyHandle,
     pub lifecycle: Lifecycle,
     /// Also held while the table changes, so that services hear of the changes in order.
@@ -97,7 +95,7 @@ impl Connector {
     ) -> io::Result<()> {
         let (mut socket, peer) = self.credentials.introduce(socket, expected).await?;
         // Two dials can cross. The smaller id decides which one stands.
-        let (deciding, secret) = (self.credentials.id < peer.id, peer.secret);
+        let deciding: bool = self.credentials.id < peer.id;
         if !deciding {
             let verdict = self.state.lock().admit(&peer.id);
             match verdict {
@@ -115,7 +113,7 @@ impl Connector {
             Err(why) => return Err(handshake::refuse(&mut socket, why).await),
         };
         self.count_links();
-        self.lifecycle.spawn(installed.run(socket, deciding, secret));
+        self.lifecycle.spawn(installed.run(socket));
         Ok(())
     }
 
@@ -165,11 +163,10 @@ struct Installed {
 }
 
 impl Installed {
-    async fn run(mut self, socket: Socket, is_server: bool, secret: usize) {
+    async fn run(mut self, socket: Socket) {
         let Link { peer, version, .. } = &*self.link;
         tracing::debug!(?peer, version, "linked");
-        let tunnel = self.connector.node.as_ref().map(|node| node.session(peer, is_server, secret));
-        match connection::run(&self.link, socket, tunnel, &self.connector.services).await {
+        match connection::run(&self.link, socket, &self.connector.services).await {
             Ok(()) => self.farewell = true,
             Err(error) => tracing::debug!(?peer, %error, "a link ended"),
         }

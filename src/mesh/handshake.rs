@@ -7,13 +7,9 @@ use bytes::BytesMut;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Socket, Tls, encoding, wire};
-use crate::text::Escaped;
+use super::{Socket, Tls, wire};
+use crate::{codec, membership::PROTOCOL, text::Escaped};
 
-/// The newest version of the protocol that this build speaks.
-pub(crate) const VERSION: u32 = 2;
-/// The oldest. Release 1 speaks only this one, so it stays.
-const OLDEST_VERSION: u32 = 1;
 /// All that an unproved peer can make us hold.
 const FRAME_LIMIT: u32 = 4096;
 
@@ -31,8 +27,6 @@ pub(super) struct Peer {
     pub id: String,
     /// The newest version that both ends speak.
     pub version: u32,
-    /// Which of our secrets it has.
-    pub secret: usize,
 }
 
 /// The first byte of a refusal, and the words that follow it.
@@ -60,16 +54,11 @@ struct Hello {
 impl Credentials {
     pub fn new(cluster: &str, id: &str, secrets: &[impl AsRef<[u8]>], tls: Option<Tls>) -> Self {
         let keys = secrets.iter().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_ref())).collect();
-        Self { id: id.into(), cluster: cluster.into(), version: VERSION, keys, tls }
+        Self { id: id.into(), cluster: cluster.into(), version: PROTOCOL, keys, tls }
     }
 
     pub(super) fn secrets(&self) -> usize {
         self.keys.len()
-    }
-
-    /// ractor_cluster's cookie for each secret. It is derived, so that nothing there can show the secret.
-    pub(super) fn cookies(&self) -> Vec<String> {
-        self.keys.iter().map(|key| hex(hmac::sign(key, b"cookie").as_ref())).collect()
     }
 
     /// Returns the peer, once it has proved a secret. `expected` is whom we dialled, if we did, and
@@ -104,7 +93,7 @@ impl Credentials {
         }
         let statement = |role: u8| statement(role, binding, &ours, &theirs);
         send(socket, wire::PROOF, hmac::sign(&self.keys[secret], &statement(b'D')).as_ref()).await?;
-        Ok(Peer { secret: self.verify(socket, &statement(b'L')).await?, ..from })
+        self.verify(socket, &statement(b'L')).await.map(|_| from)
     }
 
     /// The listener proves itself last, so that a stranger gets nothing to guess the secret against.
@@ -114,7 +103,7 @@ impl Credentials {
         let statement = |role: u8| statement(role, binding, &theirs, &ours);
         let secret = self.verify(socket, &statement(b'D')).await?;
         send(socket, wire::PROOF, hmac::sign(&self.keys[secret], &statement(b'L')).as_ref()).await?;
-        Ok(Peer { secret, ..from })
+        Ok(from)
     }
 
     async fn greet(&self, socket: &mut Socket, to: &str) -> io::Result<Vec<u8>> {
@@ -122,19 +111,19 @@ impl Credentials {
             .map_err(|_| io::Error::other("no random numbers"))?;
         let (cluster, from) = (self.cluster.clone(), self.id.clone());
         let hello = Hello { v: self.version, cluster, from, to: to.into(), nonce: nonce.expose() };
-        let bytes = encoding::encode(&hello).map_err(io::Error::other)?;
+        let bytes = codec::encode(&hello).map_err(io::Error::other)?;
         send(socket, wire::HELLO, &bytes).await?;
         Ok(bytes)
     }
 
     async fn hear(&self, socket: &mut Socket) -> io::Result<(Vec<u8>, Peer)> {
         let bytes = expect(socket, wire::HELLO).await?;
-        let why = match encoding::decode::<Hello>(&bytes).map_err(|_| foreign())? {
-            hello if hello.v < OLDEST_VERSION => OTHER_VERSION,
+        let why = match codec::decode::<Hello>(&bytes).map_err(|_| foreign())? {
+            hello if hello.v < PROTOCOL => OTHER_VERSION,
             hello if hello.cluster != self.cluster => OTHER_CLUSTER,
             hello if hello.to != self.id || hello.from == self.id => OTHER_MEMBER,
             hello => {
-                return Ok((bytes, Peer { id: hello.from, version: hello.v.min(self.version), secret: 0 }));
+                return Ok((bytes, Peer { id: hello.from, version: hello.v.min(self.version) }));
             }
         };
         Err(refuse(socket, why).await)
@@ -153,10 +142,6 @@ impl Credentials {
 /// What a proof signs.
 fn statement(role: u8, binding: &[u8; 32], dialer: &[u8], listener: &[u8]) -> Vec<u8> {
     [&[role], &binding[..], &(dialer.len() as u32).to_be_bytes(), dialer, listener].concat()
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn foreign() -> io::Error {
@@ -207,21 +192,6 @@ async fn expect(socket: &mut Socket, wanted: u8) -> io::Result<Vec<u8>> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn hello_proof_and_cookie_match_the_version_1_vectors() {
-        let hello = Hello { v: 1, cluster: "shop".into(), from: "a".into(), to: "b".into(), nonce: [7; 16] };
-        let expected =
-            [&b"\x85\xa1v\x01\xa7cluster\xa4shop\xa4from\xa1a\xa2to\xa1b\xa5nonce\xdc\0\x10"[..], &[7; 16]];
-        assert_eq!(encoding::encode(&hello).unwrap(), expected.concat());
-        let credentials = Credentials::new("shop", "a", &["secret"], None);
-        let proof = hmac::sign(&credentials.keys[0], &statement(b'D', &[0; 32], b"one", b"two"));
-        assert_eq!(hex(proof.as_ref()), "93534e4284fa426dd1837f080454c275fc20010e4d5a5af9d354e51c30329a4b");
-        assert_eq!(
-            credentials.cookies(),
-            ["fd9df753fdfd1fb53abb340681955cd44e470aaaf168bedeb4015a38199e7e9e"]
-        );
-    }
-
     async fn meet(dialer: Credentials, expected: &str, listener: Credentials) -> Result<String, String> {
         let (near, far) = tokio::io::duplex(4096);
         let (dialled, heard) = tokio::join!(
@@ -235,7 +205,7 @@ mod tests {
     #[tokio::test]
     async fn both_ends_keep_the_lower_of_their_versions() {
         let member = |id, version| Credentials { version, ..Credentials::new("shop", id, &["s"], None) };
-        for (dialer, listener, agreed) in [(1, 1, 1), (7, 1, 1), (1, 7, 1), (7, 3, 3)] {
+        for (dialer, listener, agreed) in [(3, 3, 3), (7, 3, 3), (3, 7, 3)] {
             let (a, b, (near, far)) = (member("a", dialer), member("b", listener), tokio::io::duplex(4096));
             let ends = tokio::try_join!(
                 a.introduce(Box::new(near), Some(("b", 0))),

@@ -15,9 +15,16 @@ pub(super) const SHARE: usize = 64 * 1024;
 pub(super) enum Lane {
     Urgent,
     Small,
-    /// Its frames travel in `PART` frames, which release 1 does not know. Those of topics are all
+    /// Its frames travel in `PART` frames. The messages of topics are all
     /// here, whatever their size, so that they stay in order.
     Large,
+}
+
+impl Lane {
+    /// The lane of a request or a response with this many bytes.
+    pub fn for_length(length: usize) -> Self {
+        if length > SHARE { Self::Large } else { Self::Small }
+    }
 }
 
 #[derive(Default)]

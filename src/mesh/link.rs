@@ -20,16 +20,13 @@ use tokio::{
 };
 
 use super::{
+    fields,
     lanes::{Lane, Lanes, SHARE},
     pulse::Pulse,
     wire,
 };
 
-/// The version of the protocol that brought lanes, deadlines and the handover of single identities.
-const VERSION_2: u32 = 2;
-/// Past this many bytes in its lane, ractor_cluster has to wait.
-const TUNNEL_BUSY: usize = 1 << 20;
-/// Past this many in all, calls whose replies are likely to be large have to wait.
+/// Past this many bytes in all lanes, calls whose replies are likely to be large have to wait.
 const CONGESTED: usize = 16 << 20;
 /// Past this many in its lane, a request has to wait.
 const BUSY: usize = 32 << 20;
@@ -46,8 +43,6 @@ pub(crate) struct Link {
     /// The version of the protocol that both ends speak.
     pub version: u32,
     pub(super) pulse: Mutex<Pulse>,
-    /// The peer has started its end of the ractor_cluster session.
-    pub(super) tunnelled: Notify,
     outbox: Mutex<Outbox>,
     /// Nothing more is queued. It changes only while the outbox is locked.
     closed: AtomicBool,
@@ -94,8 +89,7 @@ impl Link {
         Self {
             peer,
             version,
-            pulse: Mutex::new(Pulse::new(version < VERSION_2, Instant::now())),
-            tunnelled: Notify::new(),
+            pulse: Mutex::new(Pulse::new(Instant::now())),
             outbox,
             closed,
             last_read,
@@ -108,22 +102,14 @@ impl Link {
         }
     }
 
-    pub fn is_with_release_1(&self) -> bool {
-        self.version < VERSION_2
-    }
-
     /// The bytes that wait to be sent.
     pub fn queued(&self) -> usize {
         self.outbox.lock().lanes.total()
     }
 
-    fn lane(&self, length: usize) -> Lane {
-        if length > SHARE && !self.is_with_release_1() { Lane::Large } else { Lane::Small }
-    }
-
     /// Queues a request, once there is room. If this is cancelled, nothing was sent.
     pub async fn request(self: &Arc<Self>, head: &[u8], message: &[u8]) -> Result<Awaited, Lost> {
-        let lane = self.lane(head.len() + message.len());
+        let lane = Lane::for_length(head.len() + message.len());
         loop {
             match self.try_request(head, message)? {
                 Some(awaited) => return Ok(awaited),
@@ -134,7 +120,7 @@ impl Link {
 
     /// `None` if there is no room now.
     pub fn try_request(self: &Arc<Self>, head: &[u8], message: &[u8]) -> Result<Option<Awaited>, Lost> {
-        let (lane, mut outbox) = (self.lane(head.len() + message.len()), self.outbox.lock());
+        let (lane, mut outbox) = (Lane::for_length(head.len() + message.len()), self.outbox.lock());
         if self.closed.load(SeqCst) {
             return Err(Lost::Unread);
         } else if outbox.lanes.queued(lane) > BUSY {
@@ -151,7 +137,11 @@ impl Link {
     pub fn respond(&self, id: u64, status: u8, body: &[u8]) -> bool {
         let fits = body.len() <= SHORT || self.outbox.lock().lanes.total() <= FULL;
         if fits {
-            self.push(self.lane(body.len()), wire::RESPONSE, &[&id.to_be_bytes(), &[status], body]);
+            self.push(
+                Lane::for_length(body.len()),
+                wire::RESPONSE,
+                &[&id.to_be_bytes(), &[status, fields::END], body],
+            );
         }
         fits
     }
@@ -190,12 +180,6 @@ impl Link {
         if is_first {
             self.queued.notify_one();
         }
-    }
-
-    /// Queues bytes of the ractor_cluster session, once there is room.
-    pub(super) async fn tunnel(&self, bytes: &[u8]) {
-        self.until(|lanes| lanes.queued(Lane::Small) <= TUNNEL_BUSY).await;
-        self.send_in_turn(wire::TUNNEL, &[bytes]);
     }
 
     pub fn is_congested(&self) -> bool {
@@ -310,8 +294,7 @@ impl Link {
             self.queued.notify_one();
         } else if is_last {
             let [small, large] = self.last_read.each_ref().map(|id| id.load(SeqCst).to_be_bytes());
-            let large: &[u8] = if self.is_with_release_1() { &[] } else { &large };
-            wire::put_frame(&mut bytes, wire::FAREWELL, &[&small, large]);
+            wire::put_frame(&mut bytes, wire::FAREWELL, &[&small, &large]);
         }
         drop(outbox);
         self.written.notify_waiters();

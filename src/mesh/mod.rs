@@ -1,27 +1,25 @@
-//! One authenticated link to each member, which carries heartbeats, services' frames and ractor_cluster.
+//! One authenticated link to each member, which carries heartbeats and the frames of services.
 //!
 //! Links only tell who can be reached. Kubernetes alone decides who is a member.
 
 mod connection;
 mod connector;
 mod dialer;
-pub(crate) mod encoding;
+pub(crate) mod fields;
 mod handshake;
 mod lanes;
 mod link;
 mod links;
 mod listener;
-mod node;
 mod pulse;
 mod reachability;
 mod reconciler;
 mod service;
 mod tls;
 mod transport;
-mod tunnel;
 pub(crate) mod wire;
 
-pub(crate) use handshake::{Credentials, VERSION};
+pub(crate) use handshake::Credentials;
 pub(crate) use link::{Awaited, Link, Lost};
 pub(crate) use links::Links;
 pub(crate) use reconciler::Mesh;

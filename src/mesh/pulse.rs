@@ -10,13 +10,10 @@ const SILENCE: Duration = Duration::from_millis(2800);
 const IDLE: Duration = Duration::from_millis(800);
 /// A timer this late is only a busy process. Excusing each such delay would add up to much more than `SILENCE`.
 const BUSY: Duration = Duration::from_millis(200);
-/// Release 1 allows only 2.5 s of silence.
-const IDLE_FOR_RELEASE_1: Duration = Duration::from_millis(500);
 
 pub(super) struct Pulse {
     pub heard: Instant,
     pub sent: Instant,
-    idle: Duration,
 }
 
 #[derive(Debug, PartialEq)]
@@ -27,8 +24,8 @@ pub(super) enum Need {
 }
 
 impl Pulse {
-    pub fn new(is_with_release_1: bool, now: Instant) -> Self {
-        Self { heard: now, sent: now, idle: if is_with_release_1 { IDLE_FOR_RELEASE_1 } else { IDLE } }
+    pub fn new(now: Instant) -> Self {
+        Self { heard: now, sent: now }
     }
 
     /// `late` is how long this process has been held up, which is no fault of the peer.
@@ -40,7 +37,7 @@ impl Pulse {
             // The link stays in the table until its task has ended.
             (self.heard, self.sent) = (now, now);
             Need::Cut
-        } else if self.sent + self.idle <= now {
+        } else if self.sent + IDLE <= now {
             self.sent = now;
             Need::Heartbeat
         } else {
@@ -50,7 +47,7 @@ impl Pulse {
 
     /// When the next review is due.
     pub fn due(&self) -> Instant {
-        (self.heard + SILENCE).min(self.sent + self.idle)
+        (self.heard + SILENCE).min(self.sent + IDLE)
     }
 }
 
@@ -61,7 +58,7 @@ mod tests {
     #[test]
     fn an_idle_link_gets_heartbeats_and_a_silent_one_is_cut_within_three_seconds() {
         let start = Instant::now();
-        let mut pulse = Pulse::new(false, start);
+        let mut pulse = Pulse::new(start);
         let reviews =
             [(); 4].map(|()| ((pulse.due() - start).as_millis(), pulse.review(Duration::ZERO, pulse.due())));
         assert_eq!(
@@ -73,7 +70,7 @@ mod tests {
     #[test]
     fn timers_that_are_always_a_little_late_still_cut_within_three_seconds() {
         let (start, late) = (Instant::now(), Duration::from_millis(150));
-        let mut pulse = Pulse::new(false, start);
+        let mut pulse = Pulse::new(start);
         let mut reviews = (1..100).map(|count| start + late * count);
         let cut = reviews.find(|now| pulse.review(late, *now) == Need::Cut);
         assert_eq!(cut, Some(start + Duration::from_millis(2850)));
@@ -82,6 +79,6 @@ mod tests {
     #[test]
     fn a_pause_of_this_process_is_no_silence_of_the_peer() {
         let (start, pause) = (Instant::now(), Duration::from_secs(60));
-        assert_eq!(Pulse::new(false, start).review(pause, start + IDLE + pause), Need::Heartbeat);
+        assert_eq!(Pulse::new(start).review(pause, start + IDLE + pause), Need::Heartbeat);
     }
 }

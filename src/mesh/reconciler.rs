@@ -10,7 +10,6 @@ use super::{
     Credentials, Links, Network, Service,
     connector::{Connector, State},
     dialer, listener,
-    node::Node,
     pulse::Need,
     reachability::TICK,
     service::Services,
@@ -31,7 +30,6 @@ impl Mesh {
         supervisor: &Supervisor,
     ) -> Self {
         let connector = Arc::new(Connector {
-            node: network.joins_processes().then(|| Node::start(supervisor, &credentials)),
             credentials,
             network,
             links,

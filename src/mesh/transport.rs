@@ -28,7 +28,7 @@ pub(crate) trait Network: Send + Sync {
 
     fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>>;
 
-    /// Members of one process share their process groups already, and need no ractor_cluster.
+    /// Members of one process share their process groups already, and need no remote actors.
     fn joins_processes(&self) -> bool;
 }
 

@@ -18,10 +18,10 @@ use super::{
     telemetry::Telemetry,
 };
 use crate::{
-    Event, Events,
+    Event, Events, codec,
     kubernetes::Api,
     membership::Aside,
-    mesh::{Link, LinkEvent, Links, encoding, wire},
+    mesh::{Link, LinkEvent, Links, wire},
     provider::{Registrar, Snapshot, TopologyHandle},
     runtime::{Condition, Lifecycle, LocalLease, Mandate, Supervisor},
 };
@@ -216,7 +216,7 @@ impl OwnershipActor {
 
 /// A reply goes on the link that it belongs to, even if a newer one is in the table by now.
 fn reply(link: &Link, message: &Control) {
-    link.send(wire::CONTROL, &[&encoding::encode(message).unwrap_or_default()]);
+    link.send(wire::CONTROL, &[&codec::encode(message).unwrap_or_default()]);
 }
 
 fn log(condition: Condition, before: Condition) {

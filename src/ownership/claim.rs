@@ -129,7 +129,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{membership::tests::seeded, mesh::encoding};
+    use crate::{codec, membership::tests::seeded};
 
     fn claims() -> impl Strategy<Value = Claim> {
         let hosts = || prop::collection::btree_set(0..9u64, 0..9).prop_map(Hosts::from_iter);
@@ -154,8 +154,7 @@ mod tests {
 
     #[test]
     fn a_join_takes_the_same_bytes_among_any_number_of_hosts() {
-        let size =
-            |count| encoding::encode(&Change::between(&owning(count), &owning(count + 1))).unwrap().len();
+        let size = |count| codec::encode(&Change::between(&owning(count), &owning(count + 1))).unwrap().len();
         assert_eq!(size(3), size(500));
     }
 

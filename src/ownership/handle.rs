@@ -8,7 +8,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::control::Control;
 use crate::{
-    mesh::{Link, LinkEvent, Service, encoding, wire},
+    codec,
+    mesh::{Link, LinkEvent, Service, wire},
     runtime::LocalLease,
 };
 
@@ -61,7 +62,7 @@ impl Service for OwnershipHandle {
 
     fn receive(&self, link: &Arc<Link>, _: u8, body: Bytes) {
         // A message that cannot be read is of a later version.
-        let Ok(message) = encoding::decode(&body) else { return };
+        let Ok(message) = codec::decode(&body) else { return };
         match self.room.clone().try_acquire_many_owned((body.len() + OVERHEAD) as u32) {
             Ok(room) => drop(self.inbox.send(Message::Frame(link.clone(), message, room))),
             Err(_) => link.cut(),

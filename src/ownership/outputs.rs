@@ -15,9 +15,10 @@ use super::{
     token::Tokens,
 };
 use crate::{
+    codec,
     kubernetes::Api,
     membership::{Pod, Standing},
-    mesh::{Links, encoding, wire},
+    mesh::{Links, wire},
     provider::{Registrar, TopologyHandle},
     runtime::LocalLease,
 };
@@ -51,7 +52,7 @@ impl Effects for Outputs {
         for link in to.flat_map(|id| self.links.get(id)) {
             link.send(
                 wire::CONTROL,
-                &[body.get_or_insert_with(|| encoding::encode(message).unwrap_or_default())],
+                &[body.get_or_insert_with(|| codec::encode(message).unwrap_or_default())],
             );
         }
     }

@@ -113,6 +113,7 @@ fn draft(settings: &Settings) -> Result<(String, Record), Error> {
     let mut record = Record::new(id, settings.port, settings.kinds.clone(), started);
     (record.host, record.container) = (settings.host.clone(), settings.container.clone());
     (record.protocol, record.standing) = (Some(settings.protocol), settings.standing.clone());
+    record.key = settings.key.clone();
     // `keep_label` is known only later, so the size is checked with it.
     (record.meta, record.keep_label) = (settings.meta.clone(), true);
     check_record(&record)?;

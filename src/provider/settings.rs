@@ -30,6 +30,8 @@ pub(crate) struct Settings {
     pub policy: Policy,
     /// The newest version of the mesh's protocol that this member speaks, or 0 if it has no mesh.
     pub protocol: u32,
+    /// The public key of this member's mesh.
+    pub key: Option<String>,
     pub standing: Option<Standing>,
     pub deletion_cost: Option<i32>,
     /// In place of a random id. The stand-in's ids make placement repeatable.
@@ -59,6 +61,7 @@ impl Settings {
                 watch_timeout: Duration::from_secs(35),
             },
             protocol: 0,
+            key: None,
             standing: None,
             deletion_cost: None,
             id: None,

@@ -12,6 +12,4 @@ pub(crate) use instance::Instance;
 pub(crate) use lifecycle::Lifecycle;
 pub(crate) use local_lease::LocalLease;
 pub(crate) use mandate::{Condition, Mandate};
-#[cfg(feature = "cluster")]
-pub(crate) use supervisor::Never;
 pub(crate) use supervisor::{Durable, Supervisor};

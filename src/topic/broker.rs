@@ -30,9 +30,9 @@ use super::{
 use crate::{
     CallError,
     CallErrorKind::{self, *},
-    Event, Member, Status,
+    Event, Member, Status, codec,
     entity::{MESSAGE_LIMIT, MemberContext},
-    mesh::{Link, LinkEvent, Service, encoding, wire},
+    mesh::{Link, LinkEvent, Service, wire},
     text::Escaped,
     time::after,
 };
@@ -79,20 +79,15 @@ impl Broker {
         topic: &'a Topic<T>,
         message: &T,
     ) -> impl Future<Output = Result<(), CallError>> + Send + use<'a, T> {
-        let (topic, encoded) = (topic.name(), encoding::encode_within(message, MESSAGE_LIMIT));
+        let (topic, encoded) = (topic.name(), codec::encode_within(message, MESSAGE_LIMIT));
         let failed =
             move |(kind, cause): (CallErrorKind, &dyn Display)| error("publish to", topic, kind, cause);
         async move {
             let broker = Self::check(broker, topic).map_err(|(kind, cause)| failed((kind, &cause)))?;
-            let message = encoded.map_err(|cause| {
-                failed((Undecodable, &format_args!("cannot encode the message: {cause}")))
+            let message = encoded.map_err(|error| match error {
+                codec::Error::TooLarge => failed((TooLarge, &"the message has over 4 MiB")),
+                cause => failed((Undecodable, &format_args!("cannot encode the message: {cause}"))),
             })?;
-            if message.len() > MESSAGE_LIMIT {
-                return Err(failed((
-                    TooLarge,
-                    &format_args!("the message has {} bytes, over 4 MiB", message.len()),
-                )));
-            }
             if !broker.knows_audience.load(Relaxed) {
                 broker.await_peers(&broker.listed, |peer| broker.audience.lock().has_listed(peer)).await;
                 broker.knows_audience.store(true, Relaxed);
@@ -130,7 +125,7 @@ impl Broker {
             // Locked before the check, so that none is added after all have been ended.
             let interests = broker.map(|broker| broker.interests.lock());
             let broker = Self::check(broker, name).map_err(|(kind, cause)| failed(kind, &cause))?;
-            (broker, interests.and_then(|mut it| it.add(name, topic.capacity, &broker.links())))
+            (broker, interests.and_then(|mut it| it.add(name, topic.capacity, &broker.member.links.all())))
         };
         let too_many =
             || failed(Overloaded, &format_args!("this member subscribes to {TOPIC_LIMIT} topics already"));
@@ -144,7 +139,7 @@ impl Broker {
     }
 
     pub(super) fn unsubscribe(&self, topic: &str, subscriber: &Subscriber) {
-        self.interests.lock().remove(topic, subscriber, &self.links());
+        self.interests.lock().remove(topic, subscriber, &self.member.links.all());
     }
 
     fn check<'a>(
@@ -165,15 +160,11 @@ impl Broker {
         gone.iter().for_each(|(peer, said_farewell)| self.interests.lock().forget(peer, *said_farewell));
     }
 
-    fn links(&self) -> Vec<Arc<Link>> {
-        self.member.links.all().into_iter().filter(|link| !link.is_with_release_1()).collect()
-    }
-
     /// Waits until each peer `is_done`, unless it is out of reach or takes too long.
     async fn await_peers(&self, changed: &Notify, is_done: impl Fn(&str) -> bool) {
         let (MemberContext { me, topology, links, .. }, deadline) = (&*self.member, after(PATIENCE));
         let is_awaited = |peer: &Member| {
-            let has_topics = peer.protocol() > 1 && peer.status() != Status::Down && peer.id() != me;
+            let has_topics = peer.key().is_some() && peer.status() != Status::Down && peer.id() != me;
             has_topics
                 && !is_done(peer.id())
                 && links.get(peer.id()).err().is_none_or(|since| since.elapsed() < PATIENCE)
@@ -218,9 +209,7 @@ impl Service for Broker {
             self.audience.lock().unlinked(peer, *farewell);
             self.prune();
         }
-        if let LinkEvent::Linked(link) = event
-            && !link.is_with_release_1()
-        {
+        if let LinkEvent::Linked(link) = event {
             self.audience.lock().linked(link);
             self.interests.lock().list(link);
         }

@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut};
 
 use crate::mesh::{
-    Link,
+    Link, fields,
     wire::{self, put_text, take_text},
 };
 
@@ -40,11 +40,12 @@ impl<'a> Frame<'a> {
     }
 
     fn head(&self) -> Vec<u8> {
-        let mut bytes: Vec<u8> = Vec::with_capacity(21 + self.topic.len());
+        let mut bytes: Vec<u8> = Vec::with_capacity(22 + self.topic.len());
         bytes.put_u8(self.verb as u8);
         bytes.put_u64(self.subscription);
         bytes.put_u64(self.count);
         put_text(&mut bytes, self.topic);
+        bytes.put_u8(fields::END);
         bytes
     }
 
@@ -59,6 +60,7 @@ impl<'a> Frame<'a> {
         let verb = *verbs.get(usize::from(bytes.try_get_u8().ok()?))?;
         let (subscription, count) = (bytes.try_get_u64().ok()?, bytes.try_get_u64().ok()?);
         let topic = take_text(&mut bytes).filter(|topic| topic.len() <= NAME_LIMIT)?;
+        fields::skip_all(&mut bytes).ok()?;
         Some(Self { verb, subscription, count, topic, message: bytes })
     }
 }
@@ -68,8 +70,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn frames_match_the_version_1_vector() {
-        const HEAD: &[u8] = b"\x03\0\0\0\0\0\0\0\x07\0\0\0\0\0\0\0\x09\0\0\0\x04news";
+    fn frames_match_their_vector() {
+        const HEAD: &[u8] = b"\x03\0\0\0\0\0\0\0\x07\0\0\0\0\0\0\0\x09\0\0\0\x04news\0";
         let frame = Frame { count: 9, message: b"\xc0", ..Frame::new(Verb::Publish, 7, "news") };
         assert_eq!(frame.head(), HEAD);
         assert_eq!(Frame::decode(&[HEAD, b"\xc0"].concat()), Some(frame));

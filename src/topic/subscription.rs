@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::task::coop;
 
 use super::{Broker, Missed, interests::Subscriber};
-use crate::{entity::send_marker, mesh::encoding, runtime::contain};
+use crate::{codec, entity::send_marker, runtime::contain};
 
 /// The messages of a topic, as a [`Stream`]. Dropping it unsubscribes.
 ///
@@ -78,8 +78,11 @@ impl<T: DeserializeOwned> Stream for Subscription<T> {
         let budget = ready!(coop::poll_proceed(context));
         let next = ready!(self.subscriber.poll(context));
         budget.made_progress();
-        let decode =
-            |bytes: &[u8]| contain(|| encoding::decode(bytes)).flatten().map_err(Missed::undecodable);
+        let decode = |bytes: &[u8]| {
+            contain(|| codec::decode(bytes).map_err(|error| error.to_string()))
+                .flatten()
+                .map_err(Missed::undecodable)
+        };
         Poll::Ready(next.map(|item| decode(&item?)))
     }
 }

@@ -11,10 +11,6 @@ impl Builder {
     /// Outside a tokio runtime.
     pub fn local(mut self, pod: &Pod) -> Self {
         self.0.local = Some(pod.clone());
-        #[cfg(feature = "cluster")]
-        {
-            self.0.mesh.encodes_all = pod.kubernetes.encodes_all();
-        }
         self.client(pod.client())
             .pod_name(pod.name())
             .namespace(NAMESPACE)

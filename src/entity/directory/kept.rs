@@ -14,7 +14,6 @@ use crate::{
         mailbox::Mailbox,
     },
     membership::placement,
-    text::Escaped,
 };
 
 impl Directory {
@@ -31,14 +30,12 @@ impl Directory {
     }
 
     async fn keep(self: &Arc<Self>) {
-        let mut has_warned = false;
         while !self.context.member.lifecycle.is_ending() {
             let mut is_complete = true;
             for identity in &self.kept {
                 is_complete &= self.take_in(identity);
                 consume_budget().await;
             }
-            has_warned = self.warn_of_release_1(has_warned);
             match is_complete {
                 true => self.review_kept.notified().await,
                 false => _ = timeout(RECHECK, self.review_kept.notified()).await,
@@ -62,18 +59,5 @@ impl Directory {
         drop(table);
         driver::spawn(self.clone(), mailbox, lease);
         true
-    }
-
-    /// Returns whether members of release 1 own any of the identities.
-    fn warn_of_release_1(&self, has_warned: bool) -> bool {
-        let (kind, topology) = (self.context.settings.name, self.context.member.topology.current());
-        let is_idle =
-            |identity: &&Arc<str>| topology.owner(kind, identity).is_some_and(|it| it.protocol() == 1);
-        let count = self.kept.iter().filter(is_idle).count();
-        if count > 0 && !has_warned {
-            let kind = Escaped(kind);
-            tracing::warn!(%kind, count, "entities that should always run belong to members of release 1, which start them only on a message");
-        }
-        count > 0
     }
 }

@@ -3,7 +3,7 @@ use super::*;
 #[test]
 fn frames_match_the_version_1_vector_and_wait_for_their_last_byte() {
     assert_eq!(
-        [HELLO, PROOF, ACCEPT, REFUSE, HEARTBEAT, FAREWELL, TUNNEL, REQUEST, RESPONSE, CONTROL, DISOWN],
+        [HELLO, PROOF, ACCEPT, REFUSE, HEARTBEAT, FAREWELL, REMOTE, REQUEST, RESPONSE, CONTROL, DISOWN],
         [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
     );
     assert_eq!([PART, WITHDRAW], [12, 13]);

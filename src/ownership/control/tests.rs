@@ -1,5 +1,5 @@
 use super::*;
-use crate::{mesh::encoding, ownership::claim::Region};
+use crate::{codec, ownership::claim::Region};
 
 #[test]
 fn control_messages_match_the_version_1_vectors() {
@@ -15,8 +15,8 @@ fn control_messages_match_the_version_1_vectors() {
         ),
         (Control::Heard { kind: "cart".into(), number: 3 }, b"\x81\xa5heard\x82\xa4kind\xa4cart\xa6number\x03"),
     ] {
-        assert_eq!(encoding::encode(&note).unwrap(), bytes);
-        assert_eq!(encoding::decode(bytes), Ok(note));
+        assert_eq!(codec::encode(&note).unwrap(), bytes);
+        assert_eq!(codec::decode(bytes), Ok(note));
     }
 }
 
@@ -38,7 +38,7 @@ fn the_messages_of_protocol_2_match_their_version_1_vectors() {
         r#"{"report":{"member":255,"through":2,"refused":3,"ceiling":4,"stopped":5,"clock":6}}"#,
     ] {
         let value: serde_json::Value = serde_json::from_str(vector).unwrap();
-        let message: Control = encoding::decode(&encoding::encode(&value).unwrap()).unwrap();
-        assert_eq!(encoding::decode(&encoding::encode(&message).unwrap()), Ok(value));
+        let message: Control = codec::decode(&codec::encode(&value).unwrap()).unwrap();
+        assert_eq!(codec::decode(&codec::encode(&message).unwrap()), Ok(value));
     }
 }

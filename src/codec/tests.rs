@@ -17,16 +17,16 @@ enum Tree {
 #[derive(Debug, Deserialize)]
 struct Endless(#[expect(dead_code)] Option<Box<Endless>>);
 
-fn round_trip<T: Serialize + DeserializeOwned>(value: &T) -> Result<T, String> {
+fn round_trip<T: Serialize + DeserializeOwned>(value: &T) -> Result<T, Error> {
     decode(&encode(value)?)
 }
 
 #[test]
 fn nesting_of_any_shape_is_refused_past_the_limit() {
-    assert!(decode::<IgnoredAny>(&[0x91; 100_000]).unwrap_err().contains("depth"));
-    assert!(decode::<Endless>(&[1]).unwrap_err().contains("depth"));
+    assert!(decode::<IgnoredAny>(&[0x91; 100_000]).unwrap_err().to_string().contains("depth"));
+    assert!(decode::<Endless>(&[1]).unwrap_err().to_string().contains("depth"));
     for level in [&b"\x81\xa1N"[..], b"\x81\xa1T\x92", b"\x81\xa1S\x81\xa1a", b"\x81\xa1M\x81\x01"] {
-        assert!(decode::<Tree>(&level.repeat(200_000)).unwrap_err().contains("depth"));
+        assert!(decode::<Tree>(&level.repeat(200_000)).unwrap_err().to_string().contains("depth"));
     }
     let nested = |depth| (1..depth).fold(Tree::L, |tree, _| Tree::S { a: Some(tree.into()) });
     assert_eq!(round_trip(&nested(128)), Ok(nested(128)));
@@ -36,22 +36,10 @@ fn nesting_of_any_shape_is_refused_past_the_limit() {
 #[test]
 fn a_value_that_is_too_deep_to_encode_gives_an_error() {
     let mut tree = (0..200_000).fold(Tree::L, |tree, _| Tree::N(tree.into()));
-    assert!(encode(&tree).unwrap_err().contains("depth") && measure(&tree, 1 << 20) > 0);
+    assert!(encode(&tree).unwrap_err().to_string().contains("depth"));
     while let Tree::N(inner) = tree {
         tree = *inner;
     }
-}
-
-#[test]
-fn values_are_written_as_release_1_writes_them_and_bytes_shrink_only_to_fit() {
-    let value = (Tree::S { a: None }, vec![200_u8; 100], "::1".parse::<IpAddr>().unwrap(), u128::MAX);
-    let plain = rmp_serde::to_vec_named(&value).unwrap();
-    assert_eq!(encode_within(&value, plain.len()), Ok(plain.clone()));
-    assert_eq!((measure(&value, 1000), measure(&value, 10)), (plain.len(), 10));
-    let short = encode_within(&value, plain.len() - 1).unwrap();
-    assert!(short.len() <= plain.len() - 100);
-    assert_eq!(rmp_serde::from_slice(&short).ok().as_ref(), Some(&value), "release 1 reads it");
-    assert_eq!(decode(&short), Ok(value));
 }
 
 /// docs/delivery.md lists these.

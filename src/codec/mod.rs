@@ -15,29 +15,33 @@ const DEPTH_LIMIT: u16 = 128;
 /// How much of the stack an encoding may use. A task has 2 MiB.
 const STACK_LIMIT: usize = 1 << 20;
 
-pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
-    write(value, Vec::with_capacity(128), BytesMode::Normal)
+/// Why a value cannot be encoded or decoded.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("it is too large")]
+    TooLarge,
+    #[error("{0}")]
+    Invalid(String),
 }
 
-/// Like [`encode`]. If that gives more than `limit`, it tries again with each sequence of bytes written
-/// as one binary. That form is shorter, but not every type can be read back from it.
-pub(crate) fn encode_within<T: Serialize>(value: &T, limit: usize) -> Result<Vec<u8>, String> {
-    let bytes = encode(value)?;
-    let may_shrink = bytes.len() > limit && bytes.len() / 2 <= limit;
-    if may_shrink { write(value, Vec::new(), BytesMode::ForceIterables) } else { Ok(bytes) }
+pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
+    write(value, Vec::with_capacity(128), BytesMode::Normal).map_err(Error::Invalid)
 }
 
-/// The length of a value's encoding, up to `limit`. It stops counting where the value cannot be encoded.
-pub(crate) fn measure<T: Serialize>(value: &T, limit: usize) -> usize {
-    let mut counter = Counter { left: limit };
-    let _ = write(value, &mut counter, BytesMode::Normal);
-    limit - counter.left
+/// Like [`encode`], but a value that takes more than `limit` bytes is [`Error::TooLarge`].
+pub(crate) fn encode_within<T: Serialize>(value: &T, limit: usize) -> Result<Vec<u8>, Error> {
+    let mut bytes = encode(value)?;
+    if bytes.len() > limit && bytes.len() / 2 <= limit {
+        bytes = write(value, Vec::new(), BytesMode::ForceIterables).map_err(Error::Invalid)?;
+    }
+    if bytes.len() > limit { Err(Error::TooLarge) } else { Ok(bytes) }
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     let mut deserializer = Deserializer::from_read_ref(bytes);
     deserializer.set_max_depth(DEPTH_LIMIT.into());
-    T::deserialize(Limited::new(&mut deserializer, DEPTH_LIMIT)).map_err(|error| error.to_string())
+    T::deserialize(Limited::new(&mut deserializer, DEPTH_LIMIT))
+        .map_err(|error| Error::Invalid(error.to_string()))
 }
 
 /// The name and the encoded value of an enum's variant, which is a map with one key.
@@ -78,23 +82,6 @@ impl<W: Write> Write for StackGuard<W> {
             return Err(io::ErrorKind::InvalidData.into());
         }
         self.into.write_all(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Takes so many bytes, and keeps none.
-struct Counter {
-    left: usize,
-}
-
-impl Write for Counter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = bytes.len().min(self.left);
-        self.left -= taken;
-        Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
