@@ -60,7 +60,7 @@ async fn main() {
     let directory = PathBuf::from(std::env::args().nth(1).unwrap());
     let table = "CREATE TABLE IF NOT EXISTS accounts (id TEXT PRIMARY KEY, token INTEGER, balance INTEGER)";
     Connection::open(directory.join("ledger.db")).unwrap().execute(table, []).unwrap();
-    let builder = Cluster::builder("shop").port(0).mesh("secret");
+    let builder = Cluster::builder("shop").port(0).mesh("a-secret-for-tests-only");
     let cluster = builder
         .entity(ACCOUNT, move |activation| (Account(activation, directory.clone()), ()))
         .join()

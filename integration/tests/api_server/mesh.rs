@@ -153,8 +153,9 @@ async fn a_frozen_member_is_unreachable_stays_a_member_and_on_waking_blames_nobo
 async fn members_that_start_together_link_once_and_the_wrong_cookie_is_named() {
     let bed = Bed::real().await;
     bed.pod("odd").await;
-    let odd =
-        Process::start(bed.command("node", "odd").env("RACTOR_KUBE_COOKIE", "swordfish").args(["shop", "0"]));
+    let odd = Process::start(
+        bed.command("node", "odd").env("RACTOR_KUBE_COOKIE", "swordfish-swordfish").args(["shop", "0"]),
+    );
     for (node, _) in nodes::<3>(&bed, &[]).await.iter() {
         node.logs("different secrets; give every member the same cookie").await;
         eventually(PATIENCE, async || ensure(node.stdout().contains("unreachable odd"), node.stdout())).await;

@@ -76,8 +76,11 @@ async fn members_of_release_1_keep_a_present_one_running_and_leave_out_one_that_
 
     bed.pod("odd").await;
     let arguments = ["--cluster", "shop", "--port", "0", "--http", "0"];
-    let _odd =
-        Process::start(bed.command("examples/counter", "odd").env("RACTOR_KUBE_COOKIE", "x").args(arguments));
+    let _odd = Process::start(
+        bed.command("examples/counter", "odd")
+            .env("RACTOR_KUBE_COOKIE", "swordfish-swordfish")
+            .args(arguments),
+    );
     a.process.logs("member is unreachable").await;
     let load =
         Load::start([&a, &c], &Vec::from_iter((0..24).map(|it| it.to_string())), Duration::from_millis(200));

@@ -244,6 +244,6 @@ async fn a_member_of_release_1_with_a_wrong_secret_is_named() {
     bed.release_1_pods = vec!["old".into()];
     let _a = Counter::start(&bed, "a").await;
     bed.pod("old").await;
-    let _old = Counter::start_in(&bed, "old", &[("RACTOR_KUBE_COOKIE", "x")], &[]).await;
+    let _old = Counter::start_in(&bed, "old", &[("RACTOR_KUBE_COOKIE", "swordfish-swordfish")], &[]).await;
     until_problem(&bed, &["doctor"], &["pod old is unreachable from a: they have different secrets"]).await;
 }

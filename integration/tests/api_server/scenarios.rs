@@ -282,11 +282,11 @@ async fn a_witness_in_another_namespace_needs_only_list_and_watch_there() {
         false => proxy::Action::Pass,
     });
     let builder = north.builder("a").client(proxy.client()).peer_namespaces([&south.namespace]);
-    let a = builder.port(0).mesh("hunter2").join().await.unwrap();
+    let a = builder.port(0).mesh(SECRET).join().await.unwrap();
 
     south.pod("b").await;
     let client = Server::shared().await.client("member").await;
-    let host = south.builder("b").client(client).peer_namespaces([&north.namespace]).port(0).mesh("hunter2");
+    let host = south.builder("b").client(client).peer_namespaces([&north.namespace]).port(0).mesh(SECRET);
     let host = host
         .singleton("s", |_| (Listener(mpsc::unbounded_channel().0), ()))
         .lease_namespace(&south.namespace);

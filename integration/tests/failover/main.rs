@@ -228,7 +228,7 @@ async fn an_open_watch_on_a_stale_cache_keeps_no_cut_off_member_running() {
 #[tokio::test]
 async fn a_newcomer_with_another_secret_or_behind_a_firewall_is_never_ready_and_owns_nothing() {
     let mut site = Site::new("a1 b2 c3").await;
-    site.start("x", "1", &[("RACTOR_KUBE_COOKIE", "swordfish")]).await;
+    site.start("x", "1", &[("RACTOR_KUBE_COOKIE", "swordfish-swordfish")]).await;
     let host = network::Host::new(&site.bed, "y", "node-2").await;
     let (_cut, walled) = (Firewall::partition(&[host.ip]), host.counter(&site.bed, &[]));
     until_unready(&site, "x", "check the secret and the port").await;

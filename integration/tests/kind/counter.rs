@@ -10,7 +10,7 @@ use crate::space::*;
 
 async fn deploy(namespace: &'static str, replicas: usize) -> Space {
     let space = Space::alone(namespace).await;
-    space.kubectl("create secret generic counter --from-literal cookie=hunter2").await;
+    space.kubectl("create secret generic counter --from-literal cookie=hunter2-hunter2-hunter2").await;
     space.kubectl("apply -k deploy/singletons").await;
     space.kubectl("apply -k deploy/example").await;
     space.kubectl(&format!("scale deployment/counter --replicas {replicas}")).await;
