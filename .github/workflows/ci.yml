@@ -25,7 +25,7 @@ jobs:
       KIND_NODE_IMAGE: ${{ matrix.node-image }}
     steps:
       - uses: actions/checkout@v4
-        # The tests build release 1 from its commit.
+        # The tests build release 2 from its commit.
         with:
           fetch-depth: 0
       # The minimum version that Cargo.toml states.
@@ -55,4 +55,4 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: cargo install --locked cargo-semver-checks
       # Whatever the version number says, only additions are allowed.
-      - run: cargo semver-checks --package ractor-kube --all-features --baseline-rev 7214a81 --release-type minor
+      - run: cargo semver-checks --package ractor-kube --all-features --baseline-rev b8ba917 --release-type minor
