@@ -91,11 +91,8 @@ fn obstacles<'a>(survey: &'a Survey, kind: &str, owner: Option<&str>) -> (Option
     found.extend(
         survey.singletons.iter().filter(has_lapsed).filter_map(|it| findings::of_singleton(survey, it)),
     );
-    found.extend(
-        owner
-            .filter(|it| it.protocol == 1)
-            .map(|it| warning(format!("pod {} is of release 1, whose faults its pod does not show", it.pod))),
-    );
+    // While there is an owner, calls from the pods of its own protocol still work.
+    found.extend(findings::mixed_protocols(survey).map(if owner.is_some() { warning } else { problem }));
     for member in &survey.members {
         let Some(Finding { level, text }) = findings::of_member(survey, member) else { continue };
         let is_cut_off = owner.is_some_and(|owner| member.cannot_reach.iter().any(|it| it.id == owner.id));

@@ -45,8 +45,8 @@ pub fn has_problem(findings: &[Finding]) -> bool {
 
 /// Problems come first.
 pub fn all(survey: &Survey) -> Vec<Finding> {
-    let mut findings: Vec<Finding> =
-        survey.non_members.iter().map(|it| problem(it.explanation.clone())).collect();
+    let mut findings: Vec<Finding> = mixed_protocols(survey).map(problem).into_iter().collect();
+    findings.extend(survey.non_members.iter().map(|it| problem(it.explanation.clone())));
     findings.extend(
         survey.members.is_empty().then(|| warning(format!("cluster {} has no members", survey.cluster))),
     );
@@ -67,13 +67,44 @@ pub fn all(survey: &Survey) -> Vec<Finding> {
     findings
 }
 
+/// Names the pods of each protocol and the remedy, if the cluster has members whose protocols cannot link.
+pub fn mixed_protocols(survey: &Survey) -> Option<String> {
+    let (older, newer): (Vec<&Member>, Vec<&Member>) =
+        survey.members.iter().filter(|it| it.has_mesh()).partition(|it| it.has_older_protocol());
+    if older.is_empty() || newer.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "the pods of {} cannot link to {}, so a rolling update between them cannot finish. Deploy once with the \
+         `Recreate` strategy, or go back to the version of the pods that are up",
+        pods_by_protocol(&older),
+        pods_by_protocol(&newer),
+    ))
+}
+
+/// Such as `protocol 3 (a, b) or protocol 4 (c)`.
+fn pods_by_protocol(members: &[&Member]) -> String {
+    let mut pods: BTreeMap<u32, Vec<&str>> = BTreeMap::new();
+    for member in members {
+        pods.entry(member.protocol).or_default().push(&member.pod);
+    }
+    let groups: Vec<String> =
+        pods.iter().map(|(protocol, pods)| format!("protocol {protocol} ({})", pods.join(", "))).collect();
+    groups.join(" or ")
+}
+
 pub fn of_member(survey: &Survey, member: &Member) -> Option<Finding> {
     let (pod, why) = (&member.pod, member.explanation.as_deref().unwrap_or_default());
     match (&*member.status, member.reason.as_deref()) {
         ("leaving", _) => None,
         ("down", _) => Some(problem(format!("pod {pod} is down: {why}"))),
         ("aside", Some("requested")) => Some(warning(format!("pod {pod} stands aside: {why}"))),
-        ("aside", _) => {
+        ("aside", reason) => {
+            let is_for_links = matches!(reason, Some("starting" | "unreachable" | "protocol"));
+            let is_mixed = survey.members.iter().any(|peer| member.is_incompatible_with(peer));
+            // An older member does not know that cause, and its own explanation blames the secret or the port.
+            let why =
+                if is_for_links && is_mixed { "it cannot link to the pods of another protocol" } else { why };
             Some(problem(format!("pod {pod} stands aside: {}", causes(survey, member).unwrap_or(why.into()))))
         }
         (status, _) => unreachable(survey, member)
@@ -87,7 +118,8 @@ pub fn unreachable(survey: &Survey, member: &Member) -> Option<Finding> {
     let peers = survey
         .members
         .iter()
-        .filter(|it| it.id != member.id && it.protocol > 0 && matches!(&*it.status, "up" | "aside"));
+        .filter(|it| it.id != member.id && matches!(&*it.status, "up" | "aside"))
+        .filter(|it| it.has_mesh() && !it.is_incompatible_with(member));
     let losses: Vec<(&Member, &Fault)> = peers
         .clone()
         .filter_map(|it| Some((it, it.cannot_reach.iter().find(|it| it.id == member.id)?)))
@@ -102,12 +134,17 @@ pub fn unreachable(survey: &Survey, member: &Member) -> Option<Finding> {
         .then(|| problem(format!("pod {} is unreachable from {}: {cause}", member.pod, pods.join(", "))))
 }
 
-/// The commonest cause comes first. Members that are out themselves would only add noise.
+/// The commonest cause comes first. Members that are out themselves would only add noise, and
+/// [`mixed_protocols`] has the true cause for peers of another protocol.
 fn causes(survey: &Survey, member: &Member) -> Option<String> {
     let is_up = |fault: &&Fault| survey.member(&fault.id).is_some_and(|peer| peer.status == "up");
+    let is_incompatible =
+        |fault: &&Fault| survey.member(&fault.id).is_some_and(|peer| peer.is_incompatible_with(member));
     let has_up = member.cannot_reach.iter().any(|fault| is_up(&fault));
     let mut pods: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for fault in member.cannot_reach.iter().filter(|fault| !has_up || is_up(fault)) {
+    for fault in
+        member.cannot_reach.iter().filter(|fault| (!has_up || is_up(fault)) && !is_incompatible(fault))
+    {
         pods.entry(fault.explanation.as_deref().unwrap_or("no answer comes")).or_default().push(&fault.pod);
     }
     let mut causes: Vec<(&str, Vec<&str>)> = pods.into_iter().collect();

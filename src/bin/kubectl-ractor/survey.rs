@@ -14,6 +14,9 @@ use crate::{
     scope::{LABEL, Observed},
 };
 
+/// Members of this protocol or a later one cannot link to members of an earlier one.
+const FIRST_ENCRYPTED_PROTOCOL: u32 = 3;
+
 /// The library's report, with the singletons.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -106,6 +109,19 @@ impl Survey {
 impl Member {
     pub fn hosts(&self, kind: &str) -> bool {
         self.kinds.iter().any(|it| it == kind)
+    }
+
+    pub fn has_mesh(&self) -> bool {
+        self.protocol > 0
+    }
+
+    pub fn has_older_protocol(&self) -> bool {
+        self.has_mesh() && self.protocol < FIRST_ENCRYPTED_PROTOCOL
+    }
+
+    /// Whether both members have a mesh, and their protocols keep them from ever linking.
+    pub fn is_incompatible_with(&self, peer: &Member) -> bool {
+        self.has_mesh() && peer.has_mesh() && self.has_older_protocol() != peer.has_older_protocol()
     }
 }
 
