@@ -1,4 +1,4 @@
-//! A member with a mesh and a kind of entity. It uses only what release 1 has, so that it builds with both.
+//! A member with a mesh and a kind of entity. It uses only what release 2 has, so that it builds with both.
 //!
 //! It takes one command a line, and answers with a number.
 

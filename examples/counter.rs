@@ -41,8 +41,6 @@ struct Add {
 struct Count {
     pod: String,
     count: u64,
-    /// Older members send none.
-    #[serde(default)]
     token: u64,
 }
 

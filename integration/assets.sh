@@ -56,19 +56,19 @@ target_directory() {
   cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }
 
-release_1=7214a81
+release_2=b8ba917
 
-# unpack_release_1: prints the directory that holds the source of release 1.
-unpack_release_1() {
+# unpack_release_2: prints the directory that holds the source of release 2.
+unpack_release_2() {
   local source
-  source=$(target_directory)/release-1
+  source=$(target_directory)/release-2
   if [[ ! -e $source/unpacked ]]; then
-    git cat-file -e "$release_1^{commit}" 2>/dev/null ||
-      fail "These tests need release 1, which is commit $release_1. In a shallow clone, run: git fetch --unshallow"
+    git cat-file -e "$release_2^{commit}" 2>/dev/null ||
+      fail "These tests need release 2, which is commit $release_2. In a shallow clone, run: git fetch --unshallow"
     mkdir -p "$source"
-    git archive "$release_1" | tar -x -C "$source"
+    git archive "$release_2" | tar -x -C "$source"
     # It shares our target directory, where cargo tells two builds of a package apart by their versions.
-    sed -i.bak '/^name = "ractor-kube"$/{n;s/"$/+release-1"/;}' "$source/Cargo.toml" "$source/Cargo.lock"
+    sed -i.bak '/^name = "ractor-kube"$/{n;s/"$/+release-2"/;}' "$source/Cargo.toml" "$source/Cargo.lock"
     touch "$source/unpacked"
   fi
   echo "$source"

@@ -1,4 +1,4 @@
-//! What a mesh costs as it grows, beside that of release 1.
+//! What a mesh costs as it grows, beside that of release 2.
 
 use std::time::{Duration, Instant};
 
@@ -8,8 +8,6 @@ use tokio::time::sleep;
 use crate::{fleet::Fleet, percentile, plot, subject};
 
 const SIZES: [usize; 5] = [3, 10, 25, 50, 100];
-/// Past this size, release 1 uses up two cores.
-const MOST_OF_RELEASE_1: usize = 50;
 const SETTLE: Duration = Duration::from_secs(3);
 const IDLE: Duration = Duration::from_secs(9);
 const CHANGES: usize = 6;
@@ -79,12 +77,10 @@ async fn activations<const N: usize>(mut fleets: [&mut Fleet; N]) -> [f64; N] {
 
 pub async fn measure() {
     let mut costs: [Vec<(usize, Cost)>; 2] = Default::default();
-    for ((program, most), costs) in
-        [("mesh-node", usize::MAX), ("release-1/node", MOST_OF_RELEASE_1)].into_iter().zip(&mut costs)
-    {
+    for (program, costs) in ["mesh-node", "release-2/node"].into_iter().zip(&mut costs) {
         let server = Server::start("").await;
         let mut fleet = Fleet::new(&server, program).await;
-        for size in SIZES.into_iter().filter(|size| *size <= most) {
+        for size in SIZES {
             let cost = measure_size(&mut fleet, size).await;
             eprintln!("{program}, {size} members: {cost:.1?}");
             costs.push((size, cost));
@@ -101,12 +97,9 @@ pub async fn measure() {
         ("An activation, CPU µs", |it| it.activation),
     ];
     println!("\n| Members | {} |\n|---|---|---|---|", measures.map(|(title, _)| title).join(" | "));
-    for (index, (size, ours)) in costs[0].iter().enumerate() {
-        let cell = |(_, of): plot::Measure<Cost>| match costs[1].get(index) {
-            Some((_, theirs)) => crate::ratio(of(*ours), of(*theirs)),
-            None => format!("{:.1}", of(*ours)),
-        };
+    for ((size, ours), (_, theirs)) in costs[0].iter().zip(&costs[1]) {
+        let cell = |(_, of): plot::Measure<Cost>| crate::ratio(of(*ours), of(*theirs));
         println!("| {size} | {} |", measures.map(cell).join(" | "));
     }
-    plot::save("docs/performance-mesh.svg", "release 1", &measures, &costs);
+    plot::save("docs/performance-mesh.svg", "release 2", &measures, &costs);
 }

@@ -1,4 +1,4 @@
-//! The cost of following pods: `examples/member` beside the reflector and release 1.
+//! The cost of following pods: `examples/member` beside the reflector and release 2.
 
 use std::time::Instant;
 
@@ -13,7 +13,7 @@ const STARTS: usize = 7;
 const UPDATES: usize = 2000;
 /// Each with its pod.
 const PROGRAMS: [(&str, &str); 3] =
-    [("examples/member", "own"), ("reflector", ""), ("release-1/member", "old")];
+    [("examples/member", "own"), ("reflector", ""), ("release-2/member", "old")];
 
 /// One program's costs at one size.
 #[derive(Clone, Copy, Default)]
@@ -107,7 +107,7 @@ pub async fn measure() {
         let costs = measure_size(&bed, size).await;
         let [ours, theirs, old] =
             costs.map(|it| [it.memory, it.first_view, it.update, it.median, it.slowest]);
-        for (title, ours) in [("", ours), (", release 1", old)] {
+        for (title, ours) in [("", ours), (", release 2", old)] {
             let cells =
                 ours.iter().zip(theirs).map(|(ours, theirs)| format!(" {} |", crate::ratio(*ours, theirs)));
             println!("| {size}{title} |{}", cells.collect::<String>());

@@ -32,9 +32,9 @@ pub struct Bed {
     pub member: Client,
     /// The kubeconfig that processes get.
     pub kubeconfig: PathBuf,
-    /// The pods in which the examples of release 1 run, in place of the present ones. It starts as the
-    /// comma-separated names in `RELEASE_1_PODS`.
-    pub release_1_pods: Vec<String>,
+    /// The pods whose programs are built from release 2. `integration/run` builds `candidate` and
+    /// `examples/counter` that way, and only for the tests in `mixed`.
+    pub release_2_pods: Vec<String>,
     stand_in: Option<Kubernetes>,
 }
 
@@ -53,7 +53,7 @@ impl Bed {
             admin,
             member,
             kubeconfig: PathBuf::new(),
-            release_1_pods: Vec::new(),
+            release_2_pods: Vec::new(),
             stand_in: Some(kubernetes),
         }
     }
@@ -68,10 +68,8 @@ impl Bed {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let (admin, member) = (server.client("admin").await, server.client("member").await);
         let namespace = format!("test-{}", COUNT.fetch_add(1, Relaxed));
-        let old = std::env::var("RELEASE_1_PODS").unwrap_or_default();
-        let release_1_pods = old.split_terminator(',').map(|pod| pod.trim().to_owned()).collect();
         let kubeconfig = server.kubeconfig("member");
-        let bed = Self { namespace, admin, member, kubeconfig, release_1_pods, stand_in: None };
+        let bed = Self { namespace, admin, member, kubeconfig, release_2_pods: Vec::new(), stand_in: None };
         bed.request("POST", "/api/v1/namespaces", json!({"metadata": {"name": bed.namespace}})).await;
         let (name, user) = (json!({"name": "member"}), json!({"kind": "User", "name": "member"}));
         let subjects = json!([user, {"kind": "ServiceAccount", "name": "default"}]);
@@ -234,6 +232,14 @@ impl Bed {
         self.request("DELETE", &self.pods(&format!("/{pod}")), json!({"gracePeriodSeconds": grace})).await;
     }
 
+    /// Ends a pod as a Deployment does: sends SIGTERM, waits for a clean exit, and removes the pod.
+    pub async fn retire(&self, pod: &str, process: &mut Process) {
+        self.delete(pod, 30).await;
+        process.signal("TERM");
+        assert!(process.exit().await.success(), "{}", process.stderr());
+        self.delete(pod, 0).await;
+    }
+
     /// A member of `shop` in an existing pod.
     pub fn builder(&self, pod: &str) -> Builder {
         Cluster::builder("shop").client(self.member.clone()).namespace(&self.namespace).pod_name(pod)
@@ -262,9 +268,12 @@ impl Bed {
 
     /// The command for a program in an existing pod.
     pub fn command(&self, program: &str, pod: &str) -> tokio::process::Command {
-        let old = program.starts_with("examples/") && self.release_1_pods.iter().any(|old| old == pod);
-        let program = if old { &program.replace("examples/", "release-1/") } else { program };
-        let mut command = tokio::process::Command::new(crate::program(program));
+        let path = if self.release_2_pods.iter().any(|it| it == pod) {
+            crate::program(&format!("release-2/{}", program.trim_start_matches("examples/")))
+        } else {
+            crate::program(program)
+        };
+        let mut command = tokio::process::Command::new(path);
         command.env_clear().env("KUBECONFIG", &self.kubeconfig).env("RACTOR_KUBE_COOKIE", SECRET);
         command.env("POD_NAME", pod).env("POD_NAMESPACE", &self.namespace);
         command

@@ -23,13 +23,17 @@ impl Counter {
 
     /// The same in an existing pod, with more variables and arguments.
     pub async fn start_in(bed: &Bed, pod: &str, variables: &[(&str, &str)], arguments: &[&str]) -> Self {
+        let counter = Self::spawn(bed, pod, variables, arguments);
+        counter.ready().await;
+        counter
+    }
+
+    /// Starts a counter in an existing pod, and does not wait for it.
+    pub fn spawn(bed: &Bed, pod: &str, variables: &[(&str, &str)], arguments: &[&str]) -> Self {
         let (port, mut command) = (free_port().to_string(), bed.command("examples/counter", pod));
         command.envs(variables.iter().copied()).args(["--cluster", "shop", "--port", "0", "--http", &port]);
         let process = Process::start(command.args(arguments));
-        let counter =
-            Self { pod: pod.into(), process, client: http::client(&format!("http://127.0.0.1:{port}")) };
-        counter.ready().await;
-        counter
+        Self { pod: pod.into(), process, client: http::client(&format!("http://127.0.0.1:{port}")) }
     }
 
     /// Waits until it passes its readiness probe.
@@ -41,6 +45,11 @@ impl Counter {
     /// The status and the body of a GET.
     pub async fn get(&self, path: &str) -> (u16, String) {
         http::send(&self.client, "GET", path, "").await
+    }
+
+    /// What `Cluster::report` gives on this member.
+    pub async fn report(&self) -> Result<Value, String> {
+        http::json(&self.client, "GET", "/status", &Value::Null).await
     }
 
     /// Adds one to a counter.

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub use bed::{Bed, LEASE_VERBS, POD_VERBS, SECRET};
 pub use counter::Counter;
-pub use load::{Call, History, Load};
+pub use load::{Call, History, Load, count_clean_moves};
 pub use process::{Process, freeze, program, signal, wrapped};
 use ractor_kube::{Event, Events};
 pub use server::{Server, asset, free_port};

@@ -29,6 +29,31 @@ pub struct Call {
 /// The calls to each path, in the order in which they ended.
 pub type History = BTreeMap<String, Vec<Call>>;
 
+/// Asserts that no call has failed and that no two activations or terms have overlapped, and returns how often an
+/// answer came from another pod than the answer before it.
+pub fn count_clean_moves(history: &History) -> usize {
+    let mut moves = 0;
+    for (path, calls) in history {
+        let answers: Vec<&Value> = calls.iter().map(|call| call.outcome.as_ref().expect(path)).collect();
+        for [last, next] in answers.array_windows() {
+            assert!(may_follow(last, next), "{path} answered {next} after {last}");
+            moves += usize::from(last["pod"] != next["pod"]);
+        }
+    }
+    moves
+}
+
+/// An answer comes from the same activation or term as the last answer, or else from a new one with a higher token.
+/// If two ran at once, calls through different members would go back and forth between them.
+fn may_follow(last: &Value, next: &Value) -> bool {
+    let (last_count, next_count) = (last["count"].as_u64(), next["count"].as_u64());
+    if last["token"] == next["token"] {
+        last["pod"] == next["pod"] && next_count == last_count.map(|count| count + 1)
+    } else {
+        next["token"].as_u64() > last["token"].as_u64() && next_count.is_none_or(|count| count == 1)
+    }
+}
+
 /// One caller for each path. Each goes through the members in turn, and waits for its last call.
 pub struct Load {
     gateways: Gateways,

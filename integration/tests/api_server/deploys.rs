@@ -1,4 +1,6 @@
-//! A rolling update of processes whose entities chain calls, defer replies, keep timers and have backlogs.
+//! Rolling updates of processes, under load.
+
+use std::time::Duration;
 
 use integration::*;
 use serde_json::Value;
@@ -10,6 +12,7 @@ async fn host(bed: &Bed, pod: String) -> (String, Process) {
     (pod, process)
 }
 
+/// The entities chain calls, defer replies, keep timers and have backlogs.
 #[tokio::test]
 async fn a_rolling_update_of_busy_entities_loses_nothing_and_logs_no_warning() {
     let (bed, mut hosts) = (Bed::real().await, Vec::new());
@@ -50,4 +53,33 @@ async fn a_rolling_update_of_busy_entities_loses_nothing_and_logs_no_warning() {
     for process in hosts.iter().map(|(_, process)| process).chain([&load]) {
         assert!(!process.stderr().contains("WARN"), "{}", process.stderr());
     }
+}
+
+#[tokio::test]
+async fn a_rolling_update_of_counters_fails_no_call_and_overlaps_no_activation_or_term() {
+    let bed = Bed::real().await;
+    let mut counters: Vec<Counter> = Vec::new();
+    for index in 0..3 {
+        counters.push(Counter::start(&bed, &format!("old-{index}")).await);
+    }
+    let identities: Vec<String> = (0..24).map(|number| number.to_string()).collect();
+    let load = Load::start(&counters, &identities, Duration::from_millis(40));
+
+    for index in 0..3 {
+        load.run_for(10).await;
+        let newcomer = Counter::start(&bed, &format!("new-{index}")).await;
+        load.add(&newcomer).await;
+        counters.push(newcomer);
+        load.run_for(10).await;
+
+        let mut replaced = counters.remove(0);
+        load.remove(&replaced).await;
+        bed.retire(&replaced.pod, &mut replaced.process).await;
+    }
+    load.run_for(10).await;
+    let moves = count_clean_moves(&load.finish().await);
+    assert!(
+        moves > identities.len(),
+        "every counter and the coordinator must move, but there were {moves} moves"
+    );
 }

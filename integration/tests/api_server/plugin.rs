@@ -15,7 +15,7 @@ async fn command(bed: &Bed, arguments: &[&str]) -> tokio::process::Command {
 }
 
 /// Whether it succeeded, and all that it printed.
-async fn plugin(bed: &Bed, arguments: &[&str]) -> (bool, String) {
+pub async fn plugin(bed: &Bed, arguments: &[&str]) -> (bool, String) {
     let mut process = Process::start(&mut command(bed, arguments).await);
     (process.exit().await.success(), process.stdout() + &process.stderr())
 }
@@ -239,11 +239,51 @@ async fn a_frozen_member_that_nobody_can_declare_is_named_by_its_lease_and_by_a_
 }
 
 #[tokio::test]
-async fn a_member_of_release_1_with_a_wrong_secret_is_named() {
-    let mut bed = Bed::real().await;
-    bed.release_1_pods = vec!["old".into()];
+async fn a_newcomer_with_a_wrong_secret_is_named() {
+    let bed = Bed::real().await;
     let _a = Counter::start(&bed, "a").await;
-    bed.pod("old").await;
-    let _old = Counter::start_in(&bed, "old", &[("RACTOR_KUBE_COOKIE", "swordfish-swordfish")], &[]).await;
-    until_problem(&bed, &["doctor"], &["pod old is unreachable from a: they have different secrets"]).await;
+    bed.pod("odd").await;
+    let _odd = Counter::spawn(&bed, "odd", &[("RACTOR_KUBE_COOKIE", "swordfish-swordfish")], &[]);
+    let words = "pod odd stands aside: it cannot link to a: they have different secrets";
+    until_problem(&bed, &["doctor"], &[words]).await;
+}
+
+/// Creates a pod with no process, whose record has the pod's name as its id, and these fields.
+async fn recorded(bed: &Bed, pod: &str, mut record: Value) {
+    let basics = json!({"v": 1, "id": pod, "port": 1, "kinds": ["cart"], "started": jiff::Timestamp::now()});
+    record.as_object_mut().unwrap().extend(basics.as_object().unwrap().clone());
+    bed.peer_with(pod, &record.to_string()).await;
+}
+
+/// The seed of the id `a`, from the example of placement in `docs/record.md`.
+const SEED_OF_A: &str = "e6c632b61e964e1f";
+
+/// The record of a newcomer that cannot link to the member `a`.
+fn shut_out(protocol: u32, cause: &str) -> Value {
+    let unlinked = json!([{"member": SEED_OF_A, "cause": cause}]);
+    json!({"protocol": protocol, "standing": {"generation": 1, "aside": "starting"}, "unlinked": unlinked})
+}
+
+#[tokio::test]
+async fn mixed_protocols_are_one_problem_that_hides_only_the_faults_that_it_causes() {
+    let bed = Bed::real().await;
+    recorded(&bed, "a", json!({"protocol": 3})).await;
+    recorded(&bed, "later", json!({"protocol": 4})).await;
+    recorded(&bed, "plain", json!({"protocol": 0})).await;
+    let (is_well, report) = plugin(&bed, &["doctor"]).await;
+    assert!(is_well, "these members can share a cluster: {report}");
+
+    recorded(&bed, "old", shut_out(2, "closed")).await;
+    recorded(&bed, "odd", shut_out(3, "secret")).await;
+    let mixed = "protocol 2 (old) cannot link to protocol 3 (a, odd) or protocol 4 (later)";
+    for command in ["doctor", "status"] {
+        let report = plugin(&bed, &[command]).await.1;
+        let first_problem = report.lines().find(|line| line.starts_with("problem")).expect(&report);
+        assert_says(first_problem, &[mixed, "Recreate"]);
+        assert_says(&report, &["pod odd stands aside: it cannot link to a: they have different secrets"]);
+        assert_says(&report, &["pod old stands aside: it cannot link to the pods of another protocol"]);
+        assert!(!report.contains("port"), "{report}");
+    }
+    assert!(!plugin(&bed, &["doctor"]).await.0);
+    assert_says(plugin(&bed, &["explain", "cart", "user-1"]).await.1, &[mixed, "Recreate"]);
 }
