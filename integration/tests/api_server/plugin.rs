@@ -287,3 +287,17 @@ async fn mixed_protocols_are_one_problem_that_hides_only_the_faults_that_it_caus
     assert!(!plugin(&bed, &["doctor"]).await.0);
     assert_says(plugin(&bed, &["explain", "cart", "user-1"]).await.1, &[mixed, "Recreate"]);
 }
+
+#[tokio::test]
+async fn a_wrong_key_and_an_expired_certificate_each_come_with_advice() {
+    let bed = Bed::real().await;
+    recorded(&bed, "a", json!({"protocol": 3})).await;
+    recorded(&bed, "b", shut_out(3, "key")).await;
+    recorded(&bed, "c", shut_out(3, "expired")).await;
+    for arguments in [&["doctor"][..], &["status"], &["explain", "cart", "user-1"]] {
+        let report = plugin(&bed, arguments).await.1;
+        let line_about = |words: &str| report.lines().find(|line| line.contains(words)).expect(&report);
+        assert_says(line_about("pod b stands aside"), &["not the key in its record", "proxy"]);
+        assert_says(line_about("pod c stands aside"), &["certificate has expired", "renew"]);
+    }
+}
