@@ -42,6 +42,8 @@ mod mesh;
 #[cfg(feature = "cluster")]
 mod ownership;
 mod provider;
+#[cfg(feature = "cluster")]
+mod remote;
 mod runtime;
 mod singleton;
 mod telemetry;
@@ -92,6 +94,7 @@ struct Manual;
 #[doc = include_str!("../docs/actors/headers.md")]
 #[doc = include_str!("../docs/actors/mesh.md")]
 #[doc = include_str!("../docs/actors/messages.md")]
+#[doc = include_str!("../docs/actors/remote.md")]
 #[doc = include_str!("../docs/actors/singletons.md")]
 #[doc = include_str!("../docs/actors/state.md")]
 #[doc = include_str!("../docs/actors/topics.md")]

@@ -22,6 +22,10 @@ pub(crate) fn describe() {
         ("ractor_kube_activations_total", "Entities that this member has started"),
         ("ractor_kube_dead_letters_total", "Casts that this member has accepted and lost"),
         (
+            "ractor_kube_remote_losses_total",
+            "Messages to remote actors, and replies of theirs, that were lost",
+        ),
+        (
             "ractor_kube_lease_lapses_total",
             "Times that this member's lease ran out, which suspends its actors",
         ),

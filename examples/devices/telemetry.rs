@@ -12,8 +12,7 @@ use tracing::Level;
 use tracing_subscriber::{EnvFilter, filter::Targets, fmt, prelude::*};
 
 pub fn init(is_member: bool) {
-    // ractor_cluster warns of every link that ends, even in a clean leave.
-    let default = if is_member { "warn,ractor_kube=info,ractor_cluster=error" } else { "error" };
+    let default = if is_member { "warn,ractor_kube=info" } else { "error" };
     let logs = fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
     let logs =
         logs.with_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default)));

@@ -23,6 +23,7 @@ use crate::{
     mesh::{Credentials, Links, Mesh, Network, Service, Tcp, Tls},
     ownership::{Host, OwnershipActor, OwnershipHandle, Timing, Wiring, first_standing},
     provider::{Provider, Settings, check_duration},
+    remote::RemoteActors,
     runtime::{Condition, Mandate},
     text::distinct,
     time::after,
@@ -60,6 +61,8 @@ pub(super) struct MeshParts {
     pub broker: Arc<Broker>,
     pub mandates: watch::Receiver<Mandate>,
     mesh: Mesh,
+    /// `None` on the stand-in, whose members share one process and so their process groups.
+    remote: Option<Arc<RemoteActors>>,
     ownership: OwnershipHandle,
     timing: Timing,
     pub directories: Vec<Arc<Directory>>,
@@ -159,11 +162,13 @@ impl Listening {
 
         let broker = Broker::start(member.clone());
         let router = Arc::new(Router::new(member, routes, timing.failover));
-        let services: Vec<Arc<dyn Service>> =
+        let remote = self.network.joins_processes().then(|| RemoteActors::start(&api.cluster, supervisor));
+        let mut services: Vec<Arc<dyn Service>> =
             vec![router.clone(), Arc::new(ownership.clone()), broker.clone()];
+        services.extend(remote.clone().map(|remote| remote as Arc<dyn Service>));
         let credentials = Credentials::new(&api.cluster, me, &self.secrets, self.tls);
         let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
-        Some(MeshParts { router, broker, mandates, mesh, ownership, timing, directories, pools })
+        Some(MeshParts { router, broker, mandates, mesh, remote, ownership, timing, directories, pools })
     }
 }
 
@@ -219,17 +224,23 @@ impl MeshParts {
         self.router.member.killed.load(Relaxed)
     }
 
-    /// Waits for the replies that stopped actors have left to other tasks.
+    /// Waits for the replies that stopped actors have left to other tasks, and for the messages to remote actors.
     pub async fn finish_replies(&self, deadline: Instant) {
         let mut owed = self.router.member.late_replies.subscribe();
         if timeout_at(deadline, owed.wait_for(|count| *count == 0)).await.is_err() {
             tracing::warn!(count = *owed.borrow(), "this member leaves with calls that it has not answered");
+        }
+        if let Some(remote) = &self.remote {
+            let _ = timeout_at(deadline, remote.flush()).await;
         }
     }
 
     pub async fn close(&self, deadline: Instant) {
         let halfway = Instant::now() + deadline.duration_since(Instant::now()) / 2;
         let _ = timeout_at(halfway, self.router.finish_calls()).await;
+        if let Some(remote) = &self.remote {
+            remote.confirm_now();
+        }
         let _ = timeout_at(deadline, self.mesh.close()).await;
     }
 }

@@ -21,7 +21,7 @@ struct Child {
     spawn: Arc<Spawn>,
 }
 
-/// The message of an actor that takes none. ractor_cluster would announce one that took `()`.
+/// The message of an actor that takes none.
 pub(crate) struct Never;
 
 // Without its `cluster` feature, ractor implements this for all types.

@@ -2,20 +2,22 @@
 //!
 //! It prints its events, and whom it can call through ractor's process group `greeters`. Its
 //! arguments are a cluster, a port, and optionally a directory with `tls.crt` and `tls.key`.
-//! With `SHY` set, its own greeter starts only on SIGUSR1. `BALLAST` adds so many bytes to each call.
+//! With `SCRIPTED` set, it has no greeter, and follows the commands on its standard input.
+
+#[path = "node/script.rs"]
+mod script;
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use integration::tls;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, rpc::CallResult};
-use ractor_cluster::{NodeSessionMessage, RactorClusterMessage};
+use ractor_cluster::RactorClusterMessage;
 use ractor_kube::{Builder, Cluster};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 #[derive(RactorClusterMessage)]
 enum Greeting {
     #[rpc]
-    Who(String, RpcReplyPort<String>),
+    Who(RpcReplyPort<String>),
 }
 
 struct Greeter;
@@ -33,7 +35,7 @@ impl Actor for Greeter {
     async fn handle(
         &self,
         _: ActorRef<Greeting>,
-        Greeting::Who(_, reply): Greeting,
+        Greeting::Who(reply): Greeting,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         let _ = reply.send(std::env::var("POD_NAME")?);
@@ -46,25 +48,15 @@ fn with_tls(builder: Builder, directory: &Path) -> Builder {
     builder.tls(client, server, "127.0.0.1".try_into().unwrap())
 }
 
-async fn start_greeter(cue: Option<Signal>) {
-    if let Some(mut cue) = cue {
-        cue.recv().await;
-        let actors = ractor::registry::get_all_pids().into_iter();
-        let sessions = actors.filter(|it| it.is_message_type_of::<NodeSessionMessage>() == Some(true));
-        println!("sessions: {}.", sessions.count());
-    }
-    Actor::spawn(None, Greeter, ()).await.unwrap();
-}
-
 async fn greet() {
-    let ballast: usize = std::env::var("BALLAST").map_or(0, |bytes| bytes.parse().unwrap());
-    let who = |reply: RpcReplyPort<String>| Greeting::Who("x".repeat(ballast), reply);
     let mut known: BTreeSet<String> = BTreeSet::new();
     loop {
         let mut answered: BTreeSet<String> = BTreeSet::new();
         for greeter in ractor::pg::get_members(&"greeters".to_owned()) {
             let greeter: ActorRef<Greeting> = greeter.into();
-            if let Ok(CallResult::Success(pod)) = greeter.call(who, Some(Duration::from_secs(5))).await {
+            if let Ok(CallResult::Success(pod)) =
+                greeter.call(Greeting::Who, Some(Duration::from_secs(5))).await
+            {
                 answered.insert(pod);
             }
         }
@@ -87,9 +79,11 @@ async fn main() {
     if let Some(directory) = arguments.get(3) {
         builder = with_tls(builder, Path::new(directory));
     }
-    let cue = std::env::var_os("SHY").map(|_| signal(SignalKind::user_defined1()).unwrap());
+    if std::env::var_os("SCRIPTED").is_some() {
+        return script::run(builder).await;
+    }
     let cluster = builder.join().await.unwrap();
-    tokio::spawn(start_greeter(cue));
+    Actor::spawn(None, Greeter, ()).await.unwrap();
     tokio::spawn(greet());
     let mut events = cluster.events();
     tokio::spawn(async move {

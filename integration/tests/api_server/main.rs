@@ -14,6 +14,7 @@ mod mixed;
 mod monitoring;
 mod plugin;
 mod processes;
+mod remote;
 mod restarts;
 mod restores;
 mod rotation;

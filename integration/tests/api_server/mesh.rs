@@ -41,45 +41,6 @@ async fn process_groups_span_pods_over_tls_whatever_idle_and_garbage_connections
 }
 
 #[tokio::test]
-async fn sessions_start_with_the_first_remote_actor_whichever_end_of_the_link_has_it() {
-    let (bed, mut nodes) = (Bed::real().await, Vec::new());
-    for pod in ["a", "b", "c"] {
-        bed.pod(pod).await;
-        let mut node = Process::start(
-            bed.command("node", pod).envs([("SHY", "1"), ("NO_COLOR", "1")]).args(["shop", "0"]),
-        );
-        node.line(&["synced"]).await;
-        nodes.push((bed.record(pod).await["id"].as_str().unwrap().to_owned(), pod, node));
-    }
-    // The middle id is the server of one session, and the client of the other.
-    nodes.sort_by(|one, other| one.0.cmp(&other.0));
-    let [(lowest, last, mut low), (_, first, mut middle), (highest, _, mut high)] =
-        nodes.try_into().ok().unwrap();
-    for id in [lowest, highest] {
-        middle.logs(&format!("linked peer={id:?}")).await;
-    }
-    middle.signal("USR1");
-    assert_eq!(middle.line(&["sessions"]).await, "sessions: 0.");
-    for node in [&mut low, &mut high] {
-        node.line(&[&format!("greeters: {first}.")]).await;
-    }
-    low.signal("USR1");
-    assert_eq!(low.line(&["sessions"]).await, "sessions: 1.");
-    high.line(&[&format!("greeters: {} {}.", first.min(last), first.max(last))]).await;
-}
-
-#[tokio::test]
-async fn a_huge_message_to_a_remote_actor_arrives_and_cuts_no_link() {
-    let bed = Bed::real().await;
-    let [(a, _)] = nodes(&bed, &[]).await;
-    bed.pod("b").await;
-    let ballast = (ractor_cluster::DEFAULT_MAX_INBOUND_FRAME_SIZE + 1).to_string();
-    let mut b = Process::start(bed.command("node", "b").env("BALLAST", ballast).args(["shop", "0"]));
-    b.line(&["greeters: a b."]).await;
-    assert!(!a.stderr().contains("a link ended"), "{}", a.stderr());
-}
-
-#[tokio::test]
 async fn an_address_that_now_belongs_to_another_member_or_cluster_is_refused() {
     let bed = Bed::real().await;
     let ([(mut a, _), (_b, port_of_b)], port_of_bank) = (nodes(&bed, &[]).await, free_port());
