@@ -8,9 +8,9 @@ use tokio::{
 };
 
 use crate::{
-    Status,
+    Member, Status,
     entity::MemberContext,
-    membership::{Aside, Seed, Unlinked, link_fault::LinkFault},
+    membership::{Aside, Seed, Unlinked},
     provider::Registrar,
     runtime::{Condition, Mandate},
 };
@@ -25,8 +25,7 @@ const MOST_UNLINKED: usize = 8;
 const SAMPLE: Duration = Duration::from_secs(2);
 
 /// Keeps the causes in the record while the member stands aside for its links. If every member wrote
-/// them, one dead peer would cost a write from each. The exception is a wrong secret on a member that is
-/// up, as one of release 1 is, because that one will never say so itself.
+/// them, one dead peer would cost a write from each.
 pub(super) async fn record_link_faults(
     member: Arc<MemberContext>,
     registrar: Arc<Registrar>,
@@ -38,13 +37,12 @@ pub(super) async fn record_link_faults(
     loop {
         sleep(LOOK).await;
         let (topology, is_aside) = (member.topology.current(), is_shut_out(&mandates.borrow()));
-        let faults =
-            topology.members().filter_map(|peer| match (peer.status(), member.links.fault(peer.id())?) {
-                (Status::Leaving | Status::Down, _) => None,
-                (status, cause) => (is_aside || (status, cause) == (Status::Up, LinkFault::Secret))
-                    .then(|| Unlinked { member: Seed::of(peer.id()), cause }),
-            });
-        let unlinked: Vec<Unlinked> = faults.take(MOST_UNLINKED).collect();
+        let is_wanted = |peer: &&Member| is_aside && !matches!(peer.status(), Status::Leaving | Status::Down);
+        let fault = |peer: &Member| {
+            Some(Unlinked { member: Seed::of(peer.id()), cause: member.links.fault(peer.id())? })
+        };
+        let unlinked: Vec<Unlinked> =
+            topology.members().filter(is_wanted).filter_map(fault).take(MOST_UNLINKED).collect();
         if unlinked != written && !member.lifecycle.is_ending() {
             written.clone_from(&unlinked);
             // The registrar logs a failure, and tries again.

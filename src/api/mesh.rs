@@ -17,7 +17,7 @@ use super::{
     hosted::{Hosted, Routes},
 };
 use crate::{
-    Error,
+    Error, Member,
     entity::{Directory, MemberContext, OnDeadLetter, Pool, Router},
     membership::{Aside, PROTOCOL},
     mesh::{Credentials, Links, Mesh, Network, Service, Tcp, Tls},
@@ -180,8 +180,28 @@ impl MeshParts {
 
     /// Starts the actors that need no message for that.
     pub fn start_actors(&self) {
-        self.pools.iter().for_each(Pool::start);
+        self.pools.iter().for_each(|pool| pool.start(self.admission()));
         self.directories.iter().for_each(Directory::start_kept);
+    }
+
+    /// Gives true once workers may start, or false if this member ends first. Workers own nothing, so they start at
+    /// once. Only beside members of an older protocol do they wait until this member takes part.
+    fn admission(&self) -> impl Future<Output = bool> + use<> {
+        let member = &self.router.member;
+        let has_older = member.topology.current().members().any(Member::has_older_protocol);
+        let lifecycle = member.lifecycle.clone();
+        let mut mandates = self.mandates.clone();
+        async move {
+            if !has_older {
+                return true;
+            }
+            tokio::select! {
+                biased;
+                () = lifecycle.ending() => false,
+                () = lifecycle.stopped.cancelled() => false,
+                seen = mandates.wait_for(|it| !matches!(it.condition, Condition::Aside(_))) => seen.is_ok(),
+            }
+        }
     }
 
     /// Waits a while for a new member to take part. One that cannot still joins, and is not ready.

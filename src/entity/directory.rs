@@ -16,10 +16,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, Semaphore},
-    time::Instant,
-};
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::entry::Ownership;
@@ -137,7 +134,7 @@ impl Directory {
         // A cast that an earlier owner sends on is in order only while we wait for that owner.
         let is_sent_on = letter.envelope.stamp.is_some() && letter.call().is_none();
         let holders = |key: u64| {
-            let holders = permit.as_ref()?.holders(key, Instant::now())?;
+            let holders = permit.as_ref()?.holders(key)?;
             (!is_sent_on || holders.iter().any(|holder| **holder == *sender)).then_some(holders)
         };
         if let Some(entry) = entry {
@@ -192,9 +189,7 @@ impl Directory {
             Step::Linger
         } else if entry.is_cleared {
             Step::Start
-        } else if let Some(holders) =
-            table.permit.as_ref().and_then(|it| it.holders(entry.key, Instant::now()))
-        {
+        } else if let Some(holders) = table.permit.as_ref().and_then(|it| it.holders(entry.key)) {
             let unasked = holders.into_iter().find(|holder| !entry.released_by.contains(holder));
             entry.is_cleared = unasked.is_none();
             unasked.map_or(Step::Start, Step::Ask)

@@ -66,10 +66,13 @@ impl Pool {
         self.context.settings.name
     }
 
-    pub fn start(self: &Arc<Self>) {
+    /// Starts the workers once `admitted` gives true. It gives false if the member ends before that.
+    pub fn start(self: &Arc<Self>, admitted: impl Future<Output = bool> + Send + 'static) {
         let pool = self.clone();
         self.context.member.lifecycle.tasks.spawn(self.running.track_future(async move {
-            join_all(pool.workers.iter().map(|worker| pool.keep(worker))).await;
+            if admitted.await {
+                join_all(pool.workers.iter().map(|worker| pool.keep(worker))).await;
+            }
             let left = pool.jobs.lock().take(usize::MAX, |_| true);
             pool.context.discard(&"".into(), left, Loss::NoSuccessor);
         }));

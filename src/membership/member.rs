@@ -102,13 +102,13 @@ impl Member {
         Self(Arc::new(Facts { status, ..Facts::clone(&self.0) }))
     }
 
-    /// True for any member of release 1, whose record does not say.
+    /// Also true for a member whose record names no protocol.
     #[cfg(feature = "cluster")]
     pub(crate) fn may_have_mesh(&self) -> bool {
         self.0.protocol > 0
     }
 
-    /// 0 without a mesh. Release 1 does not say, and counts as 1.
+    /// 0 without a mesh. A record that names no protocol counts as 1.
     pub(crate) fn protocol(&self) -> u32 {
         self.0.protocol
     }

@@ -89,8 +89,8 @@ impl Pod {
         self.containers.iter().filter(|container| !container.is_init)
     }
 
-    /// Whether the container of the member that wrote `record` is certain. Release 1 does not say that
-    /// it guesses, and names none then.
+    /// Whether the container of the member that wrote `record` is certain. A record that names no container
+    /// is a guess too, unless the pod has only one.
     pub fn knows_container(&self, record: &Record) -> bool {
         !record.container_guessed && (record.container.is_some() || self.lasting_containers().count() == 1)
     }

@@ -48,8 +48,7 @@ pub(crate) struct Record {
     /// The container's restart count while this process runs in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
-    /// The newest version of the mesh's protocol that it speaks, or 0 if it has no mesh. Release 1
-    /// does not say.
+    /// The newest version of the mesh's protocol that it speaks, or 0 if it has no mesh.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub protocol: Option<u32>,
     /// The public key that the member shows on its links: a SubjectPublicKeyInfo, in base64.
@@ -63,8 +62,8 @@ pub(crate) struct Record {
     /// While the pod has the deletion cost of a singleton's holder: the cost to put back, or empty for none.
     #[serde(default, rename = "replacedCost", skip_serializing_if = "Option::is_none")]
     pub replaced_cost: Option<String>,
-    /// Only in the text, where it takes the place of `kinds` while the member stands aside. Release 1
-    /// then finds no kinds, and so leaves the member out of its placement too.
+    /// Only in the text, where it takes the place of `kinds` while the member stands aside. A reader
+    /// that ignores the standing then finds no kinds, and so leaves the member out of its placement too.
     #[serde(default, rename = "asideKinds", skip_serializing_if = "Vec::is_empty")]
     aside_kinds: Vec<String>,
 }
@@ -151,8 +150,8 @@ impl Record {
         self.standing.as_ref()?.aside
     }
 
-    /// Whether this record may be written, now and when it grows to say `leaving`. The fields that
-    /// release 1 did not fill in do not count, so that a record that fitted then still fits.
+    /// Whether this record may be written, now and when it grows to say `leaving`. The fields that the
+    /// library fills in later do not count, so that a record that fits at the join always fits.
     pub fn check(&self) -> Result<(), RecordError> {
         self.check_fields()?;
         let (restarts, protocol, standing, unlinked, container, container_guessed) = Default::default();

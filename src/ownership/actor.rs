@@ -154,10 +154,7 @@ impl OwnershipActor {
         let now = Instant::now();
         match message {
             Message::Link(LinkEvent::Linked(link)) => {
-                self.machine
-                    .linked(&link.peer, link.version, now)
-                    .iter()
-                    .for_each(|message| reply(&link, message));
+                self.machine.linked(&link.peer, now).iter().for_each(|message| reply(&link, message));
             }
             Message::Link(LinkEvent::Unlinked { peer, farewell }) => {
                 self.machine.unlinked(&peer, farewell, now)
@@ -222,9 +219,13 @@ fn reply(link: &Link, message: &Control) {
 fn log(condition: Condition, before: Condition) {
     match (condition, before) {
         (Condition::Serving, Condition::Aside(Aside::Starting)) => tracing::debug!("this member takes part"),
+        (Condition::Serving, Condition::Aside(Aside::Protocol)) => tracing::info!("this member takes part"),
         (Condition::Serving, _) => tracing::info!("this member takes part again"),
         (Condition::Suspended, _) => {
             tracing::warn!("this member's lease has run out; its actors are suspended")
+        }
+        (Condition::Aside(Aside::Starting), Condition::Aside(Aside::Protocol)) => {
+            tracing::info!("this member no longer waits for members of an older release")
         }
         (Condition::Aside(Aside::Starting) | Condition::Changing, _) => {}
         (Condition::Aside(reason), _) => tracing::warn!("this member stands aside: {reason}"),

@@ -4,12 +4,14 @@
 //! record the members that it has lost. Two that list each other are both alive, so one has to yield:
 //! the one that has lost more, and of equals the younger. A dead member lists nobody, so a sole
 //! survivor never yields.
+//!
+//! `older.rs` says when a member stays aside for members that it can never link with.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{peer::Peer, peers::Peers, timing::Timing};
+use super::{older, peer::Peer, peers::Peers, timing::Timing};
 use crate::{
     Status,
     membership::{Aside, Profile, Seed},
@@ -22,7 +24,9 @@ const LONGEST_HOLD: u32 = 12;
 
 pub(super) struct Connectivity {
     /// `Starting` or `Unreachable`, while it stands aside.
-    pub aside: Option<Aside>,
+    aside: Option<Aside>,
+    /// Members of an older protocol keep it aside, whatever its links do.
+    waits_for_older: bool,
     is_newcomer: bool,
     outranked: Option<Instant>,
     /// How long its links have to work before it comes back.
@@ -33,7 +37,19 @@ pub(super) struct Connectivity {
 impl Connectivity {
     pub fn new() -> Self {
         let (outranked, hold, came_back) = Default::default();
-        Self { aside: Some(Aside::Starting), is_newcomer: true, outranked, hold, came_back }
+        Self {
+            aside: Some(Aside::Starting),
+            waits_for_older: false,
+            is_newcomer: true,
+            outranked,
+            hold,
+            came_back,
+        }
+    }
+
+    /// Why this member stands aside, if it does.
+    pub fn reason(&self) -> Option<Aside> {
+        if self.waits_for_older { Some(Aside::Protocol) } else { self.aside }
     }
 
     /// A run has ended for another reason, so the next one waits for the links as the first did.
@@ -42,15 +58,7 @@ impl Connectivity {
     }
 
     /// `me` is this member as the view shows it. `prepared` is whether all else would let it take part.
-    pub fn review(
-        &mut self,
-        me: &Profile,
-        kinds: &[&str],
-        peers: &Peers,
-        prepared: bool,
-        timing: Timing,
-        now: Instant,
-    ) {
+    pub fn review(&mut self, me: &Profile, peers: &Peers, prepared: bool, timing: Timing, now: Instant) {
         let seed = Seed::of(&me.id);
         let Some(reason) = self.aside else {
             self.outranked = must_yield(seed, me, peers).then(|| self.outranked.unwrap_or(now));
@@ -59,6 +67,10 @@ impl Connectivity {
             }
             return;
         };
+        self.waits_for_older = older::must_wait(peers, self.is_newcomer);
+        if self.waits_for_older {
+            return;
+        }
         let hold = if reason == Aside::Starting { Duration::ZERO } else { self.hold };
         let works = |peer: &Peer| {
             peer.unlinked.is_none()
@@ -70,13 +82,11 @@ impl Connectivity {
             .iter()
             .map(|(_, peer)| peer)
             .filter(|it| it.status() == Some(Status::Up) && !it.has_ended());
-        let is_needed = |peer: &&Peer| match peer.standing() {
-            Some(standing) => (standing.run > 0 && peer.may_be_running()) || standing.lost.contains(&seed),
-            None => kinds.iter().any(|kind| peer.hosts(kind)),
+        let is_needed = |peer: &&Peer| {
+            peer.standing().is_some_and(|it| (it.run > 0 && peer.may_be_running()) || it.lost.contains(&seed))
         };
         // The first host of a cluster has nobody that it needs, and may still have the wrong secret.
-        let is_shut_out =
-            self.is_newcomer && up.clone().any(|peer| peer.witnessing) && !up.clone().any(works);
+        let is_shut_out = self.is_newcomer && up.clone().next().is_some() && !up.clone().any(works);
         if prepared && !is_shut_out && up.by_ref().filter(is_needed).all(works) {
             self.came_back = if reason == Aside::Starting { self.came_back } else { Some(now) };
             (self.aside, self.is_newcomer, self.outranked) = (None, false, None);
@@ -99,14 +109,17 @@ impl Connectivity {
 
 /// The members to list as lost, given those that are `listed` already. Only the loss of one that runs
 /// actors is worth a write, or of one that has listed us.
-pub(super) fn lost(me: Seed, listed: &[Seed], peers: &Peers) -> Vec<Seed> {
+///
+/// A member that `is_aside` lists no older members. The list would only settle which side yields, and it has yielded.
+pub(super) fn lost(me: Seed, listed: &[Seed], peers: &Peers, is_aside: bool) -> Vec<Seed> {
     let matters = |seed: Seed, peer: &Peer| {
         let complains = peer.standing().is_some_and(|standing| standing.lost.contains(&me));
         (peer.takes_part() && (peer.may_be_running() || complains))
             || (peer.is_present() && listed.contains(&seed))
     };
+    let is_listable = |peer: &Peer| !peer.is_older() || (!is_aside && peer.profile.is_some());
     let lost =
-        peers.iter().filter(|(seed, peer)| peer.witnessing && peer.health.lost && matters(*seed, peer));
+        peers.iter().filter(|(seed, peer)| peer.health.lost && is_listable(peer) && matters(*seed, peer));
     lost.map(|(seed, _)| seed).take(MOST_LOST).collect()
 }
 

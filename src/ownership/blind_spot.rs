@@ -74,7 +74,7 @@ impl BlindSpot {
     /// A briefing for a peer. Only a member that runs actors finds out whether others have stopped.
     pub fn brief(&self, peers: &Peers, runs_actors: bool, versions: &[u64], now: Instant) -> Briefing {
         let may_run = |peer: &Peer| {
-            let unsettled = runs_actors && peer.outside.is_some() && !peer.id.is_empty();
+            let unsettled = runs_actors && peer.outside.is_some();
             peer.may_be_running() && (unsettled || now < peer.promised)
         };
         Briefing {

@@ -17,8 +17,7 @@ pub(super) struct Claim {
     /// All that it may be running.
     pub regions: Vec<Region>,
     /// It has given up so many of the last regions, and says of each identity there when it is gone.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stopping: Option<usize>,
+    pub stopping: usize,
 }
 
 /// The identities that `owner` wins among `hosts`.
@@ -39,8 +38,7 @@ pub(super) struct Change {
     hosts: Difference,
     /// Each owner, and how the region's hosts differ from the new `hosts`.
     regions: Vec<(u64, Difference)>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    stopping: Option<usize>,
+    stopping: usize,
 }
 
 /// The seeds to add, and those to remove, in order.
@@ -55,7 +53,7 @@ impl Region {
 }
 
 impl Change {
-    /// `old.hosts` and `new.hosts` have to be in order.
+    /// Every list of hosts in the two claims has to be in order.
     pub fn between(old: &Claim, new: &Claim) -> Self {
         let regions = new.regions.iter().map(|it| (it.owner, Difference::between(&new.hosts, &it.hosts)));
         let hosts = Difference::between(&old.hosts, &new.hosts);
@@ -76,10 +74,7 @@ impl Change {
 
 impl Difference {
     fn between(old: &Hosts, new: &Hosts) -> Self {
-        // A region that is passed on from release 1 is in no order.
-        let mut new = new.to_vec();
-        new.sort_unstable();
-        Self(without(&new, old).collect(), without(old, &new).collect())
+        Self(without(new, old).collect(), without(old, new).collect())
     }
 
     fn apply(&self, old: &Hosts) -> Hosts {
@@ -134,13 +129,13 @@ mod tests {
     fn claims() -> impl Strategy<Value = Claim> {
         let hosts = || prop::collection::btree_set(0..9u64, 0..9).prop_map(Hosts::from_iter);
         let region = (0..9u64, hosts()).prop_map(|(owner, hosts)| Region { owner, hosts });
-        (hosts(), prop::collection::vec(region, 0..4), any::<Option<usize>>())
+        (hosts(), prop::collection::vec(region, 0..4), any::<usize>())
             .prop_map(|(hosts, regions, stopping)| Claim { hosts, regions, stopping })
     }
 
     fn owning(count: u64) -> Claim {
         let hosts = Hosts::from_iter((0..count).map(|index| u64::MAX - index));
-        Claim { regions: vec![Region { owner: u64::MAX, hosts: hosts.clone() }], hosts, stopping: None }
+        Claim { regions: vec![Region { owner: u64::MAX, hosts: hosts.clone() }], hosts, stopping: 0 }
     }
 
     proptest! {
@@ -161,7 +156,7 @@ mod tests {
     #[test]
     fn a_small_change_cannot_make_a_huge_claim() {
         let (old, same) = (owning(1024), Difference(vec![], vec![]));
-        let change = Change { regions: vec![(1, same.clone()); 1024], hosts: same, stopping: None };
+        let change = Change { regions: vec![(1, same.clone()); 1024], hosts: same, stopping: 0 };
         assert_eq!(change.apply(&old), None);
     }
 }

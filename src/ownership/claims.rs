@@ -13,14 +13,11 @@ use std::{
     sync::Arc,
 };
 
-use tokio::time::Instant;
-
 use super::{
     claim::{Change, Claim, Hosts, Region},
     clearance::{Clearance, Epoch, Rival},
     peer::Peer,
     peers::Peers,
-    timing::RELEASE_1_TAKEOVER,
 };
 use crate::{Topology, membership::Seed};
 
@@ -75,10 +72,9 @@ impl Claims {
 
     /// With `active` false, this member owns nothing whatever the view says. If what it owns has changed,
     /// returns the number of the epoch that has ended.
-    pub fn settle(&mut self, peers: &Peers, active: bool, now: Instant) -> Option<u64> {
-        // With no host up, entities have nowhere to go, and keep their state. But release 1 counts on a
-        // member that is not up to have stopped them.
-        if active && self.hosts.is_empty() && !peers.include_release_1(&[self.kind]) {
+    pub fn settle(&mut self, active: bool) -> Option<u64> {
+        // With no host up, entities have nowhere to go, and keep their state.
+        if active && self.hosts.is_empty() {
             return None;
         }
         let hosts =
@@ -88,7 +84,7 @@ impl Claims {
         }
         let ended = self.epochs.front().map_or(0, |epoch| epoch.number);
         let region = Arc::new(Region { owner: self.me.0, hosts });
-        self.epochs.push_front(Epoch { region, number: self.number + 1, since: now });
+        self.epochs.push_front(Epoch { region, number: self.number + 1 });
         self.epochs.truncate(HISTORY);
         Some(ended)
     }
@@ -110,26 +106,11 @@ impl Claims {
     }
 
     /// Works out the claim. Call it after each `settle`. If it is new, returns how it differs from the last.
-    pub fn review(&mut self, peers: &Peers) -> Option<Change> {
+    pub fn review(&mut self) -> Option<Change> {
         let owned = self.epochs.front().map(|epoch| &epoch.region).filter(|it| !it.hosts.is_empty());
         let mut regions: Vec<Region> = owned.map(|it| Region::clone(it)).into_iter().collect();
-        // A newcomer of release 1 gets no briefing, so it is told what removed members may be running.
-        if peers.linked(false).next().is_some() {
-            let removed =
-                |peer: &Peer| peer.outside.is_some() && peer.hosts(self.kind) && peer.may_be_running();
-            for (seed, _) in peers.iter().filter(|(_, peer)| removed(peer)) {
-                match self.exchanges.get(&seed).and_then(|exchange| exchange.claim.as_ref()) {
-                    Some(claim) => regions.extend_from_slice(&claim.regions),
-                    None => regions.push(Region { owner: seed.0, hosts: vec![seed.0].into() }),
-                }
-            }
-        }
-        // Removed members pass on each other's regions too, which would multiply them.
-        regions.sort_unstable();
-        regions.dedup();
         regions.extend(self.held.values().map(|it| Region::clone(it)));
-        let stopping = Some(self.held.len()).filter(|count| *count > 0);
-        let claim = Claim { hosts: self.hosts.clone(), regions, stopping };
+        let claim = Claim { hosts: self.hosts.clone(), regions, stopping: self.held.len() };
         // A new epoch has to be heard under its own number, even if the claim reads the same.
         let new = claim != self.claim || self.epochs.front().is_some_and(|epoch| epoch.number > self.number);
         self.number += u64::from(new);
@@ -144,27 +125,14 @@ impl Claims {
 
     /// Those of these hosts that we can neither hear nor rule out.
     fn unheard(&self, hosts: &Hosts, peers: &Peers) -> Vec<u64> {
-        let accounted_for = |it: &Peer| {
-            it.witnessing || it.unlinked.is_none() || (it.outside.is_some() && it.member.is_some())
-        };
         let is_unheard =
-            |host: &u64| *host != self.me.0 && !peers.get(Seed(*host)).is_some_and(accounted_for);
+            |host: &u64| *host != self.me.0 && !peers.get(Seed(*host)).is_some_and(Peer::is_known);
         hosts.iter().copied().filter(is_unheard).collect()
     }
 
     /// `None` for a peer that stands in the way of nothing, as all do once the views agree.
-    fn rival(
-        &self,
-        seed: Seed,
-        peer: &Peer,
-        unheard: impl FnOnce(&Hosts) -> Vec<u64>,
-        may_wait_out: bool,
-        now: Instant,
-    ) -> Option<Rival> {
-        let unlinked = peer.unlinked.filter(|_| !peer.witnessing && may_wait_out);
-        // A member of release 1 stops owning when it is not `up`, so it is waited out only once.
-        let absent_since = unlinked.zip(peer.not_up).map(|(unlinked, not_up)| unlinked.max(not_up));
-        if !peer.may_be_running() || absent_since.is_some_and(|since| since + RELEASE_1_TAKEOVER <= now) {
+    fn rival(&self, seed: Seed, peer: &Peer, unheard: impl FnOnce(&Hosts) -> Vec<u64>) -> Option<Rival> {
+        if !peer.may_be_running() {
             return None;
         }
         let Exchange { heard, claim, .. } = self.exchanges.get(&seed).cloned().unwrap_or_default();
@@ -173,20 +141,10 @@ impl Claims {
         let unheard: Vec<u64> = if peer.outside.is_none() { unheard(&claim.hosts) } else { Vec::new() };
         let is_disjoint = |region: &Region| region.owner != self.me.0 && region.hosts == self.hosts;
         let agrees = heard >= self.epochs.front()?.number && claim.regions.iter().all(is_disjoint);
-        (!agrees || !unheard.is_empty()).then(|| Rival {
-            id: peer.id.clone(),
-            heard,
-            claim,
-            unheard,
-            unlinked,
-        })
+        (!agrees || !unheard.is_empty()).then(|| Rival { id: peer.id.clone(), heard, claim, unheard })
     }
 
-    pub fn clearance(&self, peers: &Peers, now: Instant) -> Arc<Clearance> {
-        // Only then have the members that we have lost also lost most of their peers, and so stopped.
-        let members = peers.iter().filter(|(_, peer)| peer.outside.is_none());
-        let may_wait_out =
-            2 * members.clone().filter(|(_, it)| it.unlinked.is_some()).count() <= members.count() + 1;
+    pub fn clearance(&self, peers: &Peers) -> Arc<Clearance> {
         // Most peers have one of two or three lists.
         let mut known: Vec<(Hosts, Vec<u64>)> = Vec::new();
         let mut unheard = |hosts: &Hosts| {
@@ -196,12 +154,11 @@ impl Claims {
             });
             known[place].1.clone()
         };
-        let rivals =
-            peers.iter().filter_map(|(seed, peer)| self.rival(seed, peer, &mut unheard, may_wait_out, now));
+        let rivals = peers.iter().filter_map(|(seed, peer)| self.rival(seed, peer, &mut unheard));
         Arc::new(Clearance { epochs: self.epochs.iter().cloned().collect(), rivals: rivals.collect() })
     }
 
-    /// A peer of release 1 may have forgotten our claim while there was no link.
+    /// The peer may have forgotten our claim while there was no link.
     pub fn linked(&mut self, peer: Seed) {
         self.exchanges.entry(peer).or_default().heard = 0;
     }

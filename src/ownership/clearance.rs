@@ -2,12 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
-use super::{
-    claim::{Claim, Region},
-    timing::RELEASE_1_TAKEOVER,
-};
+use super::claim::{Claim, Region};
 use crate::membership::placement::score;
 
 /// What this member has owned since one change of its view.
@@ -16,7 +11,6 @@ pub(super) struct Epoch {
     pub region: Arc<Region>,
     /// The first claim to include it.
     pub number: u64,
-    pub since: Instant,
 }
 
 /// A peer that may be running, and is not known to agree with us on everything.
@@ -27,8 +21,6 @@ pub(super) struct Rival {
     pub claim: Arc<Claim>,
     /// The hosts in its view that we can neither hear nor rule out.
     pub unheard: Vec<u64>,
-    /// For a member of release 1 that is waited out: since when it has had no link.
-    pub unlinked: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -45,7 +37,7 @@ impl Clearance {
 
     /// `None` if the identity is not ours yet. Otherwise messages for it may be queued here, and it may
     /// start once each of these peers has said that it no longer has it.
-    pub fn holders(&self, key: u64, now: Instant) -> Option<Vec<Arc<str>>> {
+    pub fn holders(&self, key: u64) -> Option<Vec<Arc<str>>> {
         if self.rivals.is_empty() {
             return self.owns(key).then(Vec::new);
         }
@@ -53,7 +45,7 @@ impl Clearance {
         let first = self.epochs.iter().take_while(|epoch| epoch.region.covers(key)).last()?;
         let holders =
             self.rivals.iter().filter(|rival| rival.claims(key, true)).map(|rival| rival.id.clone());
-        self.rivals.iter().all(|rival| rival.allows(key, first, now)).then(|| holders.collect())
+        self.rivals.iter().all(|rival| rival.allows(key, first)).then(|| holders.collect())
     }
 }
 
@@ -61,21 +53,18 @@ impl Rival {
     /// Whether the identity is in a region that it has given up, or else in one that it has not.
     fn claims(&self, key: u64, stopping: bool) -> bool {
         let regions = &self.claim.regions;
-        let (kept, given_up) =
-            regions.split_at(regions.len().saturating_sub(self.claim.stopping.unwrap_or(0)));
+        let (kept, given_up) = regions.split_at(regions.len().saturating_sub(self.claim.stopping));
         if stopping { given_up } else { kept }.iter().any(|region| region.covers(key))
     }
 
-    fn allows(&self, key: u64, first: &Epoch, now: Instant) -> bool {
-        let waited_out =
-            self.unlinked.is_some_and(|since| since.max(first.since) + RELEASE_1_TAKEOVER <= now);
-        // A member of release 1 does not wait for us for long. If one that we cannot hear wins the
-        // identity in this peer's view, or beats us to it, it may be running it.
+    fn allows(&self, key: u64, first: &Epoch) -> bool {
+        // A host that we know nothing of may be running the identity, if that host wins the identity in this
+        // peer's view, or has a higher score for it than we have.
         let doubted = || {
             let best = || self.claim.hosts.iter().map(|host| score(key, *host)).max().unwrap_or(0);
             let nearest = self.unheard.iter().map(|host| score(key, *host)).max();
             nearest.is_some_and(|theirs| theirs >= best().min(score(key, first.region.owner)))
         };
-        waited_out || (self.heard >= first.number && !self.claims(key, false) && !doubted())
+        self.heard >= first.number && !self.claims(key, false) && !doubted()
     }
 }

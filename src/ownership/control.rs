@@ -6,9 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::claim::{Change, Claim};
 use crate::{membership::Seed, text::is_dns_name};
 
-/// The version of the protocol that brought all of these but `Claim` and `Heard`.
-pub(super) const WITNESS_VERSION: u32 = 2;
-
+/// A member skips a variant or a field that it does not know, so a later release can add both.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Control {
@@ -17,9 +15,8 @@ pub(super) enum Control {
         kind: String,
         number: u64,
         claim: Claim,
-        /// The sender's run and its clock for tokens. Release 1 has neither.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        stamp: Option<(u64, u64)>,
+        /// The sender's run and its clock for tokens.
+        stamp: (u64, u64),
     },
     /// The claim with this number, for a peer that has the one before.
     Change {
@@ -103,7 +100,6 @@ pub(super) struct Briefing {
     /// The versions of the sender's view, if it has missed no member up to there.
     pub complete: Option<Vec<u64>>,
     /// The members that have no promise from the sender now, and would get one if they asked.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub silent: Vec<Runner>,
 }
 

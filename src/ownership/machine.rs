@@ -13,12 +13,13 @@ use super::{
     aside::Connectivity,
     blind_spot::BlindSpot,
     claims::Claims,
-    control::{Answer, Control, Ping, PodName, ViewSummary, WITNESS_VERSION},
+    control::{Answer, Control, Ping, PodName, ViewSummary},
     departed::Departed,
     effects::{Effects, Reader},
     lease::OwnReads,
     metronome::Metronome,
-    peer::Pinged,
+    older::OlderWarning,
+    peer::{Peer, Pinged},
     peers::Peers,
     pinger::Pinger,
     run::Runs,
@@ -81,6 +82,7 @@ pub(super) struct Ownership {
     blind_spot: BlindSpot,
     staleness: Staleness,
     connectivity: Connectivity,
+    older_warning: OlderWarning,
     /// The situation at the last review, and whether this member then owned what the view gave it.
     situation: Situation,
     active: bool,
@@ -118,6 +120,7 @@ impl Ownership {
             blind_spot: BlindSpot::default(),
             staleness: Staleness::default(),
             connectivity: Connectivity::new(),
+            older_warning: OlderWarning::default(),
             situation: Situation::default(),
             active: false,
             is_removed: false,
@@ -143,7 +146,7 @@ impl Ownership {
         (self.view.hosts, self.view.versions) = (hosts.fold(0, u64::wrapping_add), versions.into());
         (self.topology, self.profiles) = (topology.clone(), profiles.clone());
         self.claims.iter_mut().for_each(|claims| claims.observe(topology));
-        let missed = self.peers.observe(self.me, topology, profiles, &self.tokens, now);
+        let missed = self.peers.observe(self.me, &self.role.kinds, topology, profiles, &self.tokens, now);
         let listed = std::mem::replace(&mut self.lists, lists) != lists;
         if listed {
             self.staleness.listed();
@@ -155,20 +158,16 @@ impl Ownership {
     }
 
     /// Returns the messages that have to come first on the new link.
-    pub fn linked(&mut self, id: &str, version: u32, now: Instant) -> Vec<Control> {
+    pub fn linked(&mut self, id: &str, now: Instant) -> Vec<Control> {
         let seed = Seed::of(id);
         self.step(true, now);
         let peer = self.peers.entry(seed, id, now);
-        (peer.unlinked, peer.closed, peer.witnessing) = (None, None, version >= WITNESS_VERSION);
-        if !peer.witnessing {
-            peer.stopped = 0;
-        }
+        (peer.unlinked, peer.closed) = (None, None);
         (peer.pinged, self.pinger.has_newcomer) = (Pinged::Never, true);
         self.peers.changed = true;
         self.claims.iter_mut().for_each(|claims| claims.linked(seed));
         let first = [Some(Control::Pod(self.role.pod.clone())), self.departed.message()];
-        let first = first.into_iter().flatten().filter(|_| version >= WITNESS_VERSION);
-        first.chain(self.claims.iter().map(|claims| self.claim(claims))).collect()
+        first.into_iter().flatten().chain(self.claims.iter().map(|claims| self.claim(claims))).collect()
     }
 
     pub fn unlinked(&mut self, id: &str, farewell: bool, now: Instant) {
@@ -191,15 +190,12 @@ impl Ownership {
         self.tokens.set_ceiling(0);
     }
 
-    /// A member has left the view. Only for one of release 1 does that prove that its actors have stopped.
+    /// A member has left the view. If its process has exited, it answers nobody from now on.
     pub fn left(&mut self, id: &str, reason: LeftReason, now: Instant) {
         let seed = Seed::of(id);
         self.step(true, now);
-        let Some(peer) = self.peers.get(seed).filter(|_| reason.is_final()) else { return };
-        if peer.witnessing && reason == LeftReason::Crashed {
+        if reason == LeftReason::Crashed && self.peers.get(seed).is_some_and(Peer::is_known) {
             self.peers.entry(seed, id, now).closed.get_or_insert(now);
-        } else if !peer.witnessing && peer.unlinked.is_some() {
-            self.peers.stop(seed, u64::MAX, 0, &self.tokens);
         }
     }
 
@@ -256,12 +252,9 @@ impl Ownership {
         match message {
             Control::Ping(ping) => return Some(Control::Answer(self.pinged(seed, id, ping, now))),
             Control::Answer(answer) => self.answered(seed, id, answer, now),
-            Control::Heard { kind, number } if kind.is_empty() => {
-                self.answered(seed, id, Answer { number, promised: true, briefing: None }, now);
-            }
             Control::Heard { kind, number } => self.claims_for(&kind)?.heard_by(seed, number),
             Control::Claim { kind, number, claim, stamp } => {
-                self.stamped(seed, id, stamp.unwrap_or_default(), now);
+                self.stamped(seed, id, stamp, now);
                 if let Some(claims) = self.claims_for(&kind) {
                     claims.claimed_by(seed, number, claim);
                 }
@@ -293,7 +286,7 @@ impl Ownership {
                 }
             }
             Control::Report(report) => {
-                if self.peers.get(report.member)?.witnessing {
+                if self.peers.get(report.member)?.is_known() {
                     self.peers.stop(report.member, report.stopped, report.clock, &self.tokens);
                 }
                 if self.takeovers.report(seed, report) {
@@ -368,7 +361,7 @@ impl Ownership {
     }
 
     fn claim(&self, claims: &Claims) -> Control {
-        let stamp = Some(self.stamp());
+        let stamp = self.stamp();
         Control::Claim { kind: claims.kind.into(), number: claims.number, claim: claims.claim.clone(), stamp }
     }
 }

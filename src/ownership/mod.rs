@@ -13,6 +13,7 @@ mod handle;
 mod lease;
 mod machine;
 mod metronome;
+mod older;
 mod outputs;
 mod peer;
 mod peers;

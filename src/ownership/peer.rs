@@ -49,10 +49,6 @@ pub(super) struct Peer {
     pub unlinked: Option<Instant>,
     /// Since when it is known to answer nobody, because it has said farewell or its process has exited.
     pub closed: Option<Instant>,
-    /// False for a member of release 1, which knows only claims.
-    pub witnessing: bool,
-    /// Since when a member of release 1 has not been `up`.
-    pub not_up: Option<Instant>,
 
     /// Its latest run that we know of, and the latest that is known to be over.
     pub run: u64,
@@ -88,8 +84,6 @@ impl Peer {
             outside: Some(now),
             unlinked: Some(now),
             closed: None,
-            witnessing: false,
-            not_up: None,
             run: 0,
             stopped: 0,
             promise_to_us: None,
@@ -105,9 +99,19 @@ impl Peer {
         }
     }
 
-    /// Whether it may be running actors. A member of release 1 has no runs, and may until it has ended.
+    /// False for a peer that we have only been asked about: no view, link or briefing has named it.
+    pub fn is_known(&self) -> bool {
+        !self.id.is_empty()
+    }
+
+    /// Whether its protocol is too old to link with.
+    pub fn is_older(&self) -> bool {
+        self.member.as_ref().is_some_and(Member::has_older_protocol)
+    }
+
+    /// Whether it may be running actors.
     pub fn may_be_running(&self) -> bool {
-        if self.witnessing { self.stopped < self.run } else { !self.has_ended() }
+        self.stopped < self.run
     }
 
     /// Whether it is known to run nothing ever again.
@@ -142,7 +146,7 @@ impl Peer {
 
     /// Whether it is worth waiting for its reply. A peer that has long been silent is not.
     pub fn may_reply(&self, now: Instant) -> bool {
-        self.witnessing && !self.has_ended() && now < self.health.heard + ANY_LEASE
+        self.is_known() && !self.has_ended() && now < self.health.heard + ANY_LEASE
     }
 
     /// Takes in the view from its ping.

@@ -6,12 +6,13 @@ use tokio::time::Instant;
 
 use super::{
     control::{PodName, Runner},
+    older,
     peer::Peer,
-    timing::{RELEASE_1_TAKEOVER, Timing},
+    timing::{Timing, WITHOUT_STANDING},
     token::Tokens,
 };
 use crate::{
-    Status, Topology,
+    Topology,
     membership::{Profiles, Seed},
 };
 
@@ -66,24 +67,16 @@ impl Peers {
         peer
     }
 
-    /// The ids of the linked peers that know witnesses, or of those that do not.
-    pub fn linked(&self, witnessing: bool) -> impl Iterator<Item = &str> {
-        let linked =
-            self.known.values().filter(move |it| it.unlinked.is_none() && it.witnessing == witnessing);
-        linked.map(|peer| &*peer.id)
-    }
-
-    /// Whether a member of release 1 may be hosting one of these kinds.
-    pub fn include_release_1(&self, kinds: &[&str]) -> bool {
-        let mut old = self.known.values().filter(|peer| !peer.witnessing && peer.may_be_running());
-        old.any(|peer| kinds.iter().any(|kind| peer.hosts(kind)))
+    /// The ids of the linked peers.
+    pub fn linked(&self) -> impl Iterator<Item = &str> {
+        self.known.values().filter(|peer| peer.unlinked.is_none()).map(|peer| &*peer.id)
     }
 
     /// The members that may be running, and that we would answer.
     pub fn runners(&self, is_wanted: impl Fn(&Peer) -> bool) -> Vec<Runner> {
         let runners = self.known.values().filter(|peer| {
             let may_ask = peer.outside.is_none() || peer.unlinked.is_none();
-            peer.witnessing && peer.may_be_running() && may_ask && peer.refused < u64::MAX && is_wanted(peer)
+            peer.may_be_running() && may_ask && peer.refused < u64::MAX && is_wanted(peer)
         });
         runners
             .filter_map(|it| Some(Runner { id: it.id.to_string(), run: it.run, pod: it.pod.clone()? }))
@@ -97,7 +90,7 @@ impl Peers {
             if seed != me && self.get(seed).is_none_or(|peer| peer.outside.is_some()) {
                 self.changed = true;
                 let peer = self.entry(seed, id, now);
-                (peer.witnessing, peer.run) = (true, peer.run.max(*run));
+                peer.run = peer.run.max(*run);
                 peer.pod.get_or_insert_with(|| pod.clone());
             }
         }
@@ -116,10 +109,13 @@ impl Peers {
         }
     }
 
-    /// Takes in the view. Returns whether a member has left that may have begun a run unseen.
+    /// Takes in the view. `kinds` are the kinds of entity that this member hosts.
+    ///
+    /// Returns whether a member has left that may have begun a run unseen.
     pub fn observe(
         &mut self,
         me: Seed,
+        kinds: &[&str],
         topology: &Topology,
         profiles: &Profiles,
         tokens: &Tokens,
@@ -135,21 +131,23 @@ impl Peers {
             let explained = peer.profile.is_some() && (peer.may_be_running() || peer.has_ended());
             unexplained = unexplained.saturating_sub(explained.into());
         }
-        for member in topology.members().filter(|member| member.may_have_mesh()) {
+        for member in topology.members() {
             let seed = Seed::of(member.id());
-            if seed == me {
+            if seed == me || !(older::is_peer(member, kinds) || self.is_current(seed)) {
                 continue;
             }
             let peer = self.entry(seed, member.id(), now);
-            if peer.outside.take().is_some() && !peer.witnessing && peer.unlinked.is_some() {
-                // A member of release 1 is back after its record was removed.
-                peer.stopped = 0;
-            }
-            peer.not_up = (member.status() != Status::Up).then(|| peer.not_up.unwrap_or(now));
+            peer.outside = None;
             peer.member = Some(member.clone());
-            let Some(profile) = profiles.get(seed) else { continue };
+            let Some(profile) = profiles.get(seed) else {
+                if member.has_older_protocol() {
+                    // Its record says nothing of runs, so it counts as running for as long as it is a member.
+                    peer.run = peer.stopped.saturating_add(1);
+                }
+                continue;
+            };
             let (standing, down) = (&profile.standing, profiles.down(seed));
-            (peer.witnessing, peer.run) = (true, peer.run.max(standing.run));
+            peer.run = peer.run.max(standing.run);
             if peer.profile.replace(profile.clone()).is_none() {
                 let (namespace, name) = (member.namespace().into(), member.pod().into());
                 peer.pod =
@@ -178,15 +176,15 @@ impl Peers {
     pub fn review(&mut self, runs_actors: bool, timing: Timing, now: Instant) {
         for peer in self.known.values_mut() {
             peer.health.review(timing, now);
-            let absent_since =
-                peer.outside.zip(peer.unlinked).map(|(outside, unlinked)| outside.max(unlinked));
-            let waited_out = absent_since.is_some_and(|since| since + RELEASE_1_TAKEOVER <= now);
-            if waited_out && !peer.witnessing && !peer.has_ended() && !peer.id.is_empty() {
-                (peer.stopped, self.changed) = (u64::MAX, true);
+            let has_no_standing = peer.is_older() && peer.profile.is_none();
+            let is_long_gone = peer.outside.is_some_and(|since| since + WITHOUT_STANDING <= now);
+            if has_no_standing && is_long_gone && peer.may_be_running() {
+                peer.stopped = peer.run;
+                self.changed = true;
             }
         }
         let over = |_: &Seed, peer: &mut Peer| {
-            let settled = !runs_actors || !peer.may_be_running() || peer.id.is_empty();
+            let settled = !runs_actors || !peer.may_be_running();
             peer.outside.is_some() && peer.unlinked.is_some() && peer.promised <= now && settled
         };
         self.known.extract_if(.., over).for_each(|former| self.former.push_front(former));

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
 use super::{clearance::Clearance, token::Tokens};
 use crate::runtime::LocalLease;
 
@@ -22,8 +20,8 @@ impl Permit {
 
     /// `None` if the identity is not ours yet. Otherwise messages for it may be queued here, and it may
     /// start once each of these peers has said that it no longer has it.
-    pub fn holders(&self, key: u64, now: Instant) -> Option<Vec<Arc<str>>> {
-        self.clearance.holders(key, now)
+    pub fn holders(&self, key: u64) -> Option<Vec<Arc<str>>> {
+        self.clearance.holders(key)
     }
 }
 

@@ -9,7 +9,6 @@ use std::collections::VecDeque;
 use tokio::time::Instant;
 
 use super::{
-    claim::Claim,
     control::{Control, Ping},
     effects::Effects,
     metronome::Metronome,
@@ -72,18 +71,16 @@ impl Pinger {
     ) {
         self.number += 1;
         let (is_for_all, is_turn) = (self.is_for_all(clock), self.turns.map(|turn| turn <= now));
-        let in_rounds = |seed: Seed, peer: &Peer| !peer.witnessing || is_watched(seed);
         let votes = |seed: Seed, peer: &Peer| {
             peer.unlinked.is_none() && peer.pinged == Pinged::Answered && voters.binary_search(&seed).is_ok()
         };
-        let is_reached = |seed: Seed, peer: &Peer| is_turn[half(self.me, seed)] || in_rounds(seed, peer);
-        let reached =
-            || peers.iter().filter(|(seed, peer)| votes(*seed, peer) && is_reached(*seed, peer)).count();
+        let is_reached = |seed: Seed| is_turn[half(self.me, seed)] || is_watched(seed);
+        let reached = || peers.iter().filter(|(seed, peer)| votes(*seed, peer) && is_reached(*seed)).count();
         let mut lacking =
             if is_turn.contains(&true) { answers_needed(voters).saturating_sub(reached()) } else { 0 };
 
         for (seed, peer) in peers.iter_mut().filter(|(_, peer)| peer.unlinked.is_none()) {
-            let in_rounds = in_rounds(seed, peer);
+            let in_rounds = is_watched(seed);
             let is_due = if in_rounds { self.round <= now } else { is_turn[half(self.me, seed)] };
             let tops_up = lacking > 0 && !in_rounds && !is_due && votes(seed, peer);
             lacking -= usize::from(tops_up);
@@ -115,16 +112,8 @@ impl Pinger {
         self.sent.truncate(REMEMBERED);
 
         let number = self.number;
-        let chosen = |witnessing: bool| {
-            let peers = peers.iter().map(|(_, peer)| peer);
-            peers
-                .filter(move |it| it.pinged == Pinged::Awaiting(number) && it.witnessing == witnessing)
-                .map(|it| &*it.id)
-        };
-        effects.send(chosen(true), &Control::Ping(Ping { number, ..ping }));
-        // Release 1 knows no pings, but it answers a claim for any kind. No real kind is empty.
-        let claim = Control::Claim { kind: String::new(), number, claim: Claim::default(), stamp: None };
-        effects.send(chosen(false), &claim);
+        let chosen = peers.iter().filter(|(_, peer)| peer.pinged == Pinged::Awaiting(number));
+        effects.send(chosen.map(|(_, peer)| &*peer.id), &Control::Ping(Ping { number, ..ping }));
     }
 
     /// The ping with this number, and its generation.

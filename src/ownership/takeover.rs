@@ -64,7 +64,9 @@ impl Takeovers {
     ) -> bool {
         let missing = |peer: &Peer| {
             let left = peer.outside.is_some() && (peer.member.is_some() || peer.unlinked.is_some());
-            peer.witnessing && peer.may_be_running() && (left || peer.health.heard + timing.lease() <= now)
+            // A member of an older protocol is always silent.
+            let is_silent = !peer.is_older() && peer.health.heard + timing.lease() <= now;
+            peer.may_be_running() && (left || is_silent)
         };
         self.0.retain(|seed, _| peers.get(*seed).is_some_and(missing));
         for (seed, _) in peers.iter().filter(|(_, peer)| missing(peer)) {
@@ -132,7 +134,7 @@ impl Takeovers {
 /// Whom to ask about a member. While nobody is asked to refuse it, its witnesses and a few others will do.
 fn informants(member: Seed, through: u64, peers: &Peers) -> impl Iterator<Item = &str> {
     let witnesses = peers.get(member).and_then(Peer::standing).map_or(&[][..], |it| &it.witnesses);
-    let linked = peers.iter().filter(|(_, peer)| peer.witnessing && peer.unlinked.is_none()).enumerate();
+    let linked = peers.iter().filter(|(_, peer)| peer.unlinked.is_none()).enumerate();
     let asked =
         linked.filter(move |(index, (seed, _))| through > 0 || *index < FEW || witnesses.contains(seed));
     asked.map(|(_, (_, peer))| &*peer.id)

@@ -17,8 +17,8 @@ pub(super) const REREAD: Duration = Duration::from_secs(1);
 pub(super) const BEHIND: Duration = Duration::from_secs(1);
 /// How long it may be ahead before we stand aside.
 pub(super) const STALE: Duration = Duration::from_secs(3);
-/// The time that a member of release 1 takes, at the most, to stop its entities once it is cut off.
-pub(super) const RELEASE_1_TAKEOVER: Duration = Duration::from_secs(8);
+/// How long an older member whose record has no standing may still run actors, once it has left the view.
+pub(super) const WITHOUT_STANDING: Duration = Duration::from_secs(8);
 
 /// A wait by one clock that outlasts `time` by another. Their speeds may differ by 10%.
 const fn with_margin(time: Duration) -> Duration {

@@ -137,7 +137,7 @@ impl Witness {
             peers.iter().filter(|(seed, peer)| is_over(peer) && staying(peer) && !shown(*seed))
         {
             if self.repeats.iter().all(|(verdict, _)| verdict.member != member) {
-                let ahead = peers.iter().filter(|(seed, it)| *seed < me && it.witnessing && it.takes_part());
+                let ahead = peers.iter().filter(|(seed, it)| *seed < me && it.takes_part());
                 let turn = now + timing.tick() * (1 + ahead.take(4).count() as u32);
                 self.repeats.push((Verdict { member, run: peer.run, ceiling: clock }, turn));
             }

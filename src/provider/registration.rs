@@ -100,8 +100,6 @@ impl Intent {
         match found.map_or(&self.replaced_cost, |found| &found.replaced_cost) {
             _ if self.cost.is_none() || present != self.cost.as_deref() => present,
             Some(replaced) => Some(replaced.as_str()).filter(|cost| !cost.is_empty()),
-            // Release 1 kept none.
-            None if found.is_some_and(|found| found.protocol.is_none()) => None,
             None => present,
         }
     }

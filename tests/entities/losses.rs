@@ -9,7 +9,7 @@ use crate::{worker::*, *};
 
 /// The warnings of this thread, and the dead letters of the members that are set up with it.
 #[derive(Clone, Default)]
-struct Reports {
+pub struct Reports {
     log: Arc<Mutex<Vec<u8>>>,
     letters: Arc<Mutex<Vec<DeadLetter>>>,
 }
@@ -25,7 +25,10 @@ impl Write for Reports {
 }
 
 impl Reports {
-    fn capture() -> (Self, DefaultGuard) {
+    pub fn capture() -> (Self, DefaultGuard) {
+        // With one subscriber in the process, tracing would let other tests' threads turn our warnings off for good.
+        static OTHER: std::sync::OnceLock<tracing::Dispatch> = std::sync::OnceLock::new();
+        OTHER.get_or_init(|| tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new()));
         let reports = Self::default();
         let writer = reports.clone();
         let subscriber = tracing_subscriber::fmt()
@@ -35,7 +38,7 @@ impl Reports {
         (reports, tracing::subscriber::set_default(subscriber.finish()))
     }
 
-    fn lines(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         String::from_utf8_lossy(&self.log.lock().unwrap()).lines().map(String::from).collect()
     }
 

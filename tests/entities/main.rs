@@ -13,6 +13,7 @@ mod jobs;
 mod kept;
 mod losses;
 mod messages;
+mod neighbours;
 mod queues;
 mod reentry;
 #[path = "../support/mod.rs"]

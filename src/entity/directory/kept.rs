@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::{
-    task::coop::consume_budget,
-    time::{Instant, timeout},
-};
+use tokio::{task::coop::consume_budget, time::timeout};
 
 use super::Directory;
 use crate::{
@@ -50,8 +47,7 @@ impl Directory {
         let Some(permit) = table.permit.as_ref().filter(|permit| is_missing && permit.owns(key)) else {
             return true;
         };
-        let Some((lease, holders)) = self.lease_for_new(&table).zip(permit.holders(key, Instant::now()))
-        else {
+        let Some((lease, holders)) = self.lease_for_new(&table).zip(permit.holders(key)) else {
             return false;
         };
         let mailbox = Mailbox::new(self.context.clone(), identity.clone());

@@ -20,7 +20,7 @@ fn version_1_vectors_are_read_and_written_unchanged() {
 }
 
 #[test]
-fn the_fields_added_since_release_1_match_their_version_1_vector() {
+fn the_optional_fields_match_their_version_1_vector() {
     let vector = SMALLEST.replace('}', r#","restarts":2,"protocol":1}"#);
     let record = Record::decode(&vector).unwrap();
     assert_eq!((record.restarts, record.protocol, record.encode()), (Some(2), Some(1), vector));
@@ -39,7 +39,7 @@ fn the_fields_added_since_release_1_match_their_version_1_vector() {
 }
 
 #[test]
-fn a_standing_matches_its_version_1_vector_and_hides_the_kinds_from_release_1_while_aside() {
+fn a_standing_matches_its_version_1_vector_and_hides_the_kinds_while_aside() {
     const STANDING: &str = r#"{"v":1,"id":"a","port":1,"kinds":[],"started":"2026-01-05T09:30:00Z","protocol":2,"standing":{"generation":7,"run":2,"witnesses":["e6c632b61e964e1f"],"voters":["00000000000000ff"],"aside":"unreachable","lost":["00000000000000ff"],"declared":[{"member":"0000000000000001","generation":3,"ceiling":4}],"down":[{"member":"0000000000000002","run":5,"ceiling":6}],"clock":8},"asideKinds":["cart"]}"#;
     let record = Record::decode(STANDING).unwrap();
     assert_eq!((record.encode(), &record.kinds[..]), (STANDING.into(), &["cart".to_owned()][..]));

@@ -1,23 +1,26 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
+use tokio::time::Instant;
 
 use super::*;
 use crate::{
     membership::{
-        Profiles, View, placement,
+        PROTOCOL, Profiles, View, placement,
         tests::{at, pod, record, seeded},
     },
     ownership::{Timing, token::Tokens},
 };
 
-const TAKEOVER: Duration = RELEASE_1_TAKEOVER;
+const AN_HOUR: Duration = Duration::from_secs(3600);
 
 /// Members "0" to "2", of which those whose bit is set in `up` are Ready.
 fn topology(members: usize, up: u8) -> Topology {
     let mut view = View::new(None);
     for index in 0..members {
-        let mut pod = pod(&index.to_string(), &record(&index.to_string()));
+        let mut record = record(&index.to_string());
+        record.protocol = Some(PROTOCOL);
+        let mut pod = pod(&index.to_string(), &record);
         pod.ready = up >> index & 1 == 1;
         view.put(&"ns".into(), &pod, at(200.0));
     }
@@ -35,7 +38,7 @@ fn seed(index: usize) -> Seed {
     Seed::of(&index.to_string())
 }
 
-/// One member's claims. Its peers are of release 1 unless a test says otherwise.
+/// One member's claims. Its peers run nothing unless a test says so.
 struct Rig {
     claims: Claims,
     peers: Peers,
@@ -47,68 +50,60 @@ impl Rig {
     }
 
     fn observe(&mut self, topology: &Topology, active: bool, now: Instant) -> Option<u64> {
-        self.peers.observe(self.claims.me, topology, &Profiles::default(), &Tokens::default(), now);
+        self.peers.observe(
+            self.claims.me,
+            &["cart"],
+            topology,
+            &Profiles::default(),
+            &Tokens::default(),
+            now,
+        );
         self.claims.observe(topology);
-        self.claims.settle(&self.peers, active, now)
+        self.claims.settle(active)
     }
 
     fn peer(&mut self, index: usize, now: Instant) -> &mut Peer {
         self.peers.entry(seed(index), &index.to_string(), now)
     }
 
-    /// Links a peer, which hears all that we will claim.
+    /// Links a peer that has a run, and hears all that we will claim.
     fn link(&mut self, index: usize, now: Instant) {
-        self.peer(index, now).unlinked = None;
+        let peer = self.peer(index, now);
+        (peer.unlinked, peer.run) = (None, 1);
         self.claims.heard_by(seed(index), u64::MAX);
     }
 
     fn may_start(&mut self, key: u64, now: Instant) -> bool {
         self.peers.review(true, Timing::default(), now);
-        self.claims.review(&self.peers);
-        self.claims.clearance(&self.peers, now).holders(key, now).is_some_and(|holders| holders.is_empty())
+        self.claims.review();
+        self.claims.clearance(&self.peers).holders(key).is_some_and(|holders| holders.is_empty())
     }
 }
 
 #[test]
-fn a_lost_host_of_release_1_is_waited_for_and_a_minority_never_takes_over() {
+fn a_lost_host_is_waited_for_until_it_is_known_to_have_stopped_however_long_that_takes() {
     let (now, key, mut rig) = (Instant::now(), key_of("0"), Rig::new(0));
     rig.observe(&topology(3, 0b111), true, now);
-    assert!(!rig.may_start(key, now + 10 * TAKEOVER));
     rig.link(1, now);
-    assert!(!rig.may_start(key, now + TAKEOVER / 2) && rig.may_start(key, now + TAKEOVER));
+    rig.peer(2, now).run = 1;
+    assert!(!rig.may_start(key, now + AN_HOUR));
+    rig.peers.stop(seed(2), 1, 0, &Tokens::default());
+    assert!(rig.may_start(key, now + AN_HOUR));
 }
 
 #[test]
-fn a_lost_host_of_release_1_that_is_not_ready_is_waited_for_only_once() {
+fn a_removed_peers_claim_counts_until_that_peer_is_known_to_have_stopped() {
     let (now, key, mut rig) = (Instant::now(), key_of("1"), Rig::new(0));
+    rig.observe(&topology(2, 0b11), true, now);
     rig.link(1, now);
-    rig.observe(&topology(3, 0b011), true, now);
-    rig.observe(&topology(3, 0b001), true, now + TAKEOVER);
-    assert!(rig.may_start(key, now + TAKEOVER));
-}
-
-#[test]
-fn a_removed_peers_claim_is_passed_on_to_release_1_until_it_is_void_or_its_death_is_proved() {
-    for proved in [false, true] {
-        let (now, key, mut rig) = (Instant::now(), key_of("1"), Rig::new(0));
-        rig.observe(&topology(2, 0b11), true, now);
-        rig.link(2, now);
-        let hosts = Hosts::from(vec![seed(0).0, seed(1).0]);
-        rig.claims.claimed_by(
-            seed(1),
-            1,
-            Claim { hosts: hosts.clone(), regions: vec![Region { owner: hosts[1], hosts }], stopping: None },
-        );
-        rig.observe(&topology(1, 0b1), true, now);
-        if proved {
-            rig.peers.stop(seed(1), u64::MAX, 0, &Tokens::default());
-        }
-        assert_eq!(
-            (rig.may_start(key, now), rig.claims.claim.regions.len()),
-            (proved, if proved { 1 } else { 2 })
-        );
-        assert_eq!((rig.may_start(key, now + TAKEOVER), rig.claims.claim.regions.len()), (true, 1));
-    }
+    let hosts = rig.claims.hosts.clone();
+    let regions = vec![Region { owner: seed(1).0, hosts: hosts.clone() }];
+    rig.claims.claimed_by(seed(1), 1, Claim { hosts, regions, stopping: 0 });
+    rig.peer(1, now).unlinked = Some(now);
+    rig.observe(&topology(1, 0b1), true, now);
+    assert!(!rig.may_start(key, now + AN_HOUR));
+    rig.peers.stop(seed(1), u64::MAX, 0, &Tokens::default());
+    assert!(rig.may_start(key, now + AN_HOUR));
 }
 
 #[test]
@@ -130,14 +125,10 @@ fn once_all_agree_a_start_looks_at_no_peer() {
         rig.claims.claimed_by(
             seed(peer),
             1,
-            Claim {
-                hosts: hosts.clone(),
-                regions: vec![Region { owner: seed(peer).0, hosts }],
-                stopping: None,
-            },
+            Claim { hosts: hosts.clone(), regions: vec![Region { owner: seed(peer).0, hosts }], stopping: 0 },
         );
     }
-    assert!(rig.claims.clearance(&rig.peers, now).rivals.is_empty());
+    assert!(rig.claims.clearance(&rig.peers).rivals.is_empty());
 }
 
 #[test]
@@ -168,7 +159,7 @@ enum Entity {
     Stopping,
 }
 
-/// Three members that know witnesses, and one identity.
+/// Three members and one identity.
 struct Trio {
     key: u64,
     now: Instant,
@@ -202,8 +193,7 @@ impl Trio {
             wires,
         };
         for (me, other) in [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1)] {
-            let peer = trio.rigs[me].peer(other, now);
-            (peer.witnessing, peer.run) = (true, 1);
+            trio.rigs[me].peer(other, now).run = 1;
             trio.link(me, other);
         }
         trio
@@ -235,7 +225,7 @@ impl Trio {
             if self.wires[me].iter().any(Option::is_some) {
                 self.linked[me] = self.now;
             } else if self.linked[me] + Timing::default().lease() <= self.now {
-                self.rigs[me].claims.settle(&Peers::default(), false, self.now);
+                self.rigs[me].claims.settle(false);
                 self.rigs[me].claims.held.clear();
                 self.tenure[me] = (self.tenure[me].0 + 1, Vec::new());
                 (self.entity[me], self.run[me], self.linked[me]) =
@@ -285,19 +275,19 @@ impl Trio {
     fn advance(&mut self, me: usize) -> usize {
         let (rig, key, now) = (&mut self.rigs[me], self.key, self.now);
         let ended = rig.observe(&self.views[self.view[me]], true, now);
-        let clearance = rig.claims.clearance(&rig.peers, now);
+        let clearance = rig.claims.clearance(&rig.peers);
         if let Some(epoch) = ended.filter(|_| self.entity[me] == Entity::Running && !clearance.owns(key)) {
             rig.claims.hold(epoch);
             self.entity[me] = Entity::Stopping;
         }
-        if let Some(change) = rig.claims.review(&rig.peers) {
+        if let Some(change) = rig.claims.review() {
             let claim = || Message::Change(self.run[me], rig.claims.number, change.clone());
             self.wires[me].iter_mut().flatten().for_each(|wire| wire.push_back(claim()));
         }
         if !clearance.owns(key) {
             self.tenure[me] = (self.tenure[me].0 + 1, Vec::new());
         }
-        if let Some(holders) = clearance.holders(key, now).filter(|_| self.entity[me] == Entity::Absent) {
+        if let Some(holders) = clearance.holders(key).filter(|_| self.entity[me] == Entity::Absent) {
             let (tenure, released) = &self.tenure[me];
             match holders.iter().map(|id| id.parse::<usize>().unwrap()).find(|it| !released.contains(it)) {
                 Some(holder) => {

@@ -6,12 +6,12 @@ fn control_messages_match_the_version_1_vectors() {
     let claim = Claim {
         hosts: vec![2].into(),
         regions: vec![Region { owner: 1, hosts: vec![1, 2].into() }],
-        stopping: None,
+        stopping: 0,
     };
     for (note, bytes) in [
         (
-            Control::Claim { kind: "cart".into(), number: 3, claim, stamp: None },
-            &b"\x81\xa5claim\x83\xa4kind\xa4cart\xa6number\x03\xa5claim\x82\xa5hosts\x91\x02\xa7regions\x91\x82\xa5owner\x01\xa5hosts\x92\x01\x02"[..],
+            Control::Claim { kind: "cart".into(), number: 3, claim, stamp: (2, 9) },
+            &b"\x81\xa5claim\x84\xa4kind\xa4cart\xa6number\x03\xa5claim\x83\xa5hosts\x91\x02\xa7regions\x91\x82\xa5owner\x01\xa5hosts\x92\x01\x02\xa8stopping\x00\xa5stamp\x92\x02\x09"[..],
         ),
         (Control::Heard { kind: "cart".into(), number: 3 }, b"\x81\xa5heard\x82\xa4kind\xa4cart\xa6number\x03"),
     ] {
@@ -24,13 +24,13 @@ fn control_messages_match_the_version_1_vectors() {
 #[test]
 fn the_messages_of_protocol_2_match_their_version_1_vectors() {
     for vector in [
-        r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[]},"stamp":[2,9]}}"#,
-        r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[{"owner":1,"hosts":[1]}],"stopping":1}}}"#,
+        r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[],"stopping":0},"stamp":[2,9]}}"#,
+        r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[{"owner":1,"hosts":[1]}],"stopping":1},"stamp":[0,0]}}"#,
         r#"{"change":{"kind":"cart","number":4,"change":{"hosts":[[3],[2]],"regions":[[1,[[],[]]],[1,[[2],[3]]]],"stopping":1},"stamp":[2,9]}}"#,
         r#"{"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}"#,
         r#"{"ping":{"number":1,"generation":2,"run":3,"promise":3450,"clock":4,"ceiling":5,"stopped":6,"view":{"hosts":7,"versions":[8],"in_touch":true},"blind":false}}"#,
         r#"{"answer":{"number":1,"promised":true}}"#,
-        r#"{"answer":{"number":1,"promised":false,"briefing":{"running":[255],"complete":[8]}}}"#,
+        r#"{"answer":{"number":1,"promised":false,"briefing":{"running":[255],"complete":[8],"silent":[]}}}"#,
         r#"{"answer":{"number":1,"promised":true,"briefing":{"running":[],"complete":null,"silent":[{"id":"m","run":2,"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}]}}}"#,
         r#"{"runners":[]}"#,
         r#"{"gone":[[9,255]]}"#,

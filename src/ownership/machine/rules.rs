@@ -31,7 +31,7 @@ impl Ownership {
             self.await_links();
         }
         if let Some(news) = self.departed.news() {
-            effects.send(self.peers.linked(true), &news);
+            effects.send(self.peers.linked(), &news);
         }
         if std::mem::take(&mut self.has_answer) || self.next_review <= now {
             self.renew(now, effects);
@@ -60,7 +60,7 @@ impl Ownership {
 
     /// For each peer, its last run that is known to be over.
     pub fn stopped_runs(&self) -> BTreeMap<Seed, u64> {
-        let peers = self.peers.iter().chain(self.peers.former()).filter(|(_, peer)| peer.witnessing);
+        let peers = self.peers.iter().chain(self.peers.former());
         peers.map(|(seed, peer)| (seed, peer.stopped)).collect()
     }
 
@@ -102,7 +102,8 @@ impl Ownership {
         }
         if let Some(profile) = self.profiles.get(me) {
             let prepared = self.can_see() && !self.staleness.is_stale;
-            self.connectivity.review(profile, &self.role.kinds, &self.peers, prepared, timing, now);
+            self.connectivity.review(profile, &self.peers, prepared, timing, now);
+            self.older_warning.review(&self.peers, self.connectivity.reason() == Some(Aside::Protocol));
         }
         self.review_claims(now, effects);
         self.wind_down(now, effects);
@@ -130,7 +131,7 @@ impl Ownership {
 
     /// The fault for which this member stands aside.
     fn fault(&self) -> Option<Aside> {
-        self.staleness.is_stale.then_some(Aside::Stale).or(self.connectivity.aside)
+        self.staleness.is_stale.then_some(Aside::Stale).or(self.connectivity.reason())
     }
 
     /// Singletons have their Lease, so only entities need to wait for the members that we never saw.
@@ -157,9 +158,8 @@ impl Ownership {
         if self.profiles.down(self.me).is_some_and(|(verdict, _)| verdict.run >= run.id) {
             self.end_run("it was declared down", now, effects);
         } else if let Some(lapsed) = run.lease.lapsed {
-            // Members of release 1 take over without asking anyone, so nobody can vouch that they have not.
-            let unvouched =
-                self.runs.written.witnesses.is_empty() || self.peers.include_release_1(&self.role.kinds);
+            // With no witnesses, nobody can vouch that no other member has taken over.
+            let unvouched = self.runs.written.witnesses.is_empty();
             // The API server answers and the voters do not. A new run can have other voters.
             let deserted = self.reads.member >= Some(lapsed + timing.lease());
             let refused = self.reads.disowned.is_some() || self.peers.refuse(self.runs.written.generation);
@@ -198,8 +198,7 @@ impl Ownership {
         let changed = peers_changed
             | std::mem::take(&mut self.claims_changed)
             | (std::mem::replace(&mut self.active, active) != active);
-        // Members of release 1 are waited out, so time alone can change what they allow.
-        if !changed && !self.peers.include_release_1(&self.role.kinds) {
+        if !changed {
             return;
         }
         for index in 0..self.claims.len() {
@@ -207,16 +206,15 @@ impl Ownership {
             if peers_changed {
                 claims.forget(&self.peers);
             }
-            let ended = claims.settle(&self.peers, active, now);
+            let ended = claims.settle(active);
             // A region leaves the claim only after the host has stopped starting identities in it.
-            let is_held = effects.clear(index, &claims.clearance(&self.peers, now), ended);
+            let is_held = effects.clear(index, &claims.clearance(&self.peers), ended);
             if let Some(epoch) = ended.filter(|_| is_held) {
                 claims.hold(epoch);
             }
-            if let Some(change) = claims.review(&self.peers) {
+            if let Some(change) = claims.review() {
                 let (kind, number, stamp) = (claims.kind.into(), claims.number, self.stamp());
-                effects.send(self.peers.linked(true), &Control::Change { kind, number, change, stamp });
-                effects.send(self.peers.linked(false), &self.claim(&self.claims[index]));
+                effects.send(self.peers.linked(), &Control::Change { kind, number, change, stamp });
             }
         }
     }
@@ -271,7 +269,7 @@ impl Ownership {
             generation: written.generation + 1,
             run: self.runs.id(),
             aside: self.fault().or(self.situation.requested.then_some(Aside::Requested)),
-            lost: aside::lost(me, &written.lost, &self.peers),
+            lost: aside::lost(me, &written.lost, &self.peers, self.fault().is_some()),
             declared: self.witness.declarations(&self.peers),
             down: self.witness.verdicts(me, &self.peers, &self.profiles, clock, timing, now),
             clock,

@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     membership::{
-        Standing, View,
+        PROTOCOL, Standing, View,
         tests::{at, pod, record},
     },
     ownership::{peer::Evidence, token::Tokens},
@@ -20,7 +20,7 @@ impl Rig {
             (View::new(None), ids.into_iter().map(|id| id.to_string()).collect());
         for id in &ids {
             let mut record = record(id);
-            record.standing = Some(Standing::default());
+            (record.protocol, record.standing) = (Some(PROTOCOL), Some(Standing::default()));
             let mut pod = pod(id, &record);
             (pod.zone, pod.node) = (Some(id[..1].into()), Some(id[..2].into()));
             view.put(&"ns".into(), &pod, at(200.0));
@@ -31,7 +31,14 @@ impl Rig {
 
     fn choose(&self, me: &str, present: &[&str]) -> Vec<&str> {
         let mut peers = Peers::default();
-        peers.observe(Seed::of(me), self.view.topology(), self.view.profiles(), &Tokens::default(), self.now);
+        peers.observe(
+            Seed::of(me),
+            &["cart"],
+            self.view.topology(),
+            self.view.profiles(),
+            &Tokens::default(),
+            self.now,
+        );
         for (_, peer) in peers.iter_mut() {
             (peer.unlinked, peer.promise_to_us) = (None, Some(Evidence { asked: self.now, ceiling: 1 }));
         }

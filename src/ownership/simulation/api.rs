@@ -21,10 +21,9 @@ pub enum ApiFault {
     Slow(Time),
 }
 
-/// A pod as members of each release read it.
+/// A pod after one change.
 pub struct Version {
     pub pod: Pod,
-    pub for_release_1: Pod,
     pub removed: bool,
 }
 
@@ -79,21 +78,10 @@ impl Api {
         pod.version = (self.history.len() + 1).to_string();
         (pod.record, pod.cluster) = record.as_ref().map(|record| (record.encode(), "shop".into())).unzip();
         let version = match record {
-            Some(record) => {
-                let mut old = record.clone();
-                if old.standing.take().is_some_and(|standing| standing.aside.is_some()) {
-                    old.kinds.clear();
-                }
-                let for_release_1 = Pod { record: Some(old.encode()), ..pod.clone() };
-                Arc::new(Version { pod: pod.clone(), for_release_1, removed: pod.deleted })
-            }
+            Some(_) => Arc::new(Version { pod: pod.clone(), removed: pod.deleted }),
             // A watch shows the removal of the label with the pod's previous content.
             None => match self.listed.get(&index) {
-                Some(last) => Arc::new(Version {
-                    pod: last.pod.clone(),
-                    for_release_1: last.for_release_1.clone(),
-                    removed: true,
-                }),
+                Some(last) => Arc::new(Version { pod: last.pod.clone(), removed: true }),
                 None => return,
             },
         };

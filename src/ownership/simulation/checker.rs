@@ -7,17 +7,21 @@ use super::{
 };
 use crate::membership::{Seed, standing::answers_needed};
 
+/// The words by which the checker names what it has found.
+pub const OVERLAP: &str = "runs twice";
+pub const TOKEN_GOES_BACK: &str = "its token goes back";
+
 impl World {
     pub fn check_start(&mut self, me: usize, identity: usize, new: Activation) {
-        self.log(|| format!("m{me:02} starts {identity} with {:?}", new.token));
+        self.log(|| format!("m{me:02} starts {identity} with {}", new.token));
         let latest = self.ledger.latest[identity].clone();
         self.ledger.tally.moves += u64::from(latest.last().is_some_and(|(host, _)| *host != me));
         for (other, old) in latest {
             if other != me && self.processes[other].acting(identity, self.now).is_some() {
                 self.overlap(identity, [(me, new), (other, old)]);
-            } else if new.token.is_some() && new.token <= old.token && !self.is_exempt(me, other) {
+            } else if new.token <= old.token && !self.is_exempt(me, other) {
                 panic!(
-                    "at {}, m{me:02} starts {identity} with {new:?}, after m{other:02} had {old:?}",
+                    "at {}, m{me:02} starts {identity} and {TOKEN_GOES_BACK}: {new:?}, after m{other:02} had {old:?}",
                     self.now
                 );
             }
@@ -36,20 +40,10 @@ impl World {
     }
 
     fn overlap(&mut self, identity: usize, [one, other]: [(usize, Activation); 2]) {
-        // Where every host is of release 1, its rules alone decide, and a force delete can beat them.
-        let all_are_old = self.processes.iter().all(|it| !it.alive || !it.hosts || it.is_old());
-        let is_excused = self.ledger.excuses_release_1 || all_are_old;
-        if is_excused && (one.1.token.is_none() || other.1.token.is_none()) {
-            self.ledger.tally.with_release_1 += 1;
-            return;
-        }
-        let tokens = one.1.token.zip(other.1.token);
         // The store has to be able to tell the two apart, and to prefer the one that is still a member.
-        let fenced = tokens.is_some_and(|(first, second)| {
-            (first > second && self.is_exempt(other.0, one.0))
-                || (second > first && self.is_exempt(one.0, other.0))
-        });
-        assert!(fenced, "at {}, {identity} runs twice: {one:?} and {other:?}", self.now);
+        let fenced = (one.1.token > other.1.token && self.is_exempt(other.0, one.0))
+            || (other.1.token > one.1.token && self.is_exempt(one.0, other.0));
+        assert!(fenced, "at {}, {identity} {OVERLAP}: {one:?} and {other:?}", self.now);
         self.ledger.tally.left_to_the_token += 1;
     }
 
@@ -86,7 +80,7 @@ impl World {
             owner == caller || (self.is_linked(caller, owner) && self.is_clear(caller, owner) && lossless);
         let process = &self.processes[owner];
         let entry = process.host.entries[identity].as_ref();
-        let holders = || process.host.permit.holders(process.host.keys[identity], process.clock(self.now));
+        let holders = || process.host.holders(identity);
         let startable = || entry.is_some_and(|it| it.is_cleared) || holders().is_some_and(|it| it.is_empty());
         let serves = match process.acting(identity, self.now) {
             _ if entry.is_some_and(|entry| entry.holds.is_some()) => false,

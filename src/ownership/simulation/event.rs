@@ -38,7 +38,6 @@ pub enum Request {
     Read { number: u64, id: String, pod: PodName, deadline: Time },
     Write(Standing),
     List,
-    Watch,
 }
 
 #[derive(Debug)]
@@ -50,7 +49,6 @@ pub enum Reply {
     },
     /// The history up to this version, as a list.
     List(usize, Vec<usize>),
-    Watch(Time),
 }
 
 #[derive(Debug)]

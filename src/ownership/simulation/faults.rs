@@ -231,7 +231,7 @@ impl World {
                 self.processes[member].fails_probe = true;
                 self.after(time, Undo::Probe(member));
             }
-            23 if !self.processes[member].is_old() => {
+            23 => {
                 self.processes[member].situation.requested = true;
                 self.after(time, Undo::ComeBack(member));
             }
@@ -273,7 +273,7 @@ impl World {
         }
     }
 
-    /// Only what release 1 promises to survive.
+    /// Only the everyday faults and changes, one at a time.
     pub fn strike_gently(&mut self, spec: impl Fn(&mut Self) -> Spec) {
         let alive = self.alive();
         let member = *self.random.choice(&alive).unwrap();

@@ -18,8 +18,6 @@ pub struct Tally {
     pub messages: u64,
     /// Overlaps with a majority that was cut off and removed, which only the token stops.
     pub left_to_the_token: u64,
-    /// Overlaps with a member of release 1.
-    pub with_release_1: u64,
 }
 
 impl AddAssign for Tally {
@@ -32,15 +30,12 @@ impl AddAssign for Tally {
         self.reads += other.reads;
         self.messages += other.messages;
         self.left_to_the_token += other.left_to_the_token;
-        self.with_release_1 += other.with_release_1;
     }
 }
 
 #[derive(Default)]
 pub struct Ledger {
     pub tally: Tally,
-    /// The faults are of kinds that release 1 does not survive.
-    pub excuses_release_1: bool,
     /// The last activation of each identity on each member, oldest first.
     pub latest: [Vec<(usize, Activation)>; IDENTITIES],
     /// Pairs of a removed member and one that took over while it was part of a cut-off majority.

@@ -4,17 +4,18 @@
 //! `SEEDS` picks a seed or a range, and `VERBOSE=1` prints what happens.
 
 mod api;
+mod broken;
 mod checker;
 mod event;
 mod faults;
 mod ledger;
 mod network;
 mod process;
-mod release_1;
 mod removals;
 mod requests;
 mod shell;
 mod table;
+mod upgrades;
 mod workload;
 mod world;
 
@@ -81,48 +82,56 @@ fn a_large_cluster_idles_cheaply_and_fails_over_in_time() {
     assert!((1.4..2.0).contains(&messages));
 }
 
+/// A cluster of any shape gets many faults at once. Once they have ended, it has to serve every identity.
+fn many_faults(world: &mut World, seed: u64) {
+    // Of eight clusters, one mixes protocols and gets every fault, and one mixes them and gets mild faults.
+    let (mixed, gentle, varied) = (seed % 4 == 3, seed % 8 == 7, seed % 4 == 2);
+    let node_count = world.random.usize(1..=5);
+    let spec = move |world: &mut World| Spec {
+        node: world.random.usize(..node_count),
+        hosts: world.random.u8(..5) > 0,
+        is_older: mixed && world.random.bool(),
+        failover: if varied { world.random.choice([1, 2, 5, 20]).unwrap() * SECOND } else { FAILOVER },
+    };
+    let most = world.random.choice([3, 4, 6, 12]).unwrap();
+    let nodes = vec![0; world.random.usize(if gentle { 3 } else { 1 }..=most)];
+    let begins_older = mixed && world.random.bool();
+    world.deploy(&nodes, |world, _| Spec { is_older: begins_older, ..spec(world) });
+
+    (world.idling, world.ambushes) = (true, !gentle && world.random.bool());
+    let longest_gap = world.random.choice([SECOND, 3 * SECOND, 6 * SECOND]).unwrap();
+    for _ in 0..20 {
+        // The Deployment replaces what is missing, sooner or later.
+        while world.alive().len() < nodes.len() && world.random.bool() {
+            world.add(spec);
+        }
+        if gentle {
+            world.strike_gently(spec)
+        } else {
+            world.strike(spec)
+        }
+        let gap = if world.random.u8(..4) == 0 { 10 * MILLISECOND } else { longest_gap };
+        let gap = world.random.u64(..gap) + if gentle { SECOND } else { 0 };
+        world.wait(gap);
+    }
+    world.ambushes = false;
+    world.wait(6 * SECOND);
+
+    world.heal();
+    world.idling = false;
+    for member in world.alive() {
+        if world.processes[member].is_older {
+            world.leave(member);
+        }
+    }
+    world.add(|world| Spec { hosts: true, is_older: false, ..spec(world) });
+    world.wait(2 * SECOND);
+    world.served_within(if varied { 40 * SECOND } else { 20 * SECOND });
+}
+
 #[test]
 fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
-    let (seeds, tally) = for_each_seed(80, |world, seed| {
-        // Of eight clusters, one is mixed and gets every fault, and one is mixed and gets mild ones.
-        let (mixed, gentle, varied) = (seed % 4 == 3, seed % 8 == 7, seed % 4 == 2);
-        let node_count = world.random.usize(1..=5);
-        let spec = move |world: &mut World| Spec {
-            node: world.random.usize(..node_count),
-            hosts: world.random.u8(..5) > 0,
-            old: mixed && world.random.bool(),
-            failover: if varied { world.random.choice([1, 2, 5, 20]).unwrap() * SECOND } else { FAILOVER },
-        };
-        let most = world.random.choice([3, 4, 6, 12]).unwrap();
-        let nodes = vec![0; world.random.usize(if gentle { 3 } else { 1 }..=most)];
-        world.ledger.excuses_release_1 = mixed && !gentle;
-        world.deploy(&nodes, |world, _| spec(world));
-
-        (world.idling, world.ambushes) = (true, !gentle && world.random.bool());
-        let longest_gap = world.random.choice([SECOND, 3 * SECOND, 6 * SECOND]).unwrap();
-        for _ in 0..20 {
-            // The Deployment replaces what is missing, sooner or later.
-            while world.alive().len() < nodes.len() && world.random.bool() {
-                world.add(spec);
-            }
-            if gentle {
-                world.strike_gently(spec)
-            } else {
-                world.strike(spec)
-            }
-            let gap = if world.random.u8(..4) == 0 { 10 * MILLISECOND } else { longest_gap };
-            let gap = world.random.u64(..gap) + if gentle { SECOND } else { 0 };
-            world.wait(gap);
-        }
-        world.ambushes = false;
-        world.wait(6 * SECOND);
-
-        world.heal();
-        world.idling = false;
-        world.add(|world| Spec { hosts: true, ..spec(world) });
-        world.wait(2 * SECOND);
-        world.served_within(if varied { 40 * SECOND } else { 20 * SECOND });
-    });
+    let (seeds, tally) = for_each_seed(80, many_faults);
     if seeds >= 80 {
         let enough =
             tally.activations > 50 * seeds && tally.moves > 10 * seeds && tally.declarations > seeds / 2;
@@ -130,9 +139,10 @@ fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
     }
 }
 
-/// Three ways in which release 1 runs an entity twice. The simulation has to find each.
+/// A member that is cut off also stalls, has most of the members with it, or has a stale view. Each of these would
+/// defeat a rule that only waits the member out.
 #[test]
-fn the_faults_that_made_release_1_run_two_activations_do_so_no_more() {
+fn a_member_that_is_cut_off_and_has_a_second_fault_runs_nothing_twice() {
     let stalls = |world: &mut World| {
         world.cut_off(&[0], FOR_GOOD);
         world.api.set_ready(0, false);
@@ -145,8 +155,7 @@ fn the_faults_that_made_release_1_run_two_activations_do_so_no_more() {
     let shared_node = |world: &mut World| {
         world.cut_off(&[0, 1], FOR_GOOD);
         [0, 1].into_iter().for_each(|member| world.api.set_ready(member, false));
-        let old = world.processes[0].is_old();
-        world.add(|_| Spec { node: 2, hosts: true, old, failover: FAILOVER });
+        world.add(|_| Spec::host_on(2));
     };
     let stale_cache = |world: &mut World| {
         world.partition(&[0], FOR_GOOD);
@@ -159,23 +168,13 @@ fn the_faults_that_made_release_1_run_two_activations_do_so_no_more() {
     let faults: [(&[usize], Fault); 3] =
         [(&[0, 1, 2], stalls), (&[0, 0, 1], shared_node), (&[0, 1, 2], stale_cache)];
     for (index, (nodes, fault)) in faults.into_iter().enumerate() {
-        let overlaps = |old: bool| -> u64 {
-            let run = |seed: u64| {
-                let mut world = World::new(seed);
-                world.ledger.excuses_release_1 = true;
-                world.deploy(nodes, |_, node| Spec { node, hosts: true, old, failover: FAILOVER });
-                fault(&mut world);
-                world.wait(15 * SECOND);
-                assert!(
-                    old || world.unserved().is_none(),
-                    "fault {index}, seed {seed}: {:?}",
-                    world.unserved()
-                );
-                world.ledger.tally.with_release_1 + world.ledger.tally.left_to_the_token
-            };
-            (0..4).map(run).sum()
-        };
-        assert!(overlaps(true) > 0, "fault {index} was not found in the rules of release 1");
-        assert_eq!(overlaps(false), 0);
+        for seed in 0..4 {
+            let mut world = World::new(seed);
+            world.deploy(nodes, |_, node| Spec::host_on(node));
+            fault(&mut world);
+            world.wait(15 * SECOND);
+            assert_eq!(world.unserved(), None, "fault {index}, seed {seed}");
+            assert_eq!(world.ledger.tally.left_to_the_token, 0, "fault {index}, seed {seed}");
+        }
     }
 }

@@ -3,7 +3,6 @@
 use super::{
     MILLISECOND, SECOND, Time,
     event::{Event, Frame},
-    process::Rules,
     world::World,
 };
 use crate::ownership::control::Control;
@@ -53,14 +52,8 @@ impl World {
         match frame {
             Frame::Control(message) => {
                 self.ledger.tally.messages += 1;
-                let is_ping = matches!(&message, Control::Claim { kind, .. } if kind.is_empty());
-                let (id, process) = (&self.ids[from], &mut self.processes[me]);
-                let clock = process.clock(now);
-                let reply = match &mut process.rules {
-                    Rules::Present(machine) => machine.receive(id, message, clock),
-                    Rules::Release1(machine) => machine.receive(id, message, clock),
-                };
-                if is_ping || matches!(&reply, Some(Control::Answer(answer)) if answer.promised) {
+                let reply = self.deliver(me, from, message);
+                if matches!(&reply, Some(Control::Answer(answer)) if answer.promised) {
                     self.paths[me][from].promised = Some(now);
                 }
                 reply.into_iter().for_each(|reply| self.send(me, from, Frame::Control(reply)));
@@ -75,22 +68,25 @@ impl World {
         }
     }
 
+    /// Hands a control message to the machine, and returns the reply.
+    fn deliver(&mut self, me: usize, from: usize, mut message: Control) -> Option<Control> {
+        if let Some(reply) = self.broken.and_then(|rule| rule.intercept(&mut message)) {
+            return Some(reply);
+        }
+        let process = &mut self.processes[me];
+        process.machine.receive(&self.ids[from], message, process.clock(self.now))
+    }
+
     pub fn disown(&mut self, me: usize) {
         let clock = self.processes[me].clock(self.now);
-        match &mut self.processes[me].rules {
-            Rules::Present(machine) => machine.disowned(clock),
-            Rules::Release1(machine) => machine.disowned(clock),
-        }
+        self.processes[me].machine.disowned(clock);
     }
 
     fn unlink(&mut self, me: usize, other: usize, farewell: bool) {
         self.paths[me][other].link = None;
         self.paths[me][other].next_dial = self.now + self.random.u64(..100 * MILLISECOND);
         let clock = self.processes[me].clock(self.now);
-        match &mut self.processes[me].rules {
-            Rules::Present(machine) => machine.unlinked(&self.ids[other], farewell, clock),
-            Rules::Release1(machine) => machine.unlinked(&self.ids[other], farewell, clock),
-        }
+        self.processes[me].machine.unlinked(&self.ids[other], farewell, clock);
     }
 
     /// Ends all of a member's links, as its process does when it ends.
@@ -154,12 +150,8 @@ impl World {
             let path = &mut self.paths[one][other];
             (path.link, path.silent_ticks, path.last_arrival) = (Some(self.links), 0, now);
             path.stalled.clear();
-            let version = if self.processes[one].is_old() || self.processes[other].is_old() { 1 } else { 2 };
             let clock = self.processes[one].clock(now);
-            let first = match &mut self.processes[one].rules {
-                Rules::Present(machine) => machine.linked(&self.ids[other], version, clock),
-                Rules::Release1(machine) => machine.linked(&self.ids[other], clock),
-            };
+            let first = self.processes[one].machine.linked(&self.ids[other], clock);
             first.into_iter().for_each(|message| self.send(one, other, Frame::Control(message)));
         }
         self.schedule(now, other, Event::Nudge);
@@ -168,6 +160,9 @@ impl World {
     /// Whether a handshake between the two can succeed.
     pub fn can_meet(&self, me: usize, other: usize) -> bool {
         let (ours, theirs) = (&self.processes[me], &self.processes[other]);
-        theirs.is_running(self.now) && self.is_clear(me, other) && ours.wrong_secret == theirs.wrong_secret
+        theirs.is_running(self.now)
+            && self.is_clear(me, other)
+            && ours.wrong_secret == theirs.wrong_secret
+            && ours.is_older == theirs.is_older
     }
 }

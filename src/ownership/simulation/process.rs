@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{IDENTITIES, Time, api::ApiFault, event::Event, release_1};
+use super::{IDENTITIES, Time, api::ApiFault, event::Event};
 use crate::{
     membership::{Standing, View},
     ownership::{
@@ -15,11 +15,6 @@ use crate::{
     },
     runtime::Condition,
 };
-
-pub enum Rules {
-    Present(Box<Ownership>),
-    Release1(Box<release_1::Ownership>),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WatchFault {
@@ -33,7 +28,9 @@ pub struct Process {
     pub id: String,
     pub node: usize,
     pub hosts: bool,
-    pub rules: Rules,
+    /// It has the older of two protocols, and links only with members that have the same.
+    pub is_older: bool,
+    pub machine: Box<Ownership>,
     pub host: Host,
     pub situation: Situation,
     pub alive: bool,
@@ -52,8 +49,6 @@ pub struct Process {
     /// How much of the server's history the view has, and how many lists.
     pub version: usize,
     pub lists: u64,
-    /// For release 1: when a watch was last opened.
-    pub confirmed: Instant,
     pub watch_fault: Option<WatchFault>,
     pub api_fault: Option<ApiFault>,
     /// How much longer its next request takes to arrive, and to be answered.
@@ -83,17 +78,9 @@ impl Process {
         self.alive && self.paused_until <= now
     }
 
-    pub fn is_old(&self) -> bool {
-        matches!(self.rules, Rules::Release1(_))
-    }
-
     pub fn is_ready(&self, now: Time) -> bool {
-        let healthy = match &self.rules {
-            Rules::Present(machine) => {
-                !matches!(machine.condition(self.clock(now)), Condition::Aside(_) | Condition::Suspended)
-            }
-            Rules::Release1(_) => true,
-        };
+        let healthy =
+            !matches!(self.machine.condition(self.clock(now)), Condition::Aside(_) | Condition::Suspended);
         self.is_running(now) && self.ending.is_none() && healthy
     }
 
@@ -108,10 +95,9 @@ impl Process {
 pub struct Activation {
     /// Its place among all starts.
     pub serial: u64,
-    pub token: Option<u64>,
-    /// Since when it has been stopping, and when it is killed at the latest.
+    pub token: u64,
+    /// Since when it has been stopping.
     pub stopping: Option<Instant>,
-    pub killed_at: Option<Instant>,
     /// Its lease is over for good.
     pub revoked: bool,
 }
@@ -129,37 +115,11 @@ pub struct Entry {
     pub revoked: bool,
 }
 
-pub enum Permit {
-    None,
-    Present(Arc<Clearance>),
-    Release1(Box<release_1::Claims>),
-}
-
-impl Permit {
-    fn owns(&self, key: u64) -> bool {
-        match self {
-            Self::None => false,
-            Self::Present(clearance) => clearance.owns(key),
-            Self::Release1(claims) => claims.owns(key),
-        }
-    }
-
-    pub fn holders(&self, key: u64, now: Instant) -> Option<Vec<Arc<str>>> {
-        match self {
-            Self::None => None,
-            Self::Present(clearance) => clearance.holders(key, now),
-            Self::Release1(claims) => claims.may_start(key, now).then(Vec::new),
-        }
-    }
-}
-
 pub enum Output {
     Send(String, Control),
-    Broadcast(Control),
     Read(u64, String, PodName),
     Write(Standing),
     Relist,
-    Refresh,
 }
 
 /// Stands for the table of activations and the actor's outputs.
@@ -170,8 +130,10 @@ pub struct Host {
     pub tenures: u64,
     /// The ended epochs that are not released yet.
     pub held: Vec<u64>,
-    pub permit: Permit,
+    permit: Option<Arc<Clearance>>,
     pub lease: Instant,
+    /// How long actors go on past their lease. It is zero unless that rule is broken on purpose.
+    pub overrun: Duration,
     /// The permit has changed, or the lease has come back.
     pub stirred: bool,
     pub outputs: Vec<Output>,
@@ -180,19 +142,39 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(keys: [u64; IDENTITIES], lease: Instant, now: Instant) -> Self {
-        let (activations, entries, tenures, held, outputs, reads) = Default::default();
-        let permit = Permit::None;
-        Self { keys, activations, entries, tenures, held, permit, lease, stirred: false, outputs, now, reads }
+    pub fn new(keys: [u64; IDENTITIES], now: Instant) -> Self {
+        let (activations, entries, tenures, held, permit, overrun, outputs, reads) = Default::default();
+        Self {
+            keys,
+            activations,
+            entries,
+            tenures,
+            held,
+            permit,
+            lease: now,
+            overrun,
+            stirred: false,
+            outputs,
+            now,
+            reads,
+        }
     }
 
-    fn replace(&mut self, permit: Permit, ended: Option<u64>) -> bool {
+    pub fn has_permit(&self) -> bool {
+        self.permit.is_some()
+    }
+
+    pub fn holders(&self, identity: usize) -> Option<Vec<Arc<str>>> {
+        self.permit.as_ref()?.holders(self.keys[identity])
+    }
+
+    fn replace(&mut self, permit: Arc<Clearance>, ended: Option<u64>) -> bool {
         let mut held = false;
         for identity in (0..IDENTITIES).filter(|_| ended.is_some()) {
             let Some(entry) = &mut self.entries[identity] else { continue };
             match (permit.owns(self.keys[identity]), entry.holds) {
                 (false, None) => (entry.holds, held) = (ended, true),
-                (true, Some(_)) if matches!(permit, Permit::Present(_)) => {
+                (true, Some(_)) => {
                     (entry.holds, entry.is_cleared, entry.released_by) = (None, false, Vec::new());
                 }
                 _ => continue,
@@ -204,7 +186,7 @@ impl Host {
             }
         }
         self.held.extend(ended.filter(|_| held));
-        (self.permit, self.stirred) = (permit, true);
+        (self.permit, self.stirred) = (Some(permit), true);
         held
     }
 }
@@ -229,6 +211,7 @@ impl Effects for Host {
     }
 
     fn lease(&mut self, until: Instant) {
+        let until = if self.now < until { until + self.overrun } else { until };
         self.stirred |= self.lease <= self.now && self.now < until;
         self.lease = until;
     }
@@ -236,39 +219,10 @@ impl Effects for Host {
     fn revoke(&mut self) {
         self.activations.iter_mut().flatten().for_each(|activation| activation.revoked = true);
         self.entries.iter_mut().flatten().for_each(|entry| entry.revoked = true);
-        (self.permit, self.lease, self.stirred) = (Permit::None, self.now, true);
+        (self.permit, self.lease, self.stirred) = (None, self.now, true);
     }
 
     fn clear(&mut self, _: usize, clearance: &Arc<Clearance>, ended: Option<u64>) -> bool {
-        self.replace(Permit::Present(clearance.clone()), ended)
-    }
-}
-
-impl release_1::Effects for Host {
-    fn broadcast(&mut self, message: &Control) {
-        self.outputs.push(Output::Broadcast(message.clone()));
-    }
-
-    fn probe(&mut self) {
-        self.outputs.push(Output::Refresh);
-    }
-
-    fn extend_lease(&mut self, until: Instant) -> bool {
-        let in_time = self.now < self.lease;
-        if !in_time {
-            self.revoke();
-        }
-        self.lease = until;
-        in_time
-    }
-
-    fn hurry(&mut self) {
-        for activation in self.activations.iter_mut().flatten() {
-            activation.killed_at.get_or_insert(self.now + release_1::HASTE);
-        }
-    }
-
-    fn permit(&mut self, _: usize, claims: &release_1::Claims, ended: Option<u64>) -> bool {
-        self.replace(Permit::Release1(Box::new(claims.clone())), ended)
+        self.replace(clearance.clone(), ended)
     }
 }

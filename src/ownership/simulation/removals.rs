@@ -1,29 +1,25 @@
 //! Members that are removed and do not hear of it, or lose a witness: cases that few seeds reach.
 
 use super::{
-    FAILOVER, IDENTITIES, MILLISECOND, SECOND,
+    IDENTITIES, MILLISECOND, SECOND,
     api::{ApiFault, date},
     event,
     faults::FOR_GOOD,
     for_each_seed,
-    process::{Rules, WatchFault},
+    process::WatchFault,
     world::{Spec, World},
 };
-
-fn spec(node: usize) -> Spec {
-    Spec { node, hosts: true, old: false, failover: FAILOVER }
-}
 
 /// Two members lose the API server, and so never learn that the third's pod is gone. They would
 /// answer it again when its partition heals, by which time a newcomer has joined.
 #[test]
 fn a_removed_member_that_a_newcomer_never_saw_does_not_resume() {
     for_each_seed(8, |world, _| {
-        world.deploy(&[0, 1, 2], |_, node| spec(node));
+        world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
         (0..3).for_each(|member| world.break_api(member, ApiFault::Silent, FOR_GOOD));
         world.partition(&[0], 8 * SECOND);
         world.force_delete(0);
-        world.add(|_| spec(3));
+        world.add(|_| Spec::host_on(3));
         world.wait(20 * SECOND);
         assert_eq!(world.ledger.tally.left_to_the_token, 0);
         assert!((0..IDENTITIES).all(|identity| world.answers(3, identity) == Some(3)));
@@ -34,7 +30,7 @@ fn a_removed_member_that_a_newcomer_never_saw_does_not_resume() {
 #[test]
 fn a_dead_member_is_taken_over_although_one_of_its_two_witnesses_has_left_or_crashed() {
     for_each_seed(40, |world, seed| {
-        world.deploy(&[0, 1, 2], |_, node| spec(node));
+        world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
         let serials = |world: &World| world.processes[2].host.activations.map(|it| it.map(|it| it.serial));
         let before = serials(world);
         world.cut_off(&[0], FOR_GOOD);
@@ -55,11 +51,11 @@ fn a_dead_member_is_taken_over_although_one_of_its_two_witnesses_has_left_or_cra
 #[test]
 fn a_removed_member_stops_once_its_voters_meet_a_newcomer() {
     for_each_seed(8, |world, _| {
-        world.deploy(&[0, 1, 2], |_, node| spec(node));
+        world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
         world.cut_off(&[0, 1, 2], 6 * SECOND);
         world.undo.retain(|(_, undo)| !matches!(undo, event::Undo::Api(_)));
         world.force_delete(0);
-        world.add(|_| spec(3));
+        world.add(|_| Spec::host_on(3));
         world.wait(15 * SECOND);
         assert!((0..IDENTITIES).all(|identity| world.processes[0].acting(identity, world.now).is_none()));
     });
@@ -70,8 +66,8 @@ fn a_removed_member_stops_once_its_voters_meet_a_newcomer() {
 #[test]
 fn a_removed_member_is_waited_for_although_its_run_was_never_seen() {
     for_each_seed(16, |world, _| {
-        world.deploy(&[0, 1], |_, node| spec(node));
-        world.add(|_| spec(2));
+        world.deploy(&[0, 1], |_, node| Spec::host_on(node));
+        world.add(|_| Spec::host_on(2));
         world.block(vec![(0, 2), (2, 0)], SECOND);
         world.wait(SECOND / 2);
         world.cut_off(&[1], 12 * SECOND);
@@ -91,7 +87,7 @@ fn a_removed_member_is_waited_for_although_its_run_was_never_seen() {
 #[test]
 fn a_removed_member_takes_no_time_from_the_api_server() {
     for_each_seed(16, |world, _| {
-        world.deploy(&[0, 1], |_, node| spec(node));
+        world.deploy(&[0, 1], |_, node| Spec::host_on(node));
         world.kill(1, false);
         world.force_delete(1);
         world.wait(SECOND);
@@ -101,7 +97,7 @@ fn a_removed_member_takes_no_time_from_the_api_server() {
         world.force_delete(0);
         let serials = |world: &World| world.processes[0].host.activations.map(|it| it.map(|it| it.serial));
         let before = serials(world);
-        world.add(|_| spec(2));
+        world.add(|_| Spec::host_on(2));
         world.wait(20 * SECOND);
         // If its reads are refused, it keeps what it had, under tokens below its successor's.
         let is_old = |(after, before): (&Option<u64>, _)| after.is_none() || *after == before;
@@ -114,20 +110,19 @@ fn a_removed_member_takes_no_time_from_the_api_server() {
 #[test]
 fn a_removed_member_takes_no_time_from_its_own_write() {
     for_each_seed(16, |world, _| {
-        world.deploy(&[0, 1], |_, node| spec(node));
+        world.deploy(&[0, 1], |_, node| Spec::host_on(node));
         for member in [0, 1] {
             world.break_watch(member, WatchFault::StaleCache, FOR_GOOD);
             let end = date(world.now);
             world.api.change(member, |pod, _| pod.grace_ends = Some(end));
         }
         world.partition(&[0, 1], FOR_GOOD);
-        world.add(|_| spec(2));
+        world.add(|_| Spec::host_on(2));
         world.wait(8 * SECOND);
         world.pause(0, 4 * SECOND);
         world.wait(10 * SECOND);
         // Its pings would pass a higher clock on to any removed member that still runs.
-        let Rules::Present(machine) = &world.processes[0].rules else { unreachable!() };
         let successors = world.ledger.latest.iter().flatten().filter(|(host, _)| *host == 2);
-        assert!(Some(machine.tokens.clock()) < successors.filter_map(|(_, it)| it.token).min());
+        assert!(Some(world.processes[0].machine.tokens.clock()) < successors.map(|(_, it)| it.token).min());
     });
 }

@@ -1,18 +1,33 @@
 //! A member's requests to the API server, its watch and its view.
 
+use std::borrow::Cow;
+
 use super::{
     MILLISECOND, SECOND, Time,
     api::{ApiFault, date},
+    broken::BrokenRule,
     event::{Event, Frame, Reply, Request},
-    process::{Rules, WatchFault},
+    process::WatchFault,
     world::World,
 };
 use crate::{
     Event as Change,
-    ownership::sighting::{Sighting, date_of_write},
+    membership::{PROTOCOL, Pod},
+    ownership::sighting::{Fate, Sighting, date_of_write},
 };
 
 const REQUEST_TIMEOUT: Time = 10 * SECOND;
+
+/// A pod as a member reads it. An older member runs the present machine, so it must find no older protocol in any record.
+fn as_read(pod: &Pod, reader_is_older: bool, broken: Option<BrokenRule>) -> Cow<'_, Pod> {
+    let older = format!("\"protocol\":{}", PROTOCOL - 1);
+    let record: Option<String> = match &pod.record {
+        Some(text) if reader_is_older => Some(text.replace(&older, &format!("\"protocol\":{PROTOCOL}"))),
+        Some(text) if broken == Some(BrokenRule::OlderMemberIsDead) && text.contains(&older) => None,
+        _ => return Cow::Borrowed(pod),
+    };
+    Cow::Owned(Pod { record, ..pod.clone() })
+}
 
 impl World {
     pub fn request(&mut self, me: usize, request: Request) {
@@ -33,7 +48,7 @@ impl World {
             Request::Write(standing) => {
                 self.schedule(self.now + failure, me, Event::RetryWrite(standing.generation))
             }
-            Request::List | Request::Watch => {}
+            Request::List => {}
         }
         let (delay, answered) = match fault {
             Some(ApiFault::Refused | ApiFault::Silent) => return,
@@ -58,7 +73,14 @@ impl World {
         let reply = match request {
             Request::Read { number, id, pod, .. } => {
                 let found = self.api.pod(id[1..].parse().unwrap());
-                Reply::Read(number, Some(Sighting::new(found, "shop", &id, &pod, now)))
+                let mut sighting = Sighting::new(found, "shop", &id, &pod, now);
+                if self.broken == Some(BrokenRule::DeletedPodIsDead)
+                    && sighting.fate == Fate::Gone
+                    && id != self.ids[me]
+                {
+                    sighting.fate = Fate::Exited;
+                }
+                Reply::Read(number, Some(sighting))
             }
             Request::Write(standing) => {
                 let Some(old) = self.api.record(me).and_then(|record| record.standing.as_ref()) else {
@@ -72,7 +94,6 @@ impl World {
                 Reply::Written { generation, date: date_of_write(self.api.pod(me).unwrap(), now) }
             }
             Request::List => self.list(),
-            Request::Watch => Reply::Watch(self.now),
         };
         let longest = match self.api_fault(me) {
             Some(ApiFault::Slow(longest)) => longest,
@@ -94,31 +115,30 @@ impl World {
         let process = &mut self.processes[me];
         let now = process.clock(self.now);
         process.host.now = now;
-        match (reply, &mut process.rules) {
-            (Reply::Read(number, sighting), Rules::Present(machine)) => {
-                machine.read(number, sighting.as_ref(), now)
-            }
-            (Reply::Written { generation, date }, Rules::Present(machine))
+        match reply {
+            Reply::Read(number, sighting) => process.machine.read(number, sighting.as_ref(), now),
+            Reply::Written { generation, date }
                 if process.writing.as_ref().is_some_and(|standing| standing.generation == generation) =>
             {
                 process.writing = None;
-                machine.written(date, now, &mut process.host);
+                process.machine.written(date, now, &mut process.host);
             }
-            (Reply::List(version, pods), _) if process.version <= version => {
-                let (namespace, old) = ("ns".into(), process.is_old());
-                let pods = pods.iter().map(|version| &self.api.history[version - 1]);
-                let pods = pods.map(|it| if old { &it.for_release_1 } else { &it.pod });
-                pods.clone().for_each(|pod| drop(process.view.put(&namespace, pod, date(self.now))));
+            Reply::List(version, pods) if process.version <= version => {
+                let namespace = "ns".into();
+                let pods = pods.iter().map(|version| &self.api.history[version - 1].pod);
+                for pod in pods.clone() {
+                    process.view.put(
+                        &namespace,
+                        &as_read(pod, process.is_older, self.broken),
+                        date(self.now),
+                    );
+                }
                 process.view.retain("ns", &pods.map(|pod| pod.name.as_str()).collect());
-                (process.version, process.lists) = (version, process.lists + 1);
+                process.version = version;
+                process.lists += u64::from(self.broken != Some(BrokenRule::NewcomerDoesNotWait));
                 process.watch_fault.take_if(|fault| *fault == WatchFault::Silent);
                 self.settle(me);
                 self.wake_watch(me);
-            }
-            (Reply::Watch(asked), _) => {
-                process.confirmed = process.clock(asked);
-                process.watch_fault.take_if(|fault| *fault == WatchFault::Silent);
-                self.watch(me, self.api.history.len());
             }
             _ => {}
         }
@@ -133,9 +153,9 @@ impl World {
         let mut changes: Vec<Change> = Vec::new();
         while process.version < version {
             let change = &self.api.history[process.version];
-            let pod = if process.is_old() { &change.for_release_1 } else { &change.pod };
+            let pod = &change.pod;
             if !change.removed || pod.deleted {
-                process.view.put(&namespace, pod, date(self.now));
+                process.view.put(&namespace, &as_read(pod, process.is_older, self.broken), date(self.now));
             }
             if change.removed {
                 process.view.remove(&namespace, &pod.name);
@@ -164,9 +184,13 @@ impl World {
     pub fn publish(&mut self, me: usize, changes: Vec<Change>) {
         let process = &mut self.processes[me];
         let (now, view) = (process.clock(self.now), &process.view);
-        if let Rules::Present(machine) = &mut process.rules {
-            machine.observe(view.topology(), view.profiles(), &[process.version as u64], process.lists, now);
-        }
+        process.machine.observe(
+            view.topology(),
+            view.profiles(),
+            &[process.version as u64],
+            process.lists,
+            now,
+        );
         for change in changes {
             let other: usize = change.member().unwrap().id()[1..].parse().unwrap();
             match change {
@@ -179,11 +203,7 @@ impl World {
                 }
                 Change::Left(member, reason) => {
                     self.paths[me][other].left = Some(self.now);
-                    match &mut self.processes[me].rules {
-                        Rules::Present(machine) => machine.left(member.id(), reason, now),
-                        Rules::Release1(machine) if reason.is_final() => machine.ended(member.id()),
-                        _ => {}
-                    }
+                    self.processes[me].machine.left(member.id(), reason, now);
                     if self.paths[me][other].link.is_some() {
                         self.send(me, other, Frame::Disown);
                     } else if !reason.is_final() && self.can_meet(me, other) {

@@ -3,11 +3,9 @@
 use super::{
     SECOND, Time,
     event::{Event, Frame, Request},
-    process::{Output, Rules},
-    release_1,
+    process::Output,
     world::{TICK, World},
 };
-use crate::ownership::machine::Situation;
 
 impl World {
     pub fn handle(&mut self, me: usize, event: Event) {
@@ -73,16 +71,7 @@ impl World {
             let process = &mut self.processes[me];
             let (now, situation) = (process.clock(self.now), process.situation);
             process.host.now = now;
-            let next = match &mut process.rules {
-                Rules::Present(machine) => machine.advance(situation, now, &mut process.host),
-                Rules::Release1(machine) => {
-                    let (topology, Situation { leaving, evicted, .. }) = (process.view.topology(), situation);
-                    let situation =
-                        release_1::Situation { topology, confirmed: process.confirmed, leaving, evicted };
-                    machine.advance(&situation, now, &mut process.host);
-                    now + release_1::TICK
-                }
-            };
+            let next = process.machine.advance(situation, now, &mut process.host);
             let at = process.when(next);
             self.set_timer(me, at);
             for output in std::mem::take(&mut self.processes[me].host.outputs) {
@@ -104,9 +93,6 @@ impl World {
     pub fn carry_out(&mut self, me: usize, output: Output) {
         match output {
             Output::Send(id, message) => self.send(me, id[1..].parse().unwrap(), Frame::Control(message)),
-            Output::Broadcast(message) => {
-                (0..self.processes.len()).for_each(|to| self.send(me, to, Frame::Control(message.clone())));
-            }
             Output::Read(number, id, pod) => {
                 self.ledger.tally.reads += 1;
                 self.ambush_read(me, id[1..].parse().unwrap());
@@ -119,7 +105,6 @@ impl World {
                 self.request(me, Request::Write(standing));
             }
             Output::Relist => self.request(me, Request::List),
-            Output::Refresh => self.request(me, Request::Watch),
         }
     }
 }

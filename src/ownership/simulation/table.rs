@@ -1,7 +1,7 @@
 //! The table of outcomes in `docs/guarantees.md`, row by row, on a healthy cluster of any shape.
 
 use super::{
-    FAILOVER, IDENTITIES, MILLISECOND, SECOND, Time,
+    IDENTITIES, MILLISECOND, SECOND, Time,
     api::ApiFault,
     event::Undo,
     faults::FOR_GOOD,
@@ -12,11 +12,7 @@ use super::{
 pub const ROWS: u64 = 13;
 
 /// The activation of each identity, and its member.
-type Placement = [(usize, u64); IDENTITIES];
-
-fn host_on(node: usize) -> Spec {
-    Spec { node, hosts: true, old: false, failover: FAILOVER }
-}
+pub type Placement = [(usize, u64); IDENTITIES];
 
 impl World {
     /// Starts members on these nodes, some of them front ends, and waits until all is served.
@@ -48,7 +44,7 @@ impl World {
         }
     }
 
-    fn placement(&self) -> Placement {
+    pub fn placement(&self) -> Placement {
         std::array::from_fn(|identity| {
             let acting =
                 |member: usize| Some((member, self.processes[member].acting(identity, self.now)?.serial));
@@ -58,7 +54,7 @@ impl World {
 
     /// Runs for `time`. The identities that `victims` did not have keep their activations, and are never
     /// suspended. After `limit`, all identities are served, and stay so.
-    fn expect(&mut self, before: &Placement, victims: &[usize], limit: Time, time: Time) {
+    pub fn expect(&mut self, before: &Placement, victims: &[usize], limit: Time, time: Time) {
         let began = self.now;
         let check = |world: &mut Self| {
             for (identity, (host, serial)) in
@@ -98,7 +94,7 @@ impl World {
     fn churn(&mut self, spared: usize, mut between: impl FnMut(&mut Self)) {
         for _ in 0..3 {
             let node = self.random.usize(..3);
-            self.add(|_| host_on(node));
+            self.add(|_| Spec::host_on(node));
             between(self);
             let old =
                 self.alive().into_iter().find(|it| *it != spared && self.processes[*it].ending.is_none());
@@ -112,7 +108,7 @@ impl World {
     pub fn check_size(&mut self, count: usize) -> (f64, Time) {
         (self.batch, self.latency, self.probes) = (20 * MILLISECOND, MILLISECOND, false);
         for index in 0..count {
-            self.join(host_on(index % count.div_ceil(5)));
+            self.join(Spec::host_on(index % count.div_ceil(5)));
         }
         self.run(30 * SECOND, |world| !world.processes.iter().all(|it| it.is_ready(world.now)));
         self.served_within(5 * SECOND);
@@ -123,7 +119,7 @@ impl World {
         let idle = self.ledger.tally;
         assert_eq!((idle.reads, idle.writes), (tally.reads, tally.writes), "an idle cluster made requests");
 
-        self.join(host_on(0));
+        self.join(Spec::host_on(0));
         self.wait(SECOND);
         self.leave(before[0].0);
         self.wait(SECOND);
@@ -143,7 +139,7 @@ impl World {
             2 => self.random.choice([&[0, 1][..], &[0, 0], &[0, 0, 1], &[1, 0, 0]]).unwrap().into(),
             _ => (0..count).map(|index| index % node_count).collect(),
         };
-        self.deploy(&nodes, |world, node| Spec { hosts: world.random.u8(..4) > 0, ..host_on(node) });
+        self.deploy(&nodes, |world, node| Spec { hosts: world.random.u8(..4) > 0, ..Spec::host_on(node) });
         let (before, all, victim) = (self.placement(), self.alive(), self.random.usize(..nodes.len().min(3)));
         let writes = self.ledger.tally.writes;
         self.log(|| format!("row {row}, with the victim m{victim:02}"));
@@ -224,7 +220,7 @@ impl World {
             // A newcomer can link to nobody.
             8 => {
                 let hosts = self.random.bool();
-                let newcomer = self.join(Spec { hosts, ..host_on(0) });
+                let newcomer = self.join(Spec { hosts, ..Spec::host_on(0) });
                 self.processes[newcomer].wrong_secret = true;
                 for _ in 0..12 {
                     self.expect(&before, &[], 0, SECOND);

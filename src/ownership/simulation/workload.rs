@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{
     IDENTITIES, KIND, MILLISECOND, SECOND, Time,
+    broken::BrokenRule,
     event::{Frame, Undo},
-    process::{Activation, Entry, Permit, Rules},
+    process::{Activation, Entry},
     world::World,
 };
 
@@ -26,19 +27,19 @@ impl World {
         let is_free = |epoch: &mut u64| host.entries.iter().flatten().all(|it| it.holds != Some(*epoch));
         let free: Vec<u64> = host.held.extract_if(.., is_free).collect();
         for epoch in &free {
-            match &mut process.rules {
-                Rules::Present(machine) => machine.released(KIND, *epoch, now),
-                Rules::Release1(machine) => machine.released(KIND, *epoch),
-            }
+            process.machine.released(KIND, *epoch, now);
         }
         !free.is_empty()
     }
 
     fn prepare(&mut self, me: usize, identity: usize) {
         let process = &mut self.processes[me];
-        let (now, is_old, is_ending) = (process.clock(self.now), process.is_old(), process.ending.is_some());
+        let (now, is_ending) = (process.clock(self.now), process.ending.is_some());
         let (held, host) = (now < process.host.lease, &mut process.host);
-        let holders = host.permit.holders(host.keys[identity], now);
+        let mut holders = host.holders(identity);
+        if self.broken == Some(BrokenRule::OldOwnerIsNotAsked) {
+            holders.iter_mut().for_each(Vec::clear);
+        }
         if host.entries[identity].is_none() && held && !is_ending && holders.is_some() {
             host.tenures += 1;
             host.entries[identity] = Some(Entry { tenure: host.tenures, ..Entry::default() });
@@ -51,7 +52,7 @@ impl World {
         entry.is_cleared |= unasked == Some(None);
         if entry.is_cleared && held {
             self.start(me, identity);
-        } else if let Some(Some(holder)) = unasked.filter(|_| !entry.is_cleared && !is_old) {
+        } else if let Some(Some(holder)) = unasked.filter(|_| !entry.is_cleared) {
             let tenure = entry.tenure;
             self.send(me, holder[1..].parse().unwrap(), Frame::Release { identity, tenure });
         }
@@ -59,7 +60,7 @@ impl World {
 
     fn run_activation(&mut self, me: usize, identity: usize) {
         let process = &mut self.processes[me];
-        let (now, is_old) = (process.clock(self.now), process.is_old());
+        let now = process.clock(self.now);
         let (held, host) = (now < process.host.lease, &mut process.host);
         let Some(activation) = &mut host.activations[identity] else { return };
         if process.ending.is_some() || (self.idling && self.random.u8(..) < 8) {
@@ -67,9 +68,8 @@ impl World {
         }
         // `post_stop` takes a while, and for a few entities a long while.
         let takes = Duration::from_millis(if activation.serial % 16 == 0 && self.idling { 2000 } else { 20 });
-        let killed = activation.revoked
-            || activation.killed_at.is_some_and(|at| at <= now)
-            || activation.stopping.is_some_and(|since| since + STOP_TIMEOUT <= now);
+        let killed =
+            activation.revoked || activation.stopping.is_some_and(|since| since + STOP_TIMEOUT <= now);
         let stopped = held && activation.stopping.is_some_and(|since| since + takes <= now);
         let is_cleared = host.entries[identity].as_ref().is_some_and(|entry| entry.is_cleared);
         if held && !killed {
@@ -80,7 +80,7 @@ impl World {
         }
         self.processes[me].host.activations[identity] = None;
         // With messages left, an actor is started again, even if its identity has been given up.
-        if !killed && !is_old && is_cleared && self.idling && self.random.u8(..4) == 0 {
+        if !killed && is_cleared && self.idling && self.random.u8(..4) == 0 {
             self.start(me, identity);
         }
         match &mut self.processes[me].host.activations[identity] {
@@ -97,21 +97,20 @@ impl World {
 
     pub fn asked_to_release(&mut self, me: usize, asker: usize, identity: usize, tenure: u64) {
         let process = &mut self.processes[me];
-        match (&mut process.host.entries[identity], &process.rules) {
-            (Some(entry), _) => drop(entry.askers.insert(asker, tenure)),
-            (None, Rules::Present(machine)) => {
-                let clock = machine.tokens.clock();
+        match &mut process.host.entries[identity] {
+            Some(entry) => drop(entry.askers.insert(asker, tenure)),
+            None => {
+                let clock = process.machine.tokens.clock();
                 self.send(me, asker, Frame::Released { identity, tenure, clock });
             }
-            (None, Rules::Release1(_)) => panic!("release 1 is asked for one identity"),
         }
     }
 
     pub fn released_by(&mut self, me: usize, holder: usize, identity: usize, tenure: u64, clock: u64) {
         let process = &mut self.processes[me];
         let entry = process.host.entries[identity].as_mut().filter(|entry| entry.tenure == tenure);
-        if let (Some(entry), Rules::Present(machine)) = (entry, &process.rules) {
-            machine.tokens.pass(clock);
+        if let Some(entry) = entry {
+            process.machine.tokens.pass(clock);
             entry.released_by.push(self.ids[holder].as_str().into());
             process.host.stirred = true;
             self.ledger.tally.single_releases += 1;
@@ -120,16 +119,12 @@ impl World {
 
     pub fn start(&mut self, me: usize, identity: usize) {
         let process = &mut self.processes[me];
-        let token = match (&process.rules, &process.host.permit) {
-            (Rules::Present(machine), Permit::Present(_)) => match machine.tokens.issue() {
-                None => return,
-                token => token,
-            },
-            _ => None,
+        let Some(token) = process.host.has_permit().then(|| process.machine.tokens.issue()).flatten() else {
+            return;
         };
         self.ledger.tally.activations += 1;
         let serial = self.ledger.tally.activations;
-        let activation = Activation { serial, token, stopping: None, killed_at: None, revoked: false };
+        let activation = Activation { serial, token, stopping: None, revoked: false };
         process.host.activations[identity] = Some(activation);
         self.check_start(me, identity, activation);
     }

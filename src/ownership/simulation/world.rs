@@ -6,15 +6,15 @@ use fastrand::Rng;
 use tokio::time::Instant;
 
 use super::{
-    KIND, MILLISECOND, SECOND, Time,
+    FAILOVER, KIND, MILLISECOND, SECOND, Time,
     api::{Api, ApiFault, date},
+    broken::BrokenRule,
     event::{Event, Frame, Undo},
     ledger::Ledger,
-    process::{Host, Process, Rules},
-    release_1,
+    process::{Host, Process},
 };
 use crate::{
-    membership::{Record, View, placement},
+    membership::{PROTOCOL, Record, View, placement},
     ownership::{
         Timing,
         control::PodName,
@@ -51,8 +51,16 @@ pub struct Path {
 pub struct Spec {
     pub node: usize,
     pub hosts: bool,
-    pub old: bool,
+    /// It has the protocol before the present protocol.
+    pub is_older: bool,
     pub failover: Time,
+}
+
+impl Spec {
+    /// A host with the present protocol and the default settings.
+    pub fn host_on(node: usize) -> Self {
+        Self { node, hosts: true, is_older: false, failover: FAILOVER }
+    }
 }
 
 pub struct World {
@@ -74,6 +82,8 @@ pub struct World {
     pub idling: bool,
     /// Whether faults are aimed at the moments of reads and writes.
     pub ambushes: bool,
+    /// The rule that all members break, to show that the checker notices.
+    pub broken: Option<BrokenRule>,
     pub undo: Vec<(Time, Undo)>,
     /// The members that are cut off from any newcomer, and until when.
     pub islands: Vec<(Vec<usize>, Time)>,
@@ -105,6 +115,7 @@ impl World {
             probes: random.bool(),
             idling: false,
             ambushes: false,
+            broken: None,
             undo: Vec::new(),
             islands: Vec::new(),
             ledger: Ledger::default(),
@@ -142,33 +153,33 @@ impl World {
         let (kinds, started) = (if spec.hosts { vec![KIND] } else { vec![] }, date(self.now));
         let mut record =
             Record::new(id.clone(), 1, kinds.iter().map(|kind| (*kind).into()).collect(), started);
-        let (rules, lease) = if spec.old {
-            let machine = release_1::Ownership::new(&id, kinds.into_iter());
-            (Rules::Release1(Box::new(machine)), now + Duration::from_secs(5))
-        } else {
-            (record.protocol, record.standing) = (Some(2), Some(first_standing()));
-            let pod = PodName { namespace: "ns".into(), name: id.clone(), uid: id.clone(), started };
-            let timing = Timing { failover: Duration::from_micros(spec.failover), api_outage_limit: None };
-            let time_of_day = Duration::from_micros(self.now);
-            let role = Role { id: id.clone(), pod, kinds, runs_actors: spec.hosts, timing, time_of_day };
-            (Rules::Present(Box::new(Ownership::new(role, now))), now)
-        };
+        record.protocol = Some(if spec.is_older { PROTOCOL - 1 } else { PROTOCOL });
+        record.standing = Some(first_standing());
+        let pod = PodName { namespace: "ns".into(), name: id.clone(), uid: id.clone(), started };
+        let timing = Timing { failover: Duration::from_micros(spec.failover), api_outage_limit: None };
+        let time_of_day = Duration::from_micros(self.now);
+        let role = Role { id: id.clone(), pod, kinds, runs_actors: spec.hosts, timing, time_of_day };
         let keys = std::array::from_fn(|identity| placement::key(KIND, &self.identity(identity)));
         self.log(|| {
             format!(
-                "{id} ({:?}) joins on node {}, hosts: {}, old: {}",
+                "{id} ({:?}) joins on node {}, hosts: {}, older: {}",
                 crate::membership::Seed::of(&id),
                 spec.node,
                 spec.hosts,
-                spec.old
+                spec.is_older
             )
         });
+        let mut host = Host::new(keys, now);
+        if self.broken == Some(BrokenRule::ActorsOutliveTheLease) {
+            host.overrun = Duration::from_secs(2);
+        }
         self.processes.push(Process {
             id: id.clone(),
             node: spec.node,
             hosts: spec.hosts,
-            rules,
-            host: Host::new(keys, lease, now),
+            is_older: spec.is_older,
+            machine: Box::new(Ownership::new(role, now)),
+            host,
             situation: Situation::default(),
             alive: true,
             ending: None,
@@ -180,7 +191,6 @@ impl World {
             view: View::new(None),
             version: 0,
             lists: 0,
-            confirmed: now,
             watch_fault: None,
             api_fault: None,
             lag: (0, 0),

@@ -63,6 +63,11 @@ fn a_write_in_doubt_is_made_to_fail_even_when_the_pod_looks_right() {
 fn a_deletion_cost_of_someone_elses_is_left_alone() {
     let (intent, pod) = (Intent { cost: Some("9".into()), ..intent(true) }, pod("p", &record("me")));
     assert_eq!(intent.plan(&Pod { deletion_cost: Some("5".into()), ..pod.clone() }, None), Plan::Nothing);
-    let ours = Pod { deletion_cost: Some("9".into()), ..pod };
-    assert_eq!(keys(intent.plan(&ours, None)), json!([{}, {DELETION_COST: null}]));
+    let mut holder = record("me");
+    holder.replaced_cost = Some(String::new());
+    let ours = Pod { deletion_cost: Some("9".into()), record: Some(holder.encode()), ..pod };
+    assert_eq!(
+        keys(intent.plan(&ours, None)),
+        json!([{}, {ANNOTATION: record("me").encode(), DELETION_COST: null}])
+    );
 }
