@@ -10,6 +10,11 @@ pub(crate) fn describe() {
         ("ractor_kube_links", Unit::Count, "Links that are up"),
         ("ractor_kube_entities", Unit::Count, "Entities that run on this member"),
         ("ractor_kube_queued_bytes", Unit::Bytes, "Bytes that wait for actors, or to be sent on links"),
+        (
+            "ractor_kube_certificate_expiry_timestamp_seconds",
+            Unit::Seconds,
+            "When the certificate of `tls` or `tls_files` expires, in Unix time",
+        ),
         ("ractor_kube_singleton_held", Unit::Count, "1 while this member runs the singleton"),
     ] {
         describe_gauge!(name, unit, text);

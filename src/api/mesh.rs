@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
-use futures::future::{join, join_all};
+use futures::future::{OptionFuture, join, join_all};
 use tokio::{
     sync::watch,
+    task::spawn_blocking,
     time::{Instant, timeout, timeout_at},
 };
 use tokio_util::task::TaskTracker;
@@ -20,7 +21,7 @@ use crate::{
     Error, Member,
     entity::{Directory, MemberContext, OnDeadLetter, Pool, Router},
     membership::{Aside, PROTOCOL},
-    mesh::{Credentials, Links, Mesh, Network, Service, Tcp, Tls},
+    mesh::{Credentials, Links, Mesh, Network, ProcessKey, Service, Tcp, Tls},
     ownership::{Host, OwnershipActor, OwnershipHandle, Timing, Wiring, first_standing},
     provider::{Provider, Settings, check_duration},
     remote::RemoteActors,
@@ -33,8 +34,13 @@ use crate::{
 /// How long killed entities get to be dropped. One that blocks its thread cannot be waited for.
 const KILL_WAIT: Duration = Duration::from_millis(250);
 
-/// Whoever overhears one handshake can try secrets against it offline.
+/// The fewest bytes of a secret. A shorter secret could be guessed.
 const SHORTEST_SECRET: usize = 16;
+/// How long a join waits for the TLS files to be read.
+const TLS_READ: Duration = Duration::from_secs(10);
+
+/// It may block.
+type LoadTls = dyn FnOnce() -> Result<Tls, Error> + Send + Sync;
 
 #[derive(Default)]
 pub(super) struct MeshSetup {
@@ -42,7 +48,7 @@ pub(super) struct MeshSetup {
     pub secret: Option<Option<String>>,
     pub previous_secret: Option<String>,
     /// Files are read at the join, where a fault can be reported.
-    pub tls: Option<Box<dyn FnOnce() -> Result<Tls, Error> + Send + Sync>>,
+    pub tls: Option<Box<LoadTls>>,
     pub timing: Timing,
     pub hosted: Hosted,
     pub on_dead_letter: Option<Box<OnDeadLetter>>,
@@ -52,6 +58,7 @@ pub(super) struct MeshSetup {
 pub(super) struct Listening {
     setup: MeshSetup,
     secrets: Vec<String>,
+    key: ProcessKey,
     tls: Option<Tls>,
     network: Box<dyn Network>,
 }
@@ -92,13 +99,16 @@ impl MeshSetup {
             Some(Some(secret)) => Ok(secret),
         };
         let secret = secret.map_err(Error::config)?;
+        // Only the stand-in brings a network of its own, and tests may use any secret.
         if secret.len() < SHORTEST_SECRET && network.is_none() {
-            tracing::warn!(
-                "the mesh's secret is short enough to guess; use at least {SHORTEST_SECRET} random characters"
-            );
+            return Err(Error::config(format!(
+                "the mesh's secret is short enough to guess: it needs {SHORTEST_SECRET} bytes or more. Make one with \
+                 `head -c 32 /dev/urandom | base64`"
+            )));
         }
         let secrets = distinct([secret].into_iter().chain(self.previous_secret.take()));
-        let tls = self.tls.take().map(|load| load()).transpose()?;
+        let tls: Option<Tls> = OptionFuture::from(self.tls.take().map(load_tls)).await.transpose()?;
+        let key = ProcessKey::generate()?;
         self.hosted.check()?;
         let network = match network {
             Some(network) => network,
@@ -109,7 +119,15 @@ impl MeshSetup {
             }
         };
         (settings.protocol, settings.standing) = (PROTOCOL, Some(first_standing()));
-        Ok(Some(Listening { setup: self, secrets, tls, network }))
+        settings.key = Some(key.public.clone());
+        Ok(Some(Listening { setup: self, secrets, key, tls, network }))
+    }
+}
+
+async fn load_tls(load: Box<LoadTls>) -> Result<Tls, Error> {
+    match timeout(TLS_READ, spawn_blocking(load)).await {
+        Ok(Ok(loaded)) => loaded,
+        _ => Err(Error::config(format!("the TLS files could not be read within {TLS_READ:?}"))),
     }
 }
 
@@ -166,7 +184,7 @@ impl Listening {
         let mut services: Vec<Arc<dyn Service>> =
             vec![router.clone(), Arc::new(ownership.clone()), broker.clone()];
         services.extend(remote.clone().map(|remote| remote as Arc<dyn Service>));
-        let credentials = Credentials::new(&api.cluster, me, &self.secrets, self.tls);
+        let credentials = Credentials::new(&api.cluster, me, &self.secrets, self.key, self.tls);
         let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
         Some(MeshParts { router, broker, mandates, mesh, remote, ownership, timing, directories, pools })
     }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Address,
-    mesh::{Network, Socket},
+    mesh::{DialError, Network, Socket},
 };
 
 const BUFFER: usize = 64 * 1024;
@@ -47,10 +47,10 @@ impl Network for Endpoint {
         .boxed()
     }
 
-    fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>> {
+    fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, Result<Socket, DialError>> {
         async move {
             let Address::Ip(address) = address else {
-                return Err(io::Error::other("the stand-in has no DNS"));
+                return Err(io::Error::other("the stand-in has no DNS").into());
             };
             Ok(Box::new(self.connect(*address).await?) as Socket)
         }

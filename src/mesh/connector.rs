@@ -1,18 +1,20 @@
 //! Makes links of sockets, and is the only writer of the table of links.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
     Credentials, Link, LinkEvent, Links, Network, Socket, connection,
-    handshake::{self, Peer, Refusal},
+    error::{LinkError, Refusal},
+    handshake::{self, Peer},
+    known_keys::KnownKeys,
     reachability::Reachability,
     service::Services,
     wire,
 };
-use crate::{provider::TopologyHandle, runtime::Lifecycle};
+use crate::{Address, provider::TopologyHandle, runtime::Lifecycle, text::Escaped};
 
 /// For connecting, TLS and the proofs together.
 pub(super) const HANDSHAKE: Duration = Duration::from_secs(3);
@@ -21,6 +23,7 @@ pub(super) struct Connector {
     pub credentials: Credentials,
     pub network: Box<dyn Network>,
     pub links: Links,
+    pub known_keys: Arc<KnownKeys>,
     pub services: Services,
     pub topology: TopologyHandle,
     pub lifecycle: Lifecycle,
@@ -40,9 +43,9 @@ impl State {
 
     fn admit(&self, peer: &str) -> Result<(), Refusal> {
         match self.reachability.admits(peer) {
-            _ if self.closed => Err(handshake::CLOSING),
+            _ if self.closed => Err(Refusal::Closing),
             true => Ok(()),
-            false => Err(handshake::NO_MEMBER),
+            false => Err(Refusal::FormerMember),
         }
     }
 }
@@ -87,13 +90,36 @@ impl Connector {
         }
     }
 
-    /// Makes a link of a socket. `expected` is whom we dialled, if we did, and with which secret.
-    pub async fn establish(
-        self: &Arc<Self>,
-        socket: Socket,
-        expected: Option<(&str, usize)>,
-    ) -> io::Result<()> {
-        let (mut socket, peer) = self.credentials.introduce(socket, expected).await?;
+    /// Links to the member `id` at `address`. `key` is the key in that member's record.
+    pub async fn dial(self: &Arc<Self>, address: &Address, id: &str, key: &str) -> Result<(), LinkError> {
+        let (socket, peer) = self.credentials.dial(self.network.dial(address).await?, id, key).await?;
+        self.establish(socket, peer).await
+    }
+
+    /// Makes a link of a connection that a peer has opened.
+    pub async fn answer(self: &Arc<Self>, socket: Socket) -> Result<(), LinkError> {
+        let (mut socket, peer) = self.credentials.answer(socket).await?;
+        match self.check_dialer(&peer).await {
+            Ok(()) => self.establish(socket, peer).await,
+            Err(refusal) => Err(handshake::refuse(&mut socket, refusal).await),
+        }
+    }
+
+    async fn check_dialer(&self, peer: &Peer) -> Result<(), Refusal> {
+        // A former member has no record to compare with, and has to hear that it has left.
+        self.state.lock().admit(&peer.id)?;
+        match self.known_keys.of(&peer.id).await {
+            Some(key) if key == peer.key => Ok(()),
+            Some(_) => {
+                tracing::warn!(claimed = %Escaped(&peer.id), "refused a dialer that has the secret, but not the key of the member that it claims to be");
+                Err(Refusal::WrongKey)
+            }
+            None => Err(Refusal::UnknownMember),
+        }
+    }
+
+    /// Both ends have proved who they are. Now each accepts or refuses the link.
+    async fn establish(self: &Arc<Self>, mut socket: Socket, peer: Peer) -> Result<(), LinkError> {
         // Two dials can cross. The smaller id decides which one stands.
         let deciding: bool = self.credentials.id < peer.id;
         if !deciding {
@@ -103,8 +129,8 @@ impl Connector {
                 Err(why) => return Err(handshake::refuse(&mut socket, why).await),
             }
         }
-        handshake::accepted(&mut socket).await.inspect_err(|error| {
-            if error.kind() == io::ErrorKind::NotFound {
+        handshake::expect(&mut socket, wire::ACCEPT).await.inspect_err(|error| {
+            if matches!(error, LinkError::RefusedByPeer { refusal: Some(Refusal::FormerMember), .. }) {
                 self.services.notify(&LinkEvent::Disowned);
             }
         })?;
@@ -121,7 +147,7 @@ impl Connector {
         let mut state = self.state.lock();
         state.admit(&peer.id)?;
         match self.links.get(&peer.id) {
-            Ok(_) if deciding => return Err(handshake::ALREADY_LINKED),
+            Ok(_) if deciding => return Err(Refusal::AlreadyLinked),
             Ok(old) => old.replace(),
             Err(_) => {}
         }

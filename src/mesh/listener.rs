@@ -1,4 +1,4 @@
-//! Accepts connections, and gives each a short time to prove the secret.
+//! Accepts connections, and gives each a short time to prove that it comes from a member.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -31,7 +31,7 @@ pub(super) async fn run(connector: Arc<Connector>) {
         let shared = connector.clone();
         unproved.push_back(AbortOnDropHandle::new(connector.lifecycle.tasks.spawn(async move {
             // Only a debug line: if it was a member, our own dialer meets the same refusal and warns.
-            if let Ok(Err(error)) = timeout(HANDSHAKE, shared.establish(socket, None)).await {
+            if let Ok(Err(error)) = timeout(HANDSHAKE, shared.answer(socket)).await {
                 tracing::debug!(%error, "refused a connection");
             }
         })));

@@ -55,7 +55,7 @@ impl Reachability {
         Self { members, outsiders, former, reviewed: now, excused_until: now }
     }
 
-    /// A peer that the view does not show yet is let in, because it must learn what we are running.
+    /// A peer that only other members' views show is let in, because that peer must learn what we are running.
     pub fn admits(&self, id: &str) -> bool {
         !self.former.iter().any(|former| former == id)
     }

@@ -9,10 +9,13 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Credentials, Links, Network, Service,
     connector::{Connector, State},
-    dialer, listener,
+    dialer,
+    known_keys::KnownKeys,
+    listener,
     pulse::Need,
     reachability::TICK,
     service::Services,
+    tls::watch_expiry,
     wire,
 };
 use crate::{Event, provider::TopologyHandle, runtime::Supervisor};
@@ -25,14 +28,21 @@ impl Mesh {
         network: Box<dyn Network>,
         credentials: Credentials,
         links: Links,
-        services: Vec<Arc<dyn Service>>,
+        mut services: Vec<Arc<dyn Service>>,
         topology: TopologyHandle,
         supervisor: &Supervisor,
     ) -> Self {
+        if let Some(tls) = credentials.tls.clone() {
+            let cluster: String = credentials.cluster.clone();
+            supervisor.keep("certificate", move || watch_expiry(tls.clone(), cluster.clone()));
+        }
+        let known_keys = Arc::new(KnownKeys::new(topology.clone(), links.clone()));
+        services.push(known_keys.clone());
         let connector = Arc::new(Connector {
             credentials,
             network,
             links,
+            known_keys,
             services: Services(services),
             topology,
             lifecycle: supervisor.lifecycle.clone(),

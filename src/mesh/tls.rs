@@ -1,54 +1,49 @@
-//! TLS between members: the application's own configuration, or one from files that are renewed.
+//! The application's own TLS, which wraps the mesh's: from its rustls configurations, or from files that are renewed.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+mod expiry;
+mod files;
+
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use rustls::{
-    ClientConfig, RootCertStore, ServerConfig,
-    client::{WebPkiServerVerifier, danger::ServerCertVerifier},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-};
+use rustls::{ClientConfig, ServerConfig, pki_types::ServerName};
+use tokio::{task::spawn_blocking, time::timeout};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tower::BoxError;
 
+pub(super) use self::expiry::watch_expiry;
+use self::files::Files;
 use super::Socket;
-use crate::{Error, kubernetes::provider, text::Escaped};
+use crate::{Error, text::Escaped};
 
-/// The keys of a Secret that cert-manager keeps.
-const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
+/// A handshake waits this long for the files to be read, and then goes on with the last good files.
+const READ_WAIT: Duration = Duration::from_millis(500);
 
-type Configs = (Arc<ClientConfig>, Arc<ServerConfig>);
+#[derive(Clone)]
+struct Configs {
+    client: Arc<ClientConfig>,
+    server: Arc<ServerConfig>,
+}
 
 pub(crate) struct Tls {
     name: ServerName<'static>,
-    directory: Option<PathBuf>,
-    state: Mutex<State>,
-}
-
-struct State {
-    configs: Configs,
-    /// What `configs` were made of.
-    contents: Vec<Vec<u8>>,
-    /// The last fault that was logged.
-    complaint: String,
+    configs: Mutex<Configs>,
+    /// Locked while the files are read, so that a file system that hangs holds up only one thread.
+    files: Option<Arc<tokio::sync::Mutex<Files>>>,
 }
 
 impl Tls {
-    pub fn new(configs: Configs, name: ServerName<'static>) -> Self {
-        let state = State { configs, contents: Vec::new(), complaint: String::new() };
-        Self { name, directory: None, state: Mutex::new(state) }
+    pub fn new(client: Arc<ClientConfig>, server: Arc<ServerConfig>, name: ServerName<'static>) -> Self {
+        Self { name, configs: Mutex::new(Configs { client, server }), files: None }
     }
 
+    /// Blocks while it reads the files.
     pub fn from_files(directory: PathBuf, name: &str) -> Result<Self, Error> {
         let load = || -> Result<Self, BoxError> {
             let name =
                 ServerName::try_from(name.to_owned()).map_err(|_| format!("{name:?} is no DNS name"))?;
-            let configs = configs(&read(&directory)?, &name)?;
-            Ok(Self { directory: Some(directory.clone()), ..Self::new(configs, name) })
+            let (files, configs) = Files::open(directory.clone(), &name)?;
+            Ok(Self { name, configs: Mutex::new(configs), files: Some(Arc::new(files.into())) })
         };
         load().map_err(|cause| {
             Error::config(format!(
@@ -58,68 +53,27 @@ impl Tls {
         })
     }
 
-    /// Only a handshake needs the files, so each one looks at them. Links that are up stay as they are.
-    fn current(&self) -> Configs {
-        let mut state = self.state.lock();
-        let Some(directory) = &self.directory else { return state.configs.clone() };
-        let renewed = read(directory).and_then(|contents| {
-            if contents != state.contents {
-                (state.configs, state.contents) = (configs(&contents, &self.name)?, contents);
-            }
-            Ok(())
-        });
-        let complaint = renewed.err().map(|cause| cause.to_string()).unwrap_or_default();
-        if !complaint.is_empty() && complaint != state.complaint {
-            tracing::warn!(?directory, cause = %Escaped(&complaint), "the TLS files cannot be used; keeping the last ones");
+    /// Looks for renewed files first. Links that are up stay as they are.
+    async fn current(self: &Arc<Self>) -> Configs {
+        if let Some(files) = self.files.clone() {
+            let tls: Arc<Self> = self.clone();
+            let renew = async {
+                let mut files = files.lock_owned().await;
+                spawn_blocking(move || files.renewed(&tls.name).map(|configs| *tls.configs.lock() = configs))
+                    .await
+            };
+            let _ = timeout(READ_WAIT, renew).await;
         }
-        state.complaint = complaint;
-        state.configs.clone()
+        self.configs.lock().clone()
     }
 
-    /// Also returns bytes that only this session's two ends know, so that a proof cannot be relayed.
-    pub(super) async fn secure(&self, socket: Socket, dialled: bool) -> io::Result<(Socket, [u8; 32])> {
-        const LABEL: &[u8] = b"EXPORTER-ractor-kube";
-        let (client, server) = self.current();
-        let (binding, socket): (_, Socket) = if dialled {
-            let stream = TlsConnector::from(client).connect(self.name.clone(), socket).await?;
-            (stream.get_ref().1.export_keying_material([0; 32], LABEL, None), Box::new(stream))
-        } else {
-            let stream = TlsAcceptor::from(server).accept(socket).await?;
-            (stream.get_ref().1.export_keying_material([0; 32], LABEL, None), Box::new(stream))
-        };
-        Ok((socket, binding.map_err(io::Error::other)?))
+    pub(super) async fn connect(self: &Arc<Self>, socket: Socket) -> io::Result<Socket> {
+        let connector = TlsConnector::from(self.current().await.client);
+        Ok(Box::new(connector.connect(self.name.clone(), socket).await?))
     }
-}
 
-fn read(directory: &Path) -> Result<Vec<Vec<u8>>, BoxError> {
-    FILES
-        .iter()
-        .map(|file| Ok(fs::read(directory.join(file)).map_err(|error| format!("{file}: {error}"))?))
-        .collect()
-}
-
-/// The secret proves who may link, so a dialer shows its certificate only to a peer that asks for one.
-fn configs(contents: &[Vec<u8>], name: &ServerName<'_>) -> Result<Configs, BoxError> {
-    let pem = |index: usize| contents[index].strip_prefix("\u{feff}".as_bytes()).unwrap_or(&contents[index]);
-    let certificates = |index: usize| {
-        let all: Result<Vec<CertificateDer<'static>>, _> =
-            CertificateDer::pem_slice_iter(pem(index)).collect();
-        all.ok()
-            .filter(|all| !all.is_empty())
-            .ok_or_else(|| format!("{} holds no certificate in PEM", FILES[index]))
-    };
-    let (mut roots, chain) = (RootCertStore::empty(), certificates(1)?);
-    roots.add_parsable_certificates(certificates(0)?);
-    let key = PrivateKeyDer::from_pem_slice(pem(2)).map_err(|_| "tls.key holds no unencrypted key in PEM")?;
-    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build()?;
-    verifier
-        .verify_server_cert(&chain[0], &chain[1..], name, &[], UnixTime::now())
-        .map_err(|error| format!("peers would refuse tls.crt, going by ca.crt: {error}. Its first certificate has to be no CA, and to have the name as a SAN"))?;
-
-    let server = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    let server = server.with_no_client_auth().with_single_cert(chain.clone(), key.clone_key());
-    let server =
-        server.map_err(|error| format!("tls.key does not go with tls.crt, or is too weak: {error}"))?;
-    let client = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok((client.with_webpki_verifier(verifier).with_client_auth_cert(chain, key)?.into(), server.into()))
+    pub(super) async fn accept(self: &Arc<Self>, socket: Socket) -> io::Result<Socket> {
+        let acceptor = TlsAcceptor::from(self.current().await.server);
+        Ok(Box::new(acceptor.accept(socket).await?))
+    }
 }

@@ -23,10 +23,21 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(crate) type Socket = Box<dyn Stream>;
 
+/// Why there is no connection to an address.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DialError {
+    #[error(
+        "its name does not resolve: {0}. A Deployment's pods have no names of their own; leave `advertise` unset"
+    )]
+    Name(io::Error),
+    #[error(transparent)]
+    Connect(#[from] io::Error),
+}
+
 pub(crate) trait Network: Send + Sync {
     fn accept(&self) -> BoxFuture<'_, io::Result<Socket>>;
 
-    fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>>;
+    fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, Result<Socket, DialError>>;
 
     /// Members of one process share their process groups already, and need no remote actors.
     fn joins_processes(&self) -> bool;
@@ -56,13 +67,10 @@ fn socket(stream: TcpStream) -> io::Result<Socket> {
     Ok(Box::new(stream))
 }
 
-async fn resolve(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+async fn resolve(name: &str, port: u16) -> Result<Vec<SocketAddr>, DialError> {
     let found =
         timeout(LOOKUP, lookup_host((name, port))).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    found.map(Iterator::collect).map_err(|error| {
-        let advice = "A Deployment's pods have no names of their own; leave `advertise` unset";
-        io::Error::new(io::ErrorKind::InvalidData, format!("its name does not resolve: {error}. {advice}"))
-    })
+    found.map(Iterator::collect).map_err(DialError::Name)
 }
 
 impl Network for Tcp {
@@ -70,12 +78,13 @@ impl Network for Tcp {
         async { socket(self.0.accept().await?.0) }.boxed()
     }
 
-    fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, io::Result<Socket>> {
+    fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, Result<Socket, DialError>> {
         async move {
-            socket(match address {
+            let stream: TcpStream = match address {
                 Address::Ip(address) => TcpStream::connect(address).await?,
                 Address::Dns(name, port) => TcpStream::connect(&*resolve(name, *port).await?).await?,
-            })
+            };
+            Ok(socket(stream)?)
         }
         .boxed()
     }

@@ -18,6 +18,9 @@ pub(super) const DISOWN: u8 = 11;
 pub(super) const PART: u8 = 12;
 pub(crate) const WITHDRAW: u8 = 13;
 pub(crate) const TOPIC: u8 = 14;
+pub(super) const KEY: u8 = 15;
+/// A frame with a higher tag is of a later release, and is skipped.
+pub(crate) const LAST_TAG: u8 = KEY;
 
 /// A length of four bytes, then a tag.
 pub(super) const HEADER: usize = 5;

@@ -34,18 +34,13 @@ async fn errors_tell_their_causes_apart() {
     let (remote, huge) = (owned_by(&b, "x"), 5 << 20);
     let echo = |size, times| Order::Echo { text: "x".repeat(size), times };
     assert_eq!(failure(a.entity(Kind::<(), ()>::new("nobody"), "x").call(()).await), (NoHost, false));
-    assert_eq!(failure(a.entity(PROBE, &remote).call(echo(huge, 1)).await), (TooLarge, false));
-    assert_eq!(failure(a.entity(PROBE, &remote).call(echo(huge / 10, 10)).await), (TooLarge, true));
-    assert_eq!(
-        b.entity(PROBE, &remote).call(echo(huge, 1)).await.unwrap().len(),
-        huge,
-        "a local call is not encoded"
-    );
-    assert_eq!(
-        failure(a.entity(Kind::<Order, u8>::new("probe"), &remote).call(echo(1, 1)).await),
-        (Undecodable, true)
-    );
     for caller in [&a, &b] {
+        assert_eq!(failure(caller.entity(PROBE, &remote).call(echo(huge, 1)).await), (TooLarge, false));
+        assert_eq!(failure(caller.entity(PROBE, &remote).call(echo(huge / 10, 10)).await), (TooLarge, true));
+        assert_eq!(
+            failure(caller.entity(Kind::<Order, u8>::new("probe"), &remote).call(echo(1, 1)).await),
+            (Undecodable, true)
+        );
         assert_eq!(
             failure(caller.entity(Kind::<bool, ()>::new("probe"), &remote).call(true).await),
             (Undecodable, false)

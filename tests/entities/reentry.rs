@@ -4,15 +4,18 @@ use futures::FutureExt;
 
 use crate::*;
 
-/// A request that calls a function when it is converted into the actor's message.
+type Task = Option<Box<dyn FnOnce() + Send>>;
+
+static TASKS: Mutex<Vec<Task>> = Mutex::new(Vec::new());
+
+/// A request that runs one of `TASKS` when it is converted into the actor's message.
 #[derive(Serialize, Deserialize)]
-struct Errand {
-    #[serde(skip)]
-    run: Option<Box<dyn FnOnce() + Send>>,
-}
+struct Errand(usize);
 
 fn errand(run: impl FnOnce() + Send + 'static) -> Errand {
-    Errand { run: Some(Box::new(run)) }
+    let mut tasks = TASKS.lock().unwrap();
+    tasks.push(Some(Box::new(run)));
+    Errand(tasks.len() - 1)
 }
 
 const RUNNER: Kind<Errand> = Kind::new("runner");
@@ -25,7 +28,8 @@ impl ractor::Message for Done {}
 impl From<Request<Errand>> for Done {
     fn from(request: Request<Errand>) -> Self {
         let (errand, reply) = request.into_parts();
-        errand.run.unwrap()();
+        let task = TASKS.lock().unwrap()[errand.0].take();
+        task.unwrap()();
         reply.send(());
         Self
     }

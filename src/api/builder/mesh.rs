@@ -11,8 +11,9 @@ impl Builder {
     /// Keeps a link to every member, over which ractor's process groups and remote actors work, and
     /// entities can be called. It listens on [`port`](Self::port); 0 picks a free one.
     ///
-    /// Every member must have the same `secret`. It is never sent or logged, but without
-    /// [`tls`](Self::tls) the traffic itself is neither encrypted nor signed.
+    /// Links are always encrypted, with a key that each process makes for itself. Every member must have the same
+    /// `secret`, which is never sent or logged. A join fails if the secret has under 16 bytes, except on the
+    /// stand-in. `head -c 32 /dev/urandom | base64` makes a good secret.
     pub fn mesh(mut self, secret: impl AsRef<str>) -> Self {
         self.0.mesh.secret = Some(setting(secret.as_ref()));
         self
@@ -25,18 +26,19 @@ impl Builder {
         self
     }
 
-    /// Runs the links over TLS. Every member's certificate must be valid for `name`.
+    /// Wraps the links, which are encrypted anyway, in TLS with your own certificates. Every member's
+    /// certificate must be valid for `name`.
     pub fn tls(
         mut self,
         client: Arc<ClientConfig>,
         server: Arc<ServerConfig>,
         name: ServerName<'static>,
     ) -> Self {
-        self.0.mesh.tls = Some(Box::new(|| Ok(Tls::new((client, server), name))));
+        self.0.mesh.tls = Some(Box::new(|| Ok(Tls::new(client, server, name))));
         self
     }
 
-    /// Runs the links over TLS, with the `ca.crt`, `tls.crt` and `tls.key` in `directory`, as in a Secret
+    /// Like [`tls`](Self::tls), with the `ca.crt`, `tls.crt` and `tls.key` in `directory`, as in a Secret
     /// that cert-manager keeps. Every member's certificate must be valid for `name`.
     ///
     /// New links use the files as they are then, so a renewal needs no restart. Files that cannot be

@@ -1,12 +1,12 @@
 use super::*;
 
 #[test]
-fn frames_match_the_version_1_vector_and_wait_for_their_last_byte() {
+fn frames_match_their_vector_and_wait_for_their_last_byte() {
     assert_eq!(
         [HELLO, PROOF, ACCEPT, REFUSE, HEARTBEAT, FAREWELL, REMOTE, REQUEST, RESPONSE, CONTROL, DISOWN],
         [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
     );
-    assert_eq!([PART, WITHDRAW], [12, 13]);
+    assert_eq!([PART, WITHDRAW, TOPIC, KEY], [12, 13, 14, 15]);
     let mut bytes = BytesMut::new();
     put_frame(&mut bytes, REQUEST, &[&7_u64.to_be_bytes(), b"hi"]);
     assert_eq!(&bytes[..], b"\0\0\0\x0a\x08\0\0\0\0\0\0\0\x07hi");

@@ -1,0 +1,122 @@
+//! Finds the key that a dialer's record names.
+//!
+//! A newcomer can dial before this member's view shows the newcomer, so a lookup waits for the view. If the view
+//! stays behind, the linked peers are asked what their own views show. Otherwise one member that cannot reach the
+//! API server would keep every newcomer out of the cluster.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::broadcast::{self, error::RecvError},
+    time::{Instant, sleep, timeout},
+};
+
+use super::{Link, Links, Service, wire};
+use crate::{Topology, codec, provider::TopologyHandle};
+
+/// A healthy watch shows a new record well within this time.
+const VIEW_LAG: Duration = Duration::from_millis(500);
+/// Ends before the dialer gives up, so that the dialer hears why it is refused.
+const LOOKUP: Duration = Duration::from_secs(2);
+/// A dialer that is in no view keeps dialling. The watches are renewed for such dialers at most this often.
+const REFRESH_REST: Duration = Duration::from_secs(10);
+/// How many answers may wait to be read. A lookup that falls further behind skips the oldest.
+const ANSWERS: usize = 64;
+
+/// Without a key, it asks for the member's key. With a key, it answers.
+#[derive(Clone, Serialize, Deserialize)]
+struct KeyFrame {
+    member: String,
+    key: Option<String>,
+}
+
+pub(super) struct KnownKeys {
+    topology: TopologyHandle,
+    links: Links,
+    answers: broadcast::Sender<KeyFrame>,
+    next_refresh: Mutex<Instant>,
+}
+
+impl KnownKeys {
+    pub fn new(topology: TopologyHandle, links: Links) -> Self {
+        Self {
+            topology,
+            links,
+            answers: broadcast::Sender::new(ANSWERS),
+            next_refresh: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// The key in the record of the member `id`. `None` if no such record is found in time.
+    pub async fn of(&self, id: &str) -> Option<String> {
+        let lookup = async {
+            tokio::select! {
+                biased;
+                key = self.in_own_view(id) => key,
+                key = self.in_peers_views(id) => key,
+            }
+        };
+        timeout(LOOKUP, lookup).await.ok()?
+    }
+
+    async fn in_own_view(&self, id: &str) -> Option<String> {
+        let mut snapshots = self.topology.watch();
+        let snapshot = snapshots.wait_for(|snapshot| snapshot.topology.member(id).is_some()).await.ok()?;
+        key_in(&snapshot.topology, id)
+    }
+
+    async fn in_peers_views(&self, id: &str) -> Option<String> {
+        sleep(VIEW_LAG).await;
+        self.refresh_view();
+        let mut answers = self.answers.subscribe();
+        let question = KeyFrame { member: id.into(), key: None };
+        self.links.all().iter().for_each(|link| question.send(link));
+        loop {
+            match answers.recv().await {
+                Ok(answer) if answer.member == id => return answer.key,
+                Ok(_) | Err(RecvError::Lagged(_)) => {}
+                Err(RecvError::Closed) => return None,
+            }
+        }
+    }
+
+    /// The view may be behind because its watch has gone silent.
+    fn refresh_view(&self) {
+        let now = Instant::now();
+        let mut next_refresh = self.next_refresh.lock();
+        if *next_refresh <= now {
+            *next_refresh = now + REFRESH_REST;
+            self.topology.refresh();
+        }
+    }
+}
+
+fn key_in(topology: &Topology, id: &str) -> Option<String> {
+    topology.member(id)?.key().map(String::from)
+}
+
+impl KeyFrame {
+    fn send(&self, link: &Link) {
+        link.send(wire::KEY, &[&codec::encode(self).unwrap_or_default()]);
+    }
+}
+
+impl Service for KnownKeys {
+    fn tags(&self) -> &'static [u8] {
+        &[wire::KEY]
+    }
+
+    /// A member answers only from its own view, so a key is never more than one step from a record.
+    fn receive(&self, link: &Arc<Link>, _: u8, body: Bytes) {
+        let Ok(frame) = codec::decode::<KeyFrame>(&body) else { return };
+        if frame.key.is_some() {
+            // It fails if no lookup is waiting any more.
+            let _ = self.answers.send(frame);
+        } else if let Some(key) = key_in(&self.topology.current(), &frame.member) {
+            KeyFrame { key: Some(key), ..frame }.send(link);
+        }
+    }
+}
