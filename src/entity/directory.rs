@@ -31,7 +31,7 @@ use super::{
     reply_to::ReplyTo,
 };
 use crate::{
-    membership::placement,
+    membership::{ImpossibleNumber, placement},
     ownership::{Host, OwnershipHandle, Permit},
     runtime::LocalLease,
 };
@@ -217,14 +217,23 @@ impl Directory {
     }
 
     /// Takes a peer's word that it no longer has the identity. It was asked under `ownership`.
-    pub(super) fn released_by(&self, identity: &str, ownership: Ownership, peer: Arc<str>, clock: u64) {
+    ///
+    /// A word that comes with an impossible clock is refused.
+    pub(super) fn released_by(
+        &self,
+        identity: &str,
+        ownership: Ownership,
+        peer: Arc<str>,
+        clock: u64,
+    ) -> Result<(), ImpossibleNumber> {
         let Table { entries, permit, .. } = &mut *self.table.lock();
         if let Some((entry, permit)) = entries.get_mut(identity).zip(permit.as_ref())
             && entry.ownership == ownership
         {
-            permit.tokens.pass(clock);
+            permit.tokens.pass_peer(clock)?;
             entry.released_by.push(peer);
         }
+        Ok(())
     }
 
     /// Answers a peer once the identity has no entry here.

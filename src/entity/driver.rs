@@ -162,9 +162,11 @@ impl Driver {
                 }
                 Step::Ask(holder) => {
                     let ask = async {
-                        match ask_for_release(&mailbox, &holder).await {
-                            Some(clock) => directory.released_by(identity, ownership, holder, clock),
-                            None => sleep(RECHECK).await,
+                        let clock: Option<u64> = ask_for_release(&mailbox, &holder).await;
+                        if clock.is_none_or(|clock| {
+                            directory.released_by(identity, ownership, holder, clock).is_err()
+                        }) {
+                            sleep(RECHECK).await;
                         }
                     };
                     let interrupted = select(changed, permit_changed);

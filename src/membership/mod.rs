@@ -1,6 +1,7 @@
 //! The rules of membership, as plain data and functions: no I/O and no clock.
 
 mod backlog;
+mod clock_limit;
 mod event;
 mod findings;
 pub(crate) mod link_fault;
@@ -19,6 +20,7 @@ mod view;
 pub(crate) mod tests;
 
 pub(crate) use backlog::Backlog;
+pub(crate) use clock_limit::{ClockLimit, ImpossibleNumber};
 pub use event::{Event, LeftReason};
 pub(crate) use findings::Findings;
 pub use findings::NonMember;

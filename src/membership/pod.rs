@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::{Record, Status, record::RecordError};
+use super::{ClockLimit, Record, Standing, Status, record::RecordError};
 use crate::text::Escaped;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -77,6 +77,15 @@ pub(crate) enum Absence {
 impl Pod {
     pub fn decode_record(&self) -> Result<Record, Absence> {
         Record::decode(self.record.as_deref().ok_or(Absence::NoRecord)?).map_err(Absence::Unusable)
+    }
+
+    /// The record, unless it holds a number that is impossible at the API server's time `now`.
+    pub fn credible_record(&self, now: Timestamp) -> Result<Record, Absence> {
+        let record = self.decode_record()?;
+        match ClockLimit::at(now).check(record.standing.iter().flat_map(Standing::numbers)) {
+            Ok(()) => Ok(record),
+            Err(number) => Err(Absence::Unusable(RecordError::Standing(number))),
+        }
     }
 
     /// The container of that name, or the default one.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Aside, Standing, Unlinked};
+use super::{Aside, ImpossibleNumber, Standing, Unlinked};
 use crate::text::{Escaped, is_dns_name};
 
 /// The label whose value is the cluster's name.
@@ -88,6 +88,8 @@ pub(crate) enum RecordError {
     EmptyKind,
     #[error("its host \"{}\" is neither an IP address nor a DNS name; give it without a port", Escaped(.0))]
     Host(String),
+    #[error("in its standing, {0}")]
+    Standing(ImpossibleNumber),
 }
 
 impl Record {

@@ -87,6 +87,15 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+impl Standing {
+    /// Every clock, ceiling, generation and run in the standing.
+    pub fn numbers(&self) -> impl Iterator<Item = u64> {
+        let declared = self.declared.iter().flat_map(|it| [it.generation, it.ceiling]);
+        let down = self.down.iter().flat_map(|it| [it.run, it.ceiling]);
+        [self.generation, self.run, self.clock].into_iter().chain(declared).chain(down)
+    }
+}
+
 impl Aside {
     pub fn name(self) -> &'static str {
         match self {

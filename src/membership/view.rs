@@ -69,7 +69,7 @@ impl View {
 
     /// Takes in a pod. If its record has just become unusable, returns it for the caller to warn of.
     pub fn put(&mut self, namespace: &Arc<str>, pod: &Pod, now: Timestamp) -> Option<NonMember> {
-        let record = pod.decode_record();
+        let record = pod.credible_record(now);
         let said_leaving = record.as_ref().is_ok_and(|record| record.leaving);
         let exited = record.as_ref().ok().and_then(|record| pod.proven_exit(record));
         let profile = record.as_ref().ok().and_then(|record| Profile::new(pod, record));

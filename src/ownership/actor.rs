@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Event, Events, codec,
     kubernetes::Api,
-    membership::Aside,
+    membership::{Aside, ClockLimit},
     mesh::{Link, LinkEvent, Links, wire},
     provider::{Registrar, Snapshot, TopologyHandle},
     runtime::{Condition, Lifecycle, LocalLease, Mandate, Supervisor},
@@ -127,6 +127,7 @@ impl OwnershipActor {
                 Ok(()) = this.requested.changed() => {}
                 () = &mut timer => {}
             }
+            this.machine.tokens.set_limit(ClockLimit::at(this.outputs.api.now()));
             messages.drain(..).for_each(|message| this.handle(message));
             if view_changed || this.snapshots.has_changed().unwrap_or(false) {
                 this.observe();
@@ -161,11 +162,11 @@ impl OwnershipActor {
             }
             Message::Link(LinkEvent::Disowned) => self.machine.disowned(now),
             Message::Frame(link, ..) if link.is_replaced() => {}
-            Message::Frame(link, message, _room) => {
-                if let Some(message) = self.machine.receive(&link.peer, message, now) {
-                    reply(&link, &message);
-                }
-            }
+            Message::Frame(link, message, _room) => match self.machine.receive(&link.peer, message, now) {
+                Ok(Some(message)) => reply(&link, &message),
+                Ok(None) => {}
+                Err(_) => link.cut(),
+            },
             Message::Released(kind, epoch) => {
                 self.outputs.telemetry.handover_ends(kind, epoch);
                 self.machine.released(kind, epoch, now);

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::claim::{Change, Claim};
-use crate::{membership::Seed, text::is_dns_name};
+use crate::{
+    membership::{ClockLimit, ImpossibleNumber, Seed},
+    text::is_dns_name,
+};
 
 /// A member skips a variant or a field that it does not know, so a later release can add both.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,6 +126,31 @@ pub(super) struct Report {
     /// Its runs up to this one are known to be over, and had no token above the sender's `clock`.
     pub stopped: u64,
     pub clock: u64,
+}
+
+impl Control {
+    /// Checks every clock, ceiling, date, generation and run in the message.
+    pub fn check(&self, limit: ClockLimit) -> Result<(), ImpossibleNumber> {
+        // In the fields that give the end of a range, the largest number stands for all generations or runs.
+        let end = |number: u64| if number == u64::MAX { 0 } else { number };
+        let runs = |runners: &[Runner]| limit.check(runners.iter().map(|runner| runner.run));
+        match self {
+            Self::Claim { stamp: (run, clock), .. } | Self::Change { stamp: (run, clock), .. } => {
+                limit.check([*run, *clock])
+            }
+            Self::Ping(it) => limit.check([it.generation, it.run, it.clock, it.ceiling, end(it.stopped)]),
+            Self::Answer(answer) => {
+                answer.briefing.as_ref().map_or(Ok(()), |briefing| runs(&briefing.silent))
+            }
+            Self::Ask { through, .. } => limit.check([end(*through)]),
+            Self::Report(it) => {
+                limit.check([end(it.through), end(it.refused), it.ceiling, end(it.stopped), it.clock])
+            }
+            Self::Gone(members) => limit.check(members.iter().map(|(date, _)| *date)),
+            Self::Runners(runners) => runs(runners),
+            Self::Heard { .. } | Self::Pod(_) => Ok(()),
+        }
+    }
 }
 
 impl PodName {

@@ -32,7 +32,8 @@ use super::{
 };
 use crate::{
     LeftReason, Status, Topology,
-    membership::{Profiles, Seed},
+    membership::{ImpossibleNumber, Profiles, Seed},
+    text::Escaped,
 };
 
 /// Who this member is, and what it can run.
@@ -246,9 +247,26 @@ impl Ownership {
     }
 
     /// Returns the reply, which belongs on the same link.
-    pub fn receive(&mut self, id: &str, message: Control, now: Instant) -> Option<Control> {
+    ///
+    /// A message with an impossible number has no effect. Cut its link then, because later messages build on it.
+    pub fn receive(
+        &mut self,
+        id: &str,
+        message: Control,
+        now: Instant,
+    ) -> Result<Option<Control>, ImpossibleNumber> {
         let seed = Seed::of(id);
         self.step(false, now);
+        if let Err(cause) = message.check(self.tokens.limit()) {
+            if !std::mem::replace(&mut self.peers.entry(seed, id, now).was_refused, true) {
+                tracing::warn!(member = %Escaped(id), %cause, "refusing a member's messages");
+            }
+            return Err(cause);
+        }
+        Ok(self.take_in(seed, id, message, now))
+    }
+
+    fn take_in(&mut self, seed: Seed, id: &str, message: Control, now: Instant) -> Option<Control> {
         match message {
             Control::Ping(ping) => return Some(Control::Answer(self.pinged(seed, id, ping, now))),
             Control::Answer(answer) => self.answered(seed, id, answer, now),

@@ -63,6 +63,8 @@ pub(super) struct Peer {
     /// Its view, if that differed from ours when its last ping came.
     pub view: Option<OtherView>,
     pub briefing: Option<Briefing>,
+    /// It has sent an impossible number, and we have warned of that.
+    pub was_refused: bool,
 
     /// When our last promise to it runs out.
     pub promised: Instant,
@@ -92,6 +94,7 @@ impl Peer {
             pinged: Pinged::Never,
             view: None,
             briefing: None,
+            was_refused: false,
             promised: now,
             refused: 0,
             ceiling: 0,

@@ -30,7 +30,7 @@ pub(super) enum Fate {
 impl Sighting {
     /// `pod` is `None` if there is no pod of that name.
     pub fn new(pod: Option<&Pod>, cluster: &str, id: &str, name: &PodName, date: Timestamp) -> Self {
-        let record = pod.and_then(|pod| pod.decode_record().ok());
+        let record = pod.and_then(|pod| pod.credible_record(date).ok());
         let replaced = record.as_ref().is_some_and(|it| it.id != id && it.started >= name.started);
         let pod = pod.filter(|pod| pod.uid == name.uid && !replaced);
         let record = record.filter(|record| record.id == id && pod.is_some());

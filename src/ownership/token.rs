@@ -6,6 +6,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use crate::membership::{ClockLimit, ImpossibleNumber};
+
 /// How far above its clock a member sets its ceiling, with each ping.
 pub(super) const HEADROOM: u64 = 100_000;
 /// The ceiling that a read of its own pod gives a member, above the time of that read. A member that
@@ -17,6 +19,8 @@ pub(super) const READ_HEADROOM: u64 = 1_500_000;
 pub(crate) struct Tokens {
     clock: AtomicU64,
     ceiling: AtomicU64,
+    /// The [`ClockLimit`] for what peers send.
+    limit: AtomicU64,
 }
 
 impl Tokens {
@@ -35,12 +39,38 @@ impl Tokens {
         self.clock.fetch_update(SeqCst, SeqCst, |clock| clock.checked_add(1)).map_or(u64::MAX, |it| it + 1)
     }
 
-    /// Makes every later token higher than `token`.
-    pub fn pass(&self, token: u64) {
+    /// Makes every later token higher than `token`, which has to be checked against the limit already.
+    pub(super) fn pass(&self, token: u64) {
         self.clock.fetch_max(token, SeqCst);
+    }
+
+    /// Makes every later token higher than a peer's `clock`, unless no honest peer can have that clock.
+    pub fn pass_peer(&self, clock: u64) -> Result<(), ImpossibleNumber> {
+        self.limit().check([clock]).map(|()| self.pass(clock))
+    }
+
+    pub(super) fn limit(&self) -> ClockLimit {
+        ClockLimit(self.limit.load(SeqCst))
+    }
+
+    pub(super) fn set_limit(&self, limit: ClockLimit) {
+        self.limit.store(limit.0, SeqCst);
     }
 
     pub(super) fn set_ceiling(&self, ceiling: u64) {
         self.ceiling.store(ceiling, SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_peers_clock_is_passed_up_to_the_limit_and_is_refused_whole_above_it() {
+        let tokens = Tokens::default();
+        tokens.set_limit(ClockLimit(100));
+        assert!(tokens.pass_peer(101).is_err() && tokens.clock() == 0);
+        assert!(tokens.pass_peer(100).is_ok() && tokens.clock() == 100);
     }
 }

@@ -11,7 +11,9 @@ use super::election::lease_name;
 use crate::{
     Error,
     kubernetes::{Api, RetryBudget, Update, Watcher, lease::Lease},
+    membership::{ClockLimit, ImpossibleNumber},
     runtime::Supervisor,
+    text::Escaped,
 };
 
 /// The member that a singleton's Lease names.
@@ -92,7 +94,27 @@ impl LeaseCache {
         }
     }
 
-    fn apply(&self, update: Update<Lease>) {
+    /// Removes a term whose token no honest member can have written. The Lease then counts as one that has no term:
+    /// it is waited out, and the next token starts from the API server's time.
+    fn drop_impossible_term(&self, lease: &mut Lease) -> Option<ImpossibleNumber> {
+        let cause = ClockLimit::at(self.api.now()).check_term(lease.term.as_ref()?.token).err()?;
+        lease.term = None;
+        Some(cause)
+    }
+
+    fn apply(&self, mut update: Update<Lease>) {
+        let leases: &mut [Lease] = match &mut update {
+            Update::Listed { objects, .. } => objects,
+            Update::Put(lease) => std::slice::from_mut(lease),
+            _ => &mut [],
+        };
+        for lease in leases {
+            if let Some(cause) = self.drop_impossible_term(lease)
+                && self.cached.borrow().leases.get(&lease.name) != Some(lease)
+            {
+                tracing::warn!(lease = %Escaped(&lease.name), %cause, "ignoring the term of a Lease");
+            }
+        }
         if let Update::Failed(error) = &update
             && self.cached.borrow().failure.is_none()
         {
@@ -111,7 +133,11 @@ impl LeaseCache {
     }
 
     pub(super) async fn fetch(&self, name: &str) -> Result<Option<Lease>, Error> {
-        self.api.get_if_exists(&self.namespace, name).await
+        let mut found: Option<Lease> = self.api.get_if_exists(&self.namespace, name).await?;
+        if let Some(lease) = &mut found {
+            self.drop_impossible_term(lease);
+        }
+        Ok(found)
     }
 
     /// Asks the API server.

@@ -4,6 +4,7 @@ mod broadcast;
 mod calls;
 mod churn;
 mod clerk;
+mod clocks;
 mod cycles;
 mod deploys;
 mod failover;

@@ -8,16 +8,16 @@ use tokio::time::Instant;
 use crate::{clerk::*, losses::Reports, *};
 
 /// Writes a record on the pod. It is that of a host of desks, with `fields` added or replaced.
-pub async fn write_record(office: &Office, pod: &str, fields: Value) {
+pub async fn write_record(kubernetes: &Kubernetes, pod: &Pod, fields: Value) {
     let mut record =
-        json!({"v": 1, "id": pod, "port": 1, "kinds": ["desk"], "started": "2020-01-01T00:00:00Z"});
+        json!({"v": 1, "id": pod.name(), "port": 1, "kinds": ["desk"], "started": "2020-01-01T00:00:00Z"});
     record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     let keys = json!({
         "labels": {"ractor-kube/cluster": "shop"}, "annotations": {"ractor-kube/member": record.to_string()},
     });
-    let pods = kube::Api::<PodObject>::default_namespaced(office.kubernetes.client());
+    let pods = kube::Api::<PodObject>::default_namespaced(kubernetes.client());
     let patch = Patch::Merge(json!({"metadata": keys}));
-    pods.patch(office.pod(pod).name(), &Default::default(), &patch).await.unwrap();
+    pods.patch(pod.name(), &Default::default(), &patch).await.unwrap();
 }
 
 /// A host with every sort of actor that starts by itself.
@@ -46,7 +46,7 @@ async fn beside_an_older_member_a_newcomer_runs_nothing_says_why_and_takes_over_
     // Each comes with the seconds for which its actors may run on once its pod is gone.
     for (older, may_run_on) in [(running, 3), (idle, 0), (json!({}), 8)] {
         let (office, (reports, _guard)) = (Office::default(), Reports::capture());
-        write_record(&office, "old", older).await;
+        write_record(&office.kubernetes, &office.pod("old"), older).await;
         let began = Instant::now();
         let new = full_host(&office, "new").join().await.unwrap();
         assert!(began.elapsed() < seconds(1), "the join took {:?}", began.elapsed());
@@ -75,7 +75,12 @@ async fn beside_an_older_member_a_newcomer_runs_nothing_says_why_and_takes_over_
 #[tokio::test(start_paused = true)]
 async fn a_newcomer_that_waits_for_older_members_leaves_at_once() {
     let office = Office::default();
-    write_record(&office, "old", json!({"protocol": 2, "standing": {"generation": 2, "run": 2}})).await;
+    write_record(
+        &office.kubernetes,
+        &office.pod("old"),
+        json!({"protocol": 2, "standing": {"generation": 2, "run": 2}}),
+    )
+    .await;
     let new = full_host(&office, "new").join().await.unwrap();
     let began = Instant::now();
     new.leave().await.unwrap();
@@ -89,8 +94,12 @@ async fn the_stuck_pod_of_a_rollback_is_warned_of_once_and_disturbs_nobody() {
     let [desk] = desks(&a);
     a.entity(DESK, &desk).call(Task(0, 0)).await.unwrap();
 
-    write_record(&office, "old", json!({"protocol": 2, "standing": {"generation": 1, "aside": "starting"}}))
-        .await;
+    write_record(
+        &office.kubernetes,
+        &office.pod("old"),
+        json!({"protocol": 2, "standing": {"generation": 1, "aside": "starting"}}),
+    )
+    .await;
     for _ in 0..30 {
         sleep(seconds(1)).await;
         assert!(a.health().is_ready());
@@ -110,8 +119,8 @@ async fn the_stuck_pod_of_a_rollback_is_warned_of_once_and_disturbs_nobody() {
 #[tokio::test(start_paused = true)]
 async fn a_member_that_has_no_mesh_or_names_no_protocol_and_shares_no_kind_keeps_nobody_out() {
     let (office, (reports, _guard)) = (Office::default(), Reports::capture());
-    write_record(&office, "plain", json!({"protocol": 0, "kinds": ["cart"]})).await;
-    write_record(&office, "unnamed", json!({"kinds": ["cart"]})).await;
+    write_record(&office.kubernetes, &office.pod("plain"), json!({"protocol": 0, "kinds": ["cart"]})).await;
+    write_record(&office.kubernetes, &office.pod("unnamed"), json!({"kinds": ["cart"]})).await;
     let [a] = office.hosts(["a"]).await;
     assert_eq!(a.entity(DESK, "x").call(Task(0, 0)).await.unwrap(), "a");
     assert_eq!(a.worker(POOL).call(Task(0, 0)).await.unwrap(), "a");

@@ -119,6 +119,24 @@ async fn the_token_goes_on_growing_when_the_lease_is_deleted() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lease_with_an_impossible_token_is_ignored_and_tokens_go_on_growing() {
+    let (fixture, first) = Fixture::new().await;
+    let leases = kube::Api::<Lease>::default_namespaced(fixture.kubernetes.client());
+    let mut token = first;
+    for impossible in [u64::MAX, u64::MAX - 1, 100 * first] {
+        let lease = leases.list(&Default::default()).await.unwrap().items.remove(0).metadata;
+        let term = lease.annotations.unwrap()["ractor-kube/term"]
+            .replace(&token.to_string(), &impossible.to_string());
+        let patch = kube::api::Patch::Merge(
+            serde_json::json!({"metadata": {"annotations": {"ractor-kube/term": term}}}),
+        );
+        leases.patch(&lease.name.unwrap(), &Default::default(), &patch).await.unwrap();
+        token = fixture.next_term(token, seconds(12)).await;
+        assert!(token < first + 3_600_000, "{impossible} raised the token to {token}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_actor_that_fails_gives_up_the_term_and_the_deletion_cost() {
     let (fixture, token) = Fixture::new().await;
     let cost = async |pod: &str| {

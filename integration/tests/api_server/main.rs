@@ -1,6 +1,7 @@
 //! Tests against a real etcd and kube-apiserver. `integration/run` starts them.
 
 mod admission;
+mod clocks;
 mod counter;
 mod deploys;
 mod devices;

@@ -6,6 +6,7 @@
 mod api;
 mod broken;
 mod checker;
+mod clocks;
 mod event;
 mod faults;
 mod ledger;

@@ -2,10 +2,11 @@
 
 use super::{
     MILLISECOND, SECOND, Time,
+    api::date,
     event::{Event, Frame},
     world::World,
 };
-use crate::ownership::control::Control;
+use crate::{membership::ClockLimit, ownership::control::Control};
 
 /// As in `mesh`.
 const SILENT_TICKS: u8 = 10;
@@ -74,7 +75,13 @@ impl World {
             return Some(reply);
         }
         let process = &mut self.processes[me];
-        process.machine.receive(&self.ids[from], message, process.clock(self.now))
+        process.machine.tokens.set_limit(ClockLimit::at(date(self.now)));
+        process.machine.receive(&self.ids[from], message, process.clock(self.now)).unwrap_or_else(|cause| {
+            assert!(self.has_forgeries, "m{me:02} refuses an honest message of m{from:02}: {cause}");
+            self.send(me, from, Frame::Close);
+            self.unlink(me, from, false);
+            None
+        })
     }
 
     pub fn disown(&mut self, me: usize) {

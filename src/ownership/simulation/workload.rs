@@ -110,7 +110,7 @@ impl World {
         let process = &mut self.processes[me];
         let entry = process.host.entries[identity].as_mut().filter(|entry| entry.tenure == tenure);
         if let Some(entry) = entry {
-            process.machine.tokens.pass(clock);
+            process.machine.tokens.pass_peer(clock).unwrap();
             entry.released_by.push(self.ids[holder].as_str().into());
             process.host.stirred = true;
             self.ledger.tally.single_releases += 1;

@@ -84,6 +84,8 @@ pub struct World {
     pub ambushes: bool,
     /// The rule that all members break, to show that the checker notices.
     pub broken: Option<BrokenRule>,
+    /// Whether the test sends messages that a member has to refuse.
+    pub has_forgeries: bool,
     pub undo: Vec<(Time, Undo)>,
     /// The members that are cut off from any newcomer, and until when.
     pub islands: Vec<(Vec<usize>, Time)>,
@@ -116,6 +118,7 @@ impl World {
             idling: false,
             ambushes: false,
             broken: None,
+            has_forgeries: false,
             undo: Vec::new(),
             islands: Vec::new(),
             ledger: Ledger::default(),
