@@ -85,6 +85,7 @@ pub mod __private {
 #[cfg_attr(feature = "local", doc = include_str!("../docs/testing.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/getting-started.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/delivery.md"))]
+#[cfg_attr(feature = "cluster", doc = include_str!("../docs/encoding.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/security.md"))]
 struct Manual;
 

@@ -141,22 +141,15 @@ impl fmt::Debug for Seed {
     }
 }
 
-/// In JSON it is 16 hex digits, because many readers round large numbers.
+/// A seed is written as 16 hex digits, because many readers of JSON round large numbers.
 impl Serialize for Seed {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() {
-            serializer.collect_str(&format_args!("{self:?}"))
-        } else {
-            self.0.serialize(serializer)
-        }
+        serializer.collect_str(&format_args!("{self:?}"))
     }
 }
 
 impl<'de> Deserialize<'de> for Seed {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if !deserializer.is_human_readable() {
-            return u64::deserialize(deserializer).map(Self);
-        }
         u64::from_str_radix(&String::deserialize(deserializer)?, 16).map(Self).map_err(D::Error::custom)
     }
 }

@@ -22,6 +22,7 @@ mod support;
 mod topics;
 #[cfg(feature = "opentelemetry_0_33")]
 mod traces;
+mod values;
 mod worker;
 #[path = "../support/workload.rs"]
 mod workload;

@@ -11,16 +11,16 @@ fn control_messages_match_the_version_1_vectors() {
     for (note, bytes) in [
         (
             Control::Claim { kind: "cart".into(), number: 3, claim, stamp: (2, 9) },
-            &b"\x81\xa5claim\x84\xa4kind\xa4cart\xa6number\x03\xa5claim\x83\xa5hosts\x91\x02\xa7regions\x91\x82\xa5owner\x01\xa5hosts\x92\x01\x02\xa8stopping\x00\xa5stamp\x92\x02\x09"[..],
+            &b"\xa1\x65claim\xbf\x64kind\x64cart\x66number\x03\x65claim\xbf\x65hosts\x9f\x02\xff\x67regions\x9f\xbf\x65owner\x01\x65hosts\x9f\x01\x02\xff\xff\xff\x68stopping\x00\xff\x65stamp\x9f\x02\x09\xff\xff"[..],
         ),
-        (Control::Heard { kind: "cart".into(), number: 3 }, b"\x81\xa5heard\x82\xa4kind\xa4cart\xa6number\x03"),
+        (Control::Heard { kind: "cart".into(), number: 3 }, b"\xa1\x65heard\xbf\x64kind\x64cart\x66number\x03\xff"),
     ] {
         assert_eq!(codec::encode(&note).unwrap(), bytes);
         assert_eq!(codec::decode(bytes), Ok(note));
     }
 }
 
-/// The same values in JSON show the names of the fields. Seeds are numbers in MessagePack.
+/// The same values in JSON show the names of the fields.
 #[test]
 fn the_messages_of_protocol_2_match_their_version_1_vectors() {
     for vector in [
@@ -30,12 +30,12 @@ fn the_messages_of_protocol_2_match_their_version_1_vectors() {
         r#"{"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}"#,
         r#"{"ping":{"number":1,"generation":2,"run":3,"promise":3450,"clock":4,"ceiling":5,"stopped":6,"view":{"hosts":7,"versions":[8],"in_touch":true},"blind":false}}"#,
         r#"{"answer":{"number":1,"promised":true}}"#,
-        r#"{"answer":{"number":1,"promised":false,"briefing":{"running":[255],"complete":[8],"silent":[]}}}"#,
+        r#"{"answer":{"number":1,"promised":false,"briefing":{"running":["00000000000000ff"],"complete":[8],"silent":[]}}}"#,
         r#"{"answer":{"number":1,"promised":true,"briefing":{"running":[],"complete":null,"silent":[{"id":"m","run":2,"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}]}}}"#,
         r#"{"runners":[]}"#,
-        r#"{"gone":[[9,255]]}"#,
-        r#"{"ask":{"member":255,"through":2}}"#,
-        r#"{"report":{"member":255,"through":2,"refused":3,"ceiling":4,"stopped":5,"clock":6}}"#,
+        r#"{"gone":[[9,"00000000000000ff"]]}"#,
+        r#"{"ask":{"member":"00000000000000ff","through":2}}"#,
+        r#"{"report":{"member":"00000000000000ff","through":2,"refused":3,"ceiling":4,"stopped":5,"clock":6}}"#,
     ] {
         let value: serde_json::Value = serde_json::from_str(vector).unwrap();
         let message: Control = codec::decode(&codec::encode(&value).unwrap()).unwrap();
