@@ -225,16 +225,20 @@ async fn roll(first: Build, next: Build) {
         }
     }
 
-    // The first pods still hand over to each other.
-    let [one, other] = &mut counters;
-    load.remove(one).await;
-    bed.retire(&one.pod, &mut one.process).await;
+    // The first pods still hand over to each other, and a pod of their build can replace them.
+    first.create_pod(&mut bed, "first-3").await;
+    let mut replacement = Counter::start_in(&bed, "first-3", &[], &[]).await;
+    load.add(&replacement).await;
+    for counter in &mut counters {
+        load.remove(counter).await;
+        bed.retire(&counter.pod, &mut counter.process).await;
+    }
     load.run_for(2).await;
     let history = load.finish().await;
     count_clean_moves(&history);
 
     // While one of the first pods is left, a newcomer does not even run what no other member hosts.
-    bed.retire(&other.pod, &mut other.process).await;
+    bed.retire(&replacement.pod, &mut replacement.process).await;
     bed.set_ready("next-0", true).await;
     let (counted, coordinated) =
         tokio::join!(newcomers.counter.count("0"), newcomers.counter.get("/coordinator"));

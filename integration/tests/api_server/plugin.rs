@@ -249,9 +249,10 @@ async fn a_newcomer_with_a_wrong_secret_is_named() {
 }
 
 /// Creates a pod with no process, whose record has the pod's name as its id, and these fields.
-async fn recorded(bed: &Bed, pod: &str, mut record: Value) {
-    let basics = json!({"v": 1, "id": pod, "port": 1, "kinds": ["cart"], "started": jiff::Timestamp::now()});
-    record.as_object_mut().unwrap().extend(basics.as_object().unwrap().clone());
+async fn recorded(bed: &Bed, pod: &str, fields: Value) {
+    let mut record =
+        json!({"v": 1, "id": pod, "port": 1, "kinds": ["cart"], "started": jiff::Timestamp::now()});
+    record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     bed.peer_with(pod, &record.to_string()).await;
 }
 
@@ -270,6 +271,7 @@ async fn mixed_protocols_are_one_problem_that_hides_only_the_faults_that_it_caus
     recorded(&bed, "a", json!({"protocol": 3})).await;
     recorded(&bed, "later", json!({"protocol": 4})).await;
     recorded(&bed, "plain", json!({"protocol": 0})).await;
+    recorded(&bed, "unnamed", json!({"kinds": ["order"]})).await;
     let (is_well, report) = plugin(&bed, &["doctor"]).await;
     assert!(is_well, "these members can share a cluster: {report}");
 
@@ -286,6 +288,9 @@ async fn mixed_protocols_are_one_problem_that_hides_only_the_faults_that_it_caus
     }
     assert!(!plugin(&bed, &["doctor"]).await.0);
     assert_says(plugin(&bed, &["explain", "cart", "user-1"]).await.1, &[mixed, "Recreate"]);
+
+    recorded(&bed, "unnamed-host", json!({})).await;
+    assert_says(plugin(&bed, &["doctor"]).await.1, &["protocol 1 (unnamed-host) or protocol 2 (old) cannot"]);
 }
 
 #[tokio::test]

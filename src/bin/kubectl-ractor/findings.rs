@@ -69,9 +69,12 @@ pub fn all(survey: &Survey) -> Vec<Finding> {
 
 /// Names the pods of each protocol and the remedy, if the cluster has members whose protocols cannot link.
 pub fn mixed_protocols(survey: &Survey) -> Option<String> {
-    let (older, newer): (Vec<&Member>, Vec<&Member>) =
-        survey.members.iter().filter(|it| it.has_mesh()).partition(|it| it.has_older_protocol());
-    if older.is_empty() || newer.is_empty() {
+    let (older, newer): (Vec<&Member>, Vec<&Member>) = survey
+        .members
+        .iter()
+        .filter(|it| has_incompatible_peer(survey, it))
+        .partition(|it| it.has_older_protocol());
+    if older.is_empty() {
         return None;
     }
     Some(format!(
@@ -80,6 +83,10 @@ pub fn mixed_protocols(survey: &Survey) -> Option<String> {
         pods_by_protocol(&older),
         pods_by_protocol(&newer),
     ))
+}
+
+fn has_incompatible_peer(survey: &Survey, member: &Member) -> bool {
+    survey.members.iter().any(|peer| member.is_incompatible_with(peer))
 }
 
 /// Such as `protocol 3 (a, b) or protocol 4 (c)`.
@@ -101,7 +108,7 @@ pub fn of_member(survey: &Survey, member: &Member) -> Option<Finding> {
         ("aside", Some("requested")) => Some(warning(format!("pod {pod} stands aside: {why}"))),
         ("aside", reason) => {
             let is_for_links = matches!(reason, Some("starting" | "unreachable" | "protocol"));
-            let is_mixed = survey.members.iter().any(|peer| member.is_incompatible_with(peer));
+            let is_mixed = has_incompatible_peer(survey, member);
             // An older member does not know that cause, and its own explanation blames the secret or the port.
             let why =
                 if is_for_links && is_mixed { "it cannot link to the pods of another protocol" } else { why };

@@ -16,6 +16,8 @@ use crate::{
 
 /// Members of this protocol or a later one cannot link to members of an earlier one.
 const FIRST_ENCRYPTED_PROTOCOL: u32 = 3;
+/// The protocol that is reported for a record that names none. Such a member may have a mesh or not.
+const UNNAMED_PROTOCOL: u32 = 1;
 
 /// The library's report, with the singletons.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -119,9 +121,15 @@ impl Member {
         self.has_mesh() && self.protocol < FIRST_ENCRYPTED_PROTOCOL
     }
 
-    /// Whether both members have a mesh, and their protocols keep them from ever linking.
+    /// Whether the two members need a link, and their protocols keep them from ever making one.
     pub fn is_incompatible_with(&self, peer: &Member) -> bool {
-        self.has_mesh() && peer.has_mesh() && self.has_older_protocol() != peer.has_older_protocol()
+        self.is_too_old_for(peer) || peer.is_too_old_for(self)
+    }
+
+    /// As in the library, a record that names no protocol matters only to the hosts of its own kinds.
+    fn is_too_old_for(&self, peer: &Member) -> bool {
+        let matters = || self.protocol != UNNAMED_PROTOCOL || self.kinds.iter().any(|kind| peer.hosts(kind));
+        self.has_older_protocol() && peer.protocol >= FIRST_ENCRYPTED_PROTOCOL && matters()
     }
 }
 
