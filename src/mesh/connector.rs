@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{
     Credentials, Link, LinkEvent, Links, Network, Socket, connection,
     error::{LinkError, Refusal},
-    handshake::{self, Peer},
+    handshake::{self, Dialled, Peer},
     known_keys::KnownKeys,
     reachability::Reachability,
     service::Services,
@@ -90,15 +90,21 @@ impl Connector {
         }
     }
 
-    /// Links to the member `id` at `address`. `key` is the key in that member's record.
-    pub async fn dial(self: &Arc<Self>, address: &Address, id: &str, key: &str) -> Result<(), LinkError> {
-        let (socket, peer) = self.credentials.dial(self.network.dial(address).await?, id, key).await?;
-        self.establish(socket, peer).await
+    /// Links to a member, or tells a former member that it has left.
+    pub async fn dial(self: &Arc<Self>, address: &Address, dialled: Dialled<'_>) -> Result<(), LinkError> {
+        let (socket, peer) = self.credentials.dial(self.network.dial(address).await?, dialled).await?;
+        if dialled.is_former { Ok(()) } else { self.establish(socket, peer).await }
     }
 
     /// Makes a link of a connection that a peer has opened.
     pub async fn answer(self: &Arc<Self>, socket: Socket) -> Result<(), LinkError> {
         let (mut socket, peer) = self.credentials.answer(socket).await?;
+        // The secret is enough for this. A removed member is often cut off from the API server, and so cannot know
+        // a newcomer's key, but it has to stop. If the word is false, one read of our own pod shows that.
+        if peer.disowns {
+            self.services.notify(&LinkEvent::Disowned);
+            return Ok(());
+        }
         match self.check_dialer(&peer).await {
             Ok(()) => self.establish(socket, peer).await,
             Err(refusal) => Err(handshake::refuse(&mut socket, refusal).await),

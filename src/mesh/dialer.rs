@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::{
     connector::{Connector, HANDSHAKE},
     error::LinkError,
+    handshake::Dialled,
 };
 use crate::{Member, Retry, text::Escaped};
 
@@ -41,7 +42,7 @@ pub(super) async fn run(connector: Arc<Connector>, peer: String) {
         }
         let (began, delay) = (Instant::now(), delays.next());
         let outcome = match connector.topology.current().member(&peer) {
-            Some(member) => dial(&connector, member).await.map_err(|error| (member.clone(), error)),
+            Some(member) => dial(&connector, member, false).await.map_err(|error| (member.clone(), error)),
             None => Ok(()),
         };
         if let Err((member, error)) = outcome {
@@ -60,21 +61,21 @@ pub(super) async fn run(connector: Arc<Connector>, peer: String) {
     }
 }
 
-/// Dials a former member, so that our refusal of the link tells it that it has left.
+/// Dials a former member, to tell that member that it has left.
 pub(super) async fn disown(connector: Arc<Connector>, member: Member) {
-    let _ = dial(&connector, &member).await;
+    let _ = dial(&connector, &member, true).await;
 }
 
 /// Tries each address in turn, which finds a family that both ends have. A member with no mesh, or with an older
 /// protocol, is never dialled.
-async fn dial(connector: &Arc<Connector>, member: &Member) -> Result<(), LinkError> {
+async fn dial(connector: &Arc<Connector>, member: &Member, is_former: bool) -> Result<(), LinkError> {
     if !member.may_have_mesh() || member.has_older_protocol() {
         return Ok(());
     }
-    let key: &str = member.key().ok_or(LinkError::NoKey)?;
+    let dialled = Dialled { id: member.id(), key: member.key().ok_or(LinkError::NoKey)?, is_former };
     let mut first_error: Option<LinkError> = None;
     for address in member.addresses() {
-        let attempt = connector.dial(address, member.id(), key);
+        let attempt = connector.dial(address, dialled);
         match timeout(HANDSHAKE, attempt).await.unwrap_or_else(|elapsed| Err(io::Error::from(elapsed).into()))
         {
             Ok(()) => return Ok(()),

@@ -59,6 +59,17 @@ pub(super) struct Peer {
     pub key: String,
     /// The newest version of the protocol that both ends speak.
     pub version: u32,
+    /// The peer wants no link. It has dialled only to say that this member has left its view.
+    pub disowns: bool,
+}
+
+/// The member that is dialled, as its record describes it.
+#[derive(Clone, Copy)]
+pub(super) struct Dialled<'a> {
+    pub id: &'a str,
+    pub key: &'a str,
+    /// The member has left our view, and is dialled only to be told so.
+    pub is_former: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,6 +79,9 @@ struct Hello {
     cluster: String,
     from: String,
     to: String,
+    /// The receiver has left the sender's view.
+    #[serde(default)]
+    disowns: bool,
 }
 
 /// A proof names its sender's side, so that a peer cannot send our own proof back.
@@ -91,24 +105,23 @@ impl Credentials {
         Self { id: id.into(), cluster: cluster.into(), tls: tls.map(Arc::new), secrets, key }
     }
 
-    /// The dialer's side. `id` and `key` are from the record of the member that was dialled.
+    /// The dialer's side.
     pub(super) async fn dial(
         &self,
         mut socket: Socket,
-        id: &str,
-        key: &str,
+        dialled: Dialled<'_>,
     ) -> Result<(Socket, Peer), LinkError> {
         if let Some(tls) = &self.tls {
             socket = tls.connect(socket).await?;
         }
         let buffered = BufReader::with_capacity(READ_BUFFER, socket);
         let Session { mut socket, peer_key, binding } = self.key.connect(Box::new(buffered)).await?;
-        self.send_hello(&mut socket, id).await?;
+        self.send_hello(&mut socket, dialled.id, dialled.is_former).await?;
         let peer: Peer = self.read_hello(&mut socket, peer_key).await?;
-        if peer.id != id {
+        if peer.id != dialled.id {
             return Err(refuse(&mut socket, Refusal::OtherMember).await);
         }
-        if peer.key != key {
+        if peer.key != dialled.key {
             return Err(refuse(&mut socket, Refusal::WrongKey).await);
         }
         let proofs: Vec<u8> =
@@ -133,15 +146,20 @@ impl Credentials {
         }
         let Session { mut socket, peer_key, binding } = self.key.accept(socket).await?;
         let peer: Peer = self.read_hello(&mut socket, peer_key).await?;
-        self.send_hello(&mut socket, &peer.id).await?;
+        self.send_hello(&mut socket, &peer.id, false).await?;
         let shared: &hmac::Key = self.read_proof(&mut socket, Side::Dialer, &binding).await?;
         send(&mut socket, wire::PROOF, &proof(shared, Side::Listener, &binding)).await?;
         Ok((socket, peer))
     }
 
-    async fn send_hello(&self, socket: &mut Socket, to: &str) -> io::Result<()> {
-        let hello =
-            Hello { v: PROTOCOL, cluster: self.cluster.clone(), from: self.id.clone(), to: to.into() };
+    async fn send_hello(&self, socket: &mut Socket, to: &str, disowns: bool) -> io::Result<()> {
+        let hello = Hello {
+            v: PROTOCOL,
+            cluster: self.cluster.clone(),
+            from: self.id.clone(),
+            to: to.into(),
+            disowns,
+        };
         send(socket, wire::HELLO, &codec::encode(&hello).map_err(io::Error::other)?).await
     }
 
@@ -155,7 +173,7 @@ impl Credentials {
         } else if hello.to != self.id || hello.from == self.id {
             Refusal::OtherMember
         } else {
-            return Ok(Peer { id: hello.from, key, version: hello.v.min(PROTOCOL) });
+            return Ok(Peer { id: hello.from, key, version: hello.v.min(PROTOCOL), disowns: hello.disowns });
         };
         Err(refuse(socket, refusal).await)
     }

@@ -159,3 +159,30 @@ async fn a_message_that_is_nested_too_deep_is_undecodable() {
     entity.call(message(100)).await.unwrap();
     assert_eq!(failure(entity.call(message(200)).await), (Undecodable, false));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_identity_past_its_limit_is_too_large_on_every_member_and_one_at_the_limit_can_move() {
+    let fixture = Fixture::default();
+    let [(_, a), (_, b)] = fixture.hosts().await;
+    let stem = "x".repeat((64 << 10) - 2);
+    let longest = (0..100)
+        .map(|n| format!("{stem}{n:02}"))
+        .find(|it| b.topology().owner("probe", it).map(|owner| owner.id()) == b.id());
+    let (longest, began) = (longest.unwrap(), Instant::now());
+    for caller in [&a, &b] {
+        for identity in [format!("{longest}x"), "x".repeat(9 << 20)] {
+            let error = caller.entity(PROBE, identity).cast(Order::Ignore).await.unwrap_err();
+            assert!(error.kind() == TooLarge && error.to_string().contains("over 64 KiB"), "{error}");
+            assert!(error.to_string().len() < 2000 && began.elapsed().is_zero());
+        }
+    }
+    for order in [Order::Sleep(1), Order::Note(1), Order::Note(2)] {
+        b.entity(PROBE, &longest).cast(order).await.unwrap();
+    }
+    b.leave().await.unwrap();
+    assert_eq!(a.entity(PROBE, &longest).call(Order::Note(3)).await.unwrap(), a.id().unwrap());
+    assert_eq!(fixture.journal.lock().unwrap().notes[&longest], [1, 2, 3]);
+
+    let keeper = fixture.host(&fixture.kubernetes.add_pod("c")).keep_running(PROBE, [format!("{longest}x")]);
+    assert!(keeper.join().await.unwrap_err().to_string().contains("over 64 KiB"));
+}

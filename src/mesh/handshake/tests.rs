@@ -13,7 +13,7 @@ fn sockets() -> (Socket, Socket) {
 /// Dials the member `b`, whose record names `key`. Gives the dialer's id as the listener has learned it.
 async fn meet(dialer: &Credentials, key: &str, listener: &Credentials) -> Result<String, LinkFault> {
     let (near, far) = sockets();
-    match tokio::join!(dialer.dial(near, "b", key), listener.answer(far)) {
+    match tokio::join!(dialer.dial(near, Dialled { id: "b", key, is_former: false }), listener.answer(far)) {
         (Ok(_), Ok((_, peer))) => {
             assert_eq!(peer.key, dialer.key.public);
             Ok(peer.id)
