@@ -12,6 +12,8 @@ use super::{
     call::Call,
     codec::Named,
     failure::Failure,
+    headers::open::Agreed,
+    mailbox::CURRENT,
     protocol::Head,
 };
 use crate::{codec, text::Escaped};
@@ -62,7 +64,7 @@ impl Address {
         };
         let (began, to, identity) =
             (Instant::now(), target.addressee(), target.identity().unwrap_or_default());
-        let (time_left, headers) = (wants_reply.then_some(*timeout), Headers::current());
+        let (time_left, headers) = (wants_reply.then_some(*timeout), headers_for_call());
         #[cfg(feature = "opentelemetry_0_33")]
         let (span, headers) = super::trace::CallSpan::begin(kind, identity, wants_reply, headers);
         let head = Head { wants_reply, to, kind, identity, time_left, headers, ..Head::default() };
@@ -90,6 +92,16 @@ impl Address {
             kind,
             delivered,
             message: format!("cannot {verb} {}: {cause}", self.target.describe(self.kind)),
+        }
+    }
+}
+
+fn headers_for_call() -> Headers {
+    match Headers::for_call() {
+        Agreed::Same(headers) => headers,
+        Agreed::Different => {
+            let _ = CURRENT.try_with(|caller| caller.context.warn_of_withheld_headers());
+            Headers::default()
         }
     }
 }

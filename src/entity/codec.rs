@@ -16,8 +16,8 @@ pub(super) type Decoder = fn(&[u8]) -> Result<Value, (Code, String)>;
 pub struct Codec {
     decode: Decoder,
     /// Makes a request of a letter, converts it into the actor's own type of message, and sends that.
-    /// Returns whether the actor took it.
-    pub(super) deliver: fn(Letter, Ticket, &ActorCell) -> bool,
+    /// The last argument is called between the conversion and the sending. Returns whether the actor took the message.
+    pub(super) deliver: fn(Letter, Ticket, &ActorCell, &dyn Fn()) -> bool,
 }
 
 impl Codec {
@@ -43,7 +43,9 @@ impl<M: DeserializeOwned + Send + 'static, R: Serialize + Send + 'static> Replie
     fn codec<T: Message + From<Request<M, R>>>() -> Codec {
         Codec {
             decode: decode_as::<M>,
-            deliver: |letter, ticket, actor| deliver::<M, R, T>(letter, ticket, actor, Request::new),
+            deliver: |letter, ticket, actor, converted| {
+                deliver::<M, R, T>(letter, ticket, actor, converted, Request::new)
+            },
         }
     }
 }
@@ -52,8 +54,8 @@ impl<S: Messages> Replies<S> for PerMessage {
     fn codec<T: Message + From<Request<S, Self>>>() -> Codec {
         Codec {
             decode: decode_variant::<S>,
-            deliver: |letter, ticket, actor| {
-                deliver::<S, Self, T>(letter, ticket, actor, |letter, ticket| {
+            deliver: |letter, ticket, actor, converted| {
+                deliver::<S, Self, T>(letter, ticket, actor, converted, |letter, ticket| {
                     let variant = S::VARIANTS.iter().find(|variant| (variant.holds)(&letter.message))?;
                     let headers = letter.envelope.headers.clone();
                     Some(Request::around((variant.wrap)(letter, ticket)?, headers))
@@ -80,12 +82,14 @@ fn deliver<M, R, T: Message + From<Request<M, R>>>(
     letter: Letter,
     ticket: Ticket,
     actor: &ActorCell,
+    converted: &dyn Fn(),
     seal: fn(Letter, Ticket) -> Option<Request<M, R>>,
 ) -> bool {
     #[cfg(feature = "opentelemetry_0_33")]
     let span =
         super::trace::HandlerSpan::new(ticket.mailbox(), &letter.envelope.headers, letter.call().is_some());
     let Some(message) = seal(letter, ticket).map(T::from) else { return true };
+    converted();
     let send = || actor.send_message(message);
     #[cfg(feature = "opentelemetry_0_33")]
     let send = || span.around(send);

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, AtomicUsize},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -11,7 +11,10 @@ use std::{
 use tokio::sync::watch;
 
 use super::{
-    Codec, DeadLetter, OnDeadLetter, Settings, dead_letter::Loss, letter::Letter, protocol::Code,
+    Codec, DeadLetter, OnDeadLetter, Settings,
+    dead_letter::Loss,
+    letter::{Envelope, Letter},
+    protocol::Code,
     queue::Budget,
 };
 use crate::{
@@ -66,6 +69,7 @@ pub(crate) struct KindContext {
     pub(super) seen_opened: AtomicBool,
     /// Counts the messages of a kind that has a cap, to order its entities by their last use.
     pub(super) uses: AtomicU64,
+    has_withheld_headers: AtomicBool,
 }
 
 impl KindContext {
@@ -77,9 +81,19 @@ impl KindContext {
         role: Role,
         codec: Codec,
     ) -> Self {
-        let (seen_whole, seen_opened, uses) = Default::default();
+        let (seen_whole, seen_opened, uses, has_withheld_headers) = Default::default();
         let stop_timeout = settings.stop_timeout.unwrap_or(stop_timeout);
-        let context = Self { member, settings, stop_timeout, role, codec, seen_whole, seen_opened, uses };
+        let context = Self {
+            member,
+            settings,
+            stop_timeout,
+            role,
+            codec,
+            seen_whole,
+            seen_opened,
+            uses,
+            has_withheld_headers,
+        };
         // Exported from the start, so that an alert sees the first loss.
         Loss::ALL.into_iter().for_each(|loss| context.dead_letters(loss).increment(0));
         context
@@ -95,6 +109,22 @@ impl KindContext {
         tracing::warn!(%kind, %identity, %cause, "{what}");
     }
 
+    /// Warns once for each kind.
+    pub(super) fn warn_of_withheld_headers(&self) {
+        if !self.has_withheld_headers.swap(true, Relaxed) {
+            tracing::warn!(
+                kind = %Escaped(self.settings.name),
+                "a call carries no headers, because its actor has several requests open whose headers differ; \
+                 choose with `reply.headers().scope(call)`"
+            );
+        }
+    }
+
+    /// The letter of a cast that the actor's `From` has opened. `None` if the message does not decode a second time.
+    pub(super) fn restore(&self, envelope: Box<Envelope>) -> Option<Letter> {
+        Some(Letter { message: self.codec.decode(&envelope.encoded).ok()?, envelope })
+    }
+
     /// Sends the calls back to their callers, who will try again. The casts are lost.
     pub(super) fn discard(&self, identity: &Arc<str>, letters: Vec<Letter>, loss: Loss) {
         let (calls, casts): (Vec<Letter>, Vec<Letter>) =
@@ -103,7 +133,7 @@ impl KindContext {
         self.lose(identity, casts.into_iter().map(Some).collect(), loss);
     }
 
-    /// A cast is `None` if the actor's `From` has taken it apart.
+    /// A cast is `None` if its message cannot be got back.
     pub(super) fn lose(&self, identity: &Arc<str>, casts: Vec<Option<Letter>>, loss: Loss) {
         let (kind, count) = (self.settings.name, casts.len());
         if count == 0 {

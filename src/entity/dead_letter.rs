@@ -28,11 +28,12 @@ pub(super) enum Loss {
     NoSuccessor,
     Unsendable,
     Killed,
+    Conversion,
 }
 
 impl Loss {
-    pub const ALL: [Self; 5] =
-        [Self::NoStart, Self::Stopped, Self::NoSuccessor, Self::Unsendable, Self::Killed];
+    pub const ALL: [Self; 6] =
+        [Self::NoStart, Self::Stopped, Self::NoSuccessor, Self::Unsendable, Self::Killed, Self::Conversion];
 
     pub fn label(self) -> &'static str {
         match self {
@@ -41,6 +42,7 @@ impl Loss {
             Self::NoSuccessor => "no_successor",
             Self::Unsendable => "unsendable",
             Self::Killed => "killed",
+            Self::Conversion => "conversion",
         }
     }
 
@@ -53,6 +55,7 @@ impl Loss {
                 "its entity has moved, and the new owner cannot be sent the message or cannot read it"
             }
             Self::Killed => "this member lost its lease, or ran out of time to leave",
+            Self::Conversion => "its actor's `From` panicked",
         }
     }
 }
@@ -78,8 +81,7 @@ impl DeadLetter {
         self.in_doubt
     }
 
-    /// Takes the message out, if it is of this kind. It is `None` too if the actor's `From` had already
-    /// taken the request apart.
+    /// Takes the message out, if it is of this kind.
     pub fn take_message<M: 'static, R>(&mut self, kind: Kind<M, R>) -> Option<M> {
         (kind.name() == self.kind).then(|| self.take())?
     }

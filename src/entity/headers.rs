@@ -1,20 +1,27 @@
 //! Strings that travel with a message, and on through the calls that its handler makes.
 
-use std::{cell::RefCell, collections::BTreeMap, fmt, sync::Arc};
+pub(super) mod open;
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use self::open::Agreed;
 
 /// For all the headers of a message, as they are encoded.
 pub(super) const SIZE_LIMIT: usize = 8 << 10;
-/// W3C trace context. A call is worth more than its trace, so these are left out where they cannot travel.
+/// W3C trace context.
 pub(super) const TRACE_CONTEXT: [&str; 2] = ["traceparent", "tracestate"];
 
 tokio::task_local! {
-    static CURRENT: RefCell<Headers>;
+    /// The headers of the enclosing `scope`.
+    static CHOSEN: Headers;
 }
 
 /// Pairs of strings that travel with calls and casts, such as a tenant or a request's id. Cheap to clone.
 ///
-/// Each call takes the [`current`](Self::current) ones. A handler that opens a [`Request`](crate::Request)
-/// has that request's from then on, so they pass through a chain of calls with no further code.
+/// A call takes the headers of the enclosing [`scope`](Self::scope). Outside any scope, a handler's call takes the
+/// headers of the [`Request`](crate::Request) that the handler has opened, so they pass through a chain of calls
+/// with no further code. If the actor has several requests open and their headers differ, the call takes none.
+/// Choose with [`Reply::headers`](crate::Reply::headers) then.
 ///
 /// Names and values are kept exactly, with their case. A call with over 8 KiB of them is
 /// [`TooLarge`](crate::CallErrorKind::TooLarge).
@@ -31,10 +38,24 @@ tokio::task_local! {
 pub struct Headers(Option<Arc<BTreeMap<String, String>>>);
 
 impl Headers {
-    /// Those of the enclosing [`scope`](Self::scope), or of the request that this handler last opened.
-    /// A task that is spawned begins with none.
+    /// The headers of the enclosing [`scope`](Self::scope), or else of the request that this handler has opened.
+    ///
+    /// There are none in a handler that has opened several requests with different headers, and none in a task
+    /// that was spawned.
     pub fn current() -> Self {
-        CURRENT.try_with(|current| current.borrow().clone()).unwrap_or_default()
+        match Self::chosen().unwrap_or_else(open::of_hook) {
+            Agreed::Same(headers) => headers,
+            Agreed::Different => Self::default(),
+        }
+    }
+
+    /// The headers for a call that is made now.
+    pub(super) fn for_call() -> Agreed {
+        Self::chosen().unwrap_or_else(open::for_call)
+    }
+
+    fn chosen() -> Option<Agreed> {
+        CHOSEN.try_get().ok().map(Agreed::Same)
     }
 
     /// Adds a header, or replaces the one of that name.
@@ -54,14 +75,9 @@ impl Headers {
         self.0.iter().flat_map(|pairs| pairs.iter()).map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// Runs `work` with exactly these as the current headers.
+    /// Runs `work` with exactly these headers on its calls and casts, whatever requests `work` opens.
     pub fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
-        CURRENT.scope(RefCell::new(self), work)
-    }
-
-    /// Replaces the current headers, for the rest of the enclosing scope.
-    pub(super) fn make_current(self) {
-        let _ = CURRENT.try_with(|current| current.replace(self));
+        CHOSEN.scope(self, work)
     }
 
     /// Their length in a request. It is 0 only if there are none.

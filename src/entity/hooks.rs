@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::{
-    Headers,
+    headers::open::in_hook,
     mailbox::{CURRENT, Mailbox},
 };
 
@@ -29,7 +29,7 @@ impl<A> Hooks<A> {
     async fn run<T, F: Future<Output = Outcome<T>>>(&self, hook: impl FnOnce() -> F) -> Outcome<T> {
         let failing = Failing(&self.mailbox);
         // A hook that is no `async fn` runs as it is called, so it is called within the scope.
-        let hook = Headers::default().scope(async move { hook().await });
+        let hook = in_hook(async move { hook().await });
         let value = CURRENT.scope(self.mailbox.clone(), hook).await?;
         std::mem::forget(failing);
         Ok(value)

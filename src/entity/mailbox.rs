@@ -5,6 +5,7 @@
 
 mod cycles;
 mod feeding;
+mod ticket;
 mod turn;
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
@@ -17,11 +18,12 @@ use tokio::{
 };
 
 pub(crate) use self::feeding::send_marker;
-pub(super) use self::feeding::{CURRENT, Ticket};
 use self::turn::Turn;
+pub(super) use self::{feeding::CURRENT, ticket::Ticket};
 use super::{
     KindContext,
     chain::Chain,
+    headers::open::OpenRequests,
     letter::{Letter, Refused},
     protocol::{Code, Stamp},
     queue::{Ahead, Queue},
@@ -49,6 +51,7 @@ pub(super) struct State {
     pub used: (Instant, u64),
     /// The last reply was large, so the next is likely to be.
     bulky: bool,
+    open_requests: OpenRequests,
     pub actor: ActorState,
 }
 
@@ -113,8 +116,17 @@ impl Mailbox {
     pub(super) fn new(context: Arc<KindContext>, identity: Arc<str>) -> Arc<Self> {
         let (queue, used) = (Queue::new(context.member.budget.clone()), (Instant::now(), 0));
         let actor = ActorState::default();
-        let state =
-            State { queue, paused: false, is_active: false, turn: None, turns: 0, used, bulky: false, actor };
+        let state = State {
+            queue,
+            paused: false,
+            is_active: false,
+            turn: None,
+            turns: 0,
+            used,
+            bulky: false,
+            open_requests: OpenRequests::default(),
+            actor,
+        };
         Arc::new(Self { context, identity, state: Mutex::new(state), changed: Notify::new() })
     }
 

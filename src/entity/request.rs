@@ -30,7 +30,10 @@ pub struct Request<M, R = ()> {
 /// once; for a cast it does nothing.
 pub struct Reply<R> {
     /// `None` for a cast.
-    call: Option<(ReplyTo, Ticket)>,
+    reply_to: Option<ReplyTo>,
+    /// `None` if the request only wraps an enum of requests.
+    ticket: Option<Ticket>,
+    headers: Headers,
     reply: fn(ReplyTo, R) -> usize,
 }
 
@@ -57,16 +60,14 @@ impl<S: Send + 'static> Request<S, PerMessage> {
 impl<M, R> Request<M, R> {
     /// The message, and the way to answer it. From here on the message counts as delivered.
     ///
-    /// In one of the actor's hooks, its headers become the [current](Headers::current) ones.
+    /// In one of the actor's hooks, the request's [`Headers`] pass on to the calls that the hook makes.
     pub fn into_parts(mut self) -> (M, Reply<R>) {
         let message = self.message.take().expect("only this and `drop` open a request");
-        let call = self.delivery.take().and_then(|(envelope, ticket)| {
-            if ticket.opened() {
-                std::mem::take(&mut self.headers).make_current();
-            }
-            envelope.reply_to.zip(Some(ticket))
-        });
-        (*message, Reply { call, reply: self.reply })
+        let headers: Headers = std::mem::take(&mut self.headers);
+        let (envelope, mut ticket) = self.delivery.take().unzip();
+        let reply_to =
+            ticket.as_mut().zip(envelope).and_then(|(ticket, envelope)| ticket.open(envelope, &headers));
+        (*message, Reply { reply_to, ticket, headers, reply: self.reply })
     }
 
     /// The headers that it was sent with.
@@ -86,20 +87,26 @@ impl<M, R> Drop for Request<M, R> {
 impl<R> Reply<R> {
     /// Sends the answer. A caller that has given up never sees it.
     pub fn send(self, value: R) {
-        if let Some((reply_to, ticket)) = self.call {
+        if let Some((reply_to, ticket)) = self.reply_to.zip(self.ticket) {
             ticket.replied((self.reply)(reply_to, value));
         }
     }
 
+    /// The headers that the request was sent with. `reply.headers().scope(call)` makes a call on behalf of this
+    /// request, from any task and whatever other requests are open.
+    pub fn headers(&self) -> Headers {
+        self.headers.clone()
+    }
+
     /// The time until the call's deadline. `None` for a cast.
     pub fn time_left(&self) -> Option<Duration> {
-        Some(self.call.as_ref()?.0.deadline?.saturating_duration_since(Instant::now()))
+        Some(self.reply_to.as_ref()?.deadline?.saturating_duration_since(Instant::now()))
     }
 
     /// Whether the caller has gone: its deadline has passed, it has dropped the call, or its link has
     /// broken. Never true for a cast.
     pub fn is_abandoned(&self) -> bool {
-        self.call.as_ref().is_some_and(|(reply_to, _)| reply_to.is_abandoned())
+        self.reply_to.as_ref().is_some_and(ReplyTo::is_abandoned)
     }
 }
 

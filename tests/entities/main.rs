@@ -5,6 +5,7 @@ mod calls;
 mod churn;
 mod clerk;
 mod clocks;
+mod conversions;
 mod cycles;
 mod deploys;
 mod failover;
@@ -19,6 +20,7 @@ mod queues;
 mod reentry;
 #[path = "../support/mod.rs"]
 mod support;
+mod tenants;
 mod topics;
 #[cfg(feature = "opentelemetry_0_33")]
 mod traces;

@@ -15,7 +15,7 @@ use ractor::{ActorCell, message::SerializedMessage};
 use tokio::sync::oneshot;
 
 use super::{
-    ActorState, Mailbox, State,
+    ActorState, Mailbox, State, Ticket,
     turn::{Stage, Turn},
 };
 use crate::{
@@ -24,8 +24,6 @@ use crate::{
     runtime::contain,
 };
 
-/// After a reply of this many bytes, an entity's next call waits for room on its link.
-const BULKY: usize = 16 << 10;
 /// How long a message with no deadline keeps its entity from being idle, while it is unopened or unanswered.
 const OWED: Duration = Duration::from_secs(5);
 
@@ -47,7 +45,7 @@ impl State {
         self.actor.cell.is_some() && self.turn.is_none() && !self.paused && !self.actor.is_held
     }
 
-    fn turn(&mut self, number: u64) -> Option<&mut Turn> {
+    pub(super) fn turn(&mut self, number: u64) -> Option<&mut Turn> {
         self.turn.as_mut().filter(|turn| turn.number == number)
     }
 
@@ -58,6 +56,16 @@ impl State {
 }
 
 type Locked<'a> = MutexGuard<'a, State>;
+
+/// What has become of a letter that was due for the actor.
+enum Delivery {
+    Sent,
+    /// The actor takes no more messages.
+    Refused,
+    /// The caller has gone.
+    Withdrawn,
+    ConversionPanicked,
+}
 
 impl Mailbox {
     /// Gives the actor the next message, if it is free. It runs the application's `From`.
@@ -74,19 +82,24 @@ impl Mailbox {
             let call = letter.call();
             let awaited =
                 call.filter(|it| !it.chain.is_empty()).map(|it| (it.id, it.deadline, it.chain.clone()));
-            let number = state.begin_turn(Turn { is_cast: call.is_none(), call: awaited, ..Turn::default() });
+            let is_cast: bool = call.is_none() && !letter.is_fleeting();
+            let number = state.begin_turn(Turn { is_cast, call: awaited, ..Turn::default() });
             let deadline = call.and_then(|call| call.deadline).unwrap_or(letter.envelope.arrived + OWED);
             (state.actor.owed, state.actor.owed_until) =
                 (state.actor.owed + 1, state.actor.owed_until.max(Some(deadline)));
-            // Whether the actor took it. `None` if it was not sent.
-            let taken = MutexGuard::unlocked(&mut state, || self.send(letter, number, &actor));
+            let delivery = MutexGuard::unlocked(&mut state, || self.send(letter, number, &actor));
             let Some(turn) = state.turn(number) else { break };
             let stage = mem::replace(&mut turn.stage, Stage::Sent);
-            match taken {
-                Some(true) if stage == Stage::NeedsMarker => self.mark(&mut state),
-                Some(true) => {}
-                Some(false) => state.actor.cell = None,
-                None => Self::end_turn(&mut state),
+            match delivery {
+                Delivery::Sent if stage == Stage::NeedsMarker => self.mark(&mut state),
+                Delivery::Sent => {}
+                Delivery::Refused => {
+                    turn.stage = Stage::Refused;
+                    turn.may_have_begun = false;
+                    state.actor.cell = None;
+                }
+                Delivery::ConversionPanicked if is_cast => self.lose_unconverted_cast(&mut state),
+                Delivery::ConversionPanicked | Delivery::Withdrawn => Self::end_turn(&mut state),
             }
         }
         if state.actor.is_watched {
@@ -94,14 +107,39 @@ impl Mailbox {
         }
     }
 
-    fn send(self: &Arc<Self>, letter: Letter, turn: u64, actor: &ActorCell) -> Option<bool> {
-        let ticket = Ticket { mailbox: self.clone(), turn, is_owed: true };
+    fn send(self: &Arc<Self>, letter: Letter, turn: u64, actor: &ActorCell) -> Delivery {
+        let ticket = Ticket::new(self.clone(), turn);
         if letter.call().is_some_and(ReplyTo::is_abandoned) {
             letter.refuse(Code::Withdrawn);
-            return None;
+            return Delivery::Withdrawn;
         }
-        let failed = |cause: &String| self.context.warn(&self.identity, "a message's `From` failed", cause);
-        contain(|| (self.context.codec.deliver)(letter, ticket, actor)).inspect_err(failed).ok()
+        let converted = || self.converted(turn, actor);
+        match contain(|| (self.context.codec.deliver)(letter, ticket, actor, &converted)) {
+            Ok(true) => Delivery::Sent,
+            Ok(false) => Delivery::Refused,
+            Err(cause) => {
+                self.context.warn(&self.identity, "a message's `From` failed", &cause);
+                Delivery::ConversionPanicked
+            }
+        }
+    }
+
+    /// The actor's `From` has returned, and the message is about to be sent.
+    fn converted(&self, number: u64, actor: &ActorCell) {
+        let mut state = self.state.lock();
+        let Some(turn) = state.turn(number) else { return };
+        turn.stage = Stage::Sending;
+        if turn.opened_cast.is_some() || turn.returned.is_some() {
+            turn.leading_marker = send_marker(actor);
+        }
+    }
+
+    fn lose_unconverted_cast(&self, state: &mut Locked<'_>) {
+        let Some(Turn { returned, opened_cast, .. }) = state.turn.take() else { return };
+        MutexGuard::unlocked(state, || {
+            let cast: Option<Letter> = returned.or_else(|| self.context.restore(opened_cast?));
+            self.context.lose(&self.identity, vec![cast], Loss::Conversion);
+        });
     }
 
     /// Whether the next call has to wait, because its reply would add to a long queue.
@@ -161,7 +199,7 @@ impl Mailbox {
     pub(in crate::entity) fn handler_begins(&self) {
         let state = &mut *self.state.lock();
         state.actor.is_handling = true;
-        state.turn.iter_mut().for_each(|turn| turn.may_have_begun = true);
+        state.turn.iter_mut().for_each(Turn::handler_begins);
     }
 
     pub(in crate::entity) fn handler_returned(self: &Arc<Self>) {
@@ -178,7 +216,7 @@ impl Mailbox {
         }
     }
 
-    /// The hook may have stopped the actor. A request that `From` has taken apart could then not be got
+    /// The hook may have stopped the actor. A call that `From` has opened could then not be got
     /// back, so a marker goes first unless the kind is known to leave its requests whole.
     fn feed_after_hook<'a>(self: &'a Arc<Self>, mut state: Locked<'a>) {
         let is_safe = self.context.seen_whole.load(Relaxed) && !self.context.seen_opened.load(Relaxed);
@@ -201,6 +239,7 @@ impl Mailbox {
         self.watch();
         self.until(|state| !state.turn.as_ref().is_some_and(Turn::is_sending)).await;
         let mut state = self.state.lock();
+        self.restore_opened_cast(&mut state);
         let next = ActorState { owed_after: state.turns, ..ActorState::default() };
         let mut actor = mem::replace(&mut state.actor, next);
         actor.has_begun = actor.has_finished;
@@ -208,6 +247,11 @@ impl Mailbox {
             self.context.member.late_replies.send_modify(|count| *count += actor.owed);
         }
         match state.turn.take() {
+            Some(turn) if turn.has_begun_converted() => {
+                actor.has_begun = true;
+                drop(state);
+                turn.returned.into_iter().for_each(|letter| letter.refuse(Code::NoReply));
+            }
             Some(Turn { returned: Some(mut letter), stamp, .. }) => {
                 letter.envelope.stamp = letter.envelope.stamp.or(stamp);
                 state.queue.put_back(letter);
@@ -220,85 +264,14 @@ impl Mailbox {
         }
         actor
     }
-}
 
-/// What a request and its reply keep, to tell the mailbox what becomes of them.
-pub(in crate::entity) struct Ticket {
-    mailbox: Arc<Mailbox>,
-    turn: u64,
-    is_owed: bool,
-}
-
-impl Ticket {
-    fn is_in_hook(&self) -> bool {
-        CURRENT.try_with(|current| Arc::ptr_eq(current, &self.mailbox)).unwrap_or(false)
-    }
-
-    #[cfg(feature = "opentelemetry_0_33")]
-    pub fn mailbox(&self) -> &Mailbox {
-        &self.mailbox
-    }
-
-    /// Returns whether one of the actor's hooks has opened it.
-    pub fn opened(&self) -> bool {
-        let (is_in_hook, context) = (self.is_in_hook(), &self.mailbox.context);
-        let mut state = self.mailbox.state.lock();
-        let Some(turn) = state.turn(self.turn) else { return is_in_hook };
-        turn.is_opened |= is_in_hook;
-        let seen = if is_in_hook { &context.seen_whole } else { &context.seen_opened };
-        // Written only once, so that the threads can share it.
-        if (is_in_hook || turn.is_sending()) && !seen.load(Relaxed) {
-            seen.store(true, Relaxed);
+    /// Makes a cast again that `From` has opened and that the actor has not come to.
+    fn restore_opened_cast(&self, state: &mut Locked<'_>) {
+        let unbegun = state.turn.as_mut().filter(|turn| !turn.may_have_begun);
+        let Some(envelope) = unbegun.and_then(|turn| turn.opened_cast.take()) else { return };
+        let cast: Option<Letter> = MutexGuard::unlocked(state, || self.context.restore(envelope));
+        if let Some(turn) = &mut state.turn {
+            turn.returned = cast;
         }
-        is_in_hook
-    }
-
-    /// The request is being dropped unopened.
-    pub fn give_back(&self, letter: Letter) {
-        if self.is_in_hook() {
-            self.opened();
-            // A handler can act on a message without opening it, as with `Message::Reload(_)`.
-            return letter.refuse(Code::NoReply);
-        }
-        let mut state = self.mailbox.state.lock();
-        if let Some(turn) = state.turn(self.turn) {
-            return turn.returned = Some(letter);
-        }
-        // The actor kept it for later, and has now ended.
-        let is_lost = state.actor.cell.is_none() || self.turn <= state.actor.owed_after;
-        drop(state);
-        match letter.call() {
-            None if is_lost => {
-                self.mailbox.context.discard(&self.mailbox.identity, vec![letter], Loss::Stopped)
-            }
-            _ => letter.refuse(Code::Dropped),
-        }
-    }
-
-    /// Notes the length of the reply, and ends the call.
-    pub fn replied(mut self, length: usize) {
-        self.settle(Some(length));
-    }
-
-    fn settle(&mut self, length: Option<usize>) {
-        if !mem::take(&mut self.is_owed) {
-            return;
-        }
-        let state = &mut *self.mailbox.state.lock();
-        state.bulky = length.map_or(state.bulky, |length| length >= BULKY);
-        match self.turn > state.actor.owed_after {
-            true => state.actor.owed -= 1,
-            false => self.mailbox.context.member.late_replies.send_modify(|count| *count -= 1),
-        }
-        state.turn(self.turn).into_iter().for_each(|turn| turn.call = None);
-        if state.actor.is_watched {
-            self.mailbox.wake();
-        }
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.settle(None);
     }
 }

@@ -1,8 +1,16 @@
 //! What is known of the one message that the actor has from us.
 
-use tokio::time::Instant;
+use tokio::{
+    sync::oneshot::{self, error::TryRecvError},
+    time::Instant,
+};
 
-use crate::entity::{chain::Chain, letter::Letter, protocol::Stamp, reply_to::CallId};
+use crate::entity::{
+    chain::Chain,
+    letter::{Envelope, Letter},
+    protocol::Stamp,
+    reply_to::CallId,
+};
 
 /// A message that the actor has been sent, or a marker alone.
 #[derive(Default)]
@@ -10,12 +18,19 @@ pub(super) struct Turn {
     pub number: u64,
     pub stage: Stage,
     pub is_marker_alone: bool,
+    /// The message is a cast, and its loss would be a dead letter.
     pub is_cast: bool,
-    /// A handler has begun since it was sent, and a hook has opened or dropped the request.
+    /// A handler has begun that may be the handler of this message.
     pub may_have_begun: bool,
+    /// A hook has opened or dropped the request.
     pub is_opened: bool,
     /// The request was dropped unopened outside the hooks. If the actor ends now, its mailbox did that.
     pub returned: Option<Letter>,
+    /// What is left of a cast that the actor's `From` has opened. The cast can be made again from this.
+    pub opened_cast: Option<Box<Envelope>>,
+    /// Set if `From` has opened or dropped the request, so that the request cannot show which handler is its own.
+    /// This marker was sent just ahead of the message, and handlers before the marker are of other messages.
+    pub leading_marker: Option<oneshot::Receiver<Vec<u8>>>,
     /// The unanswered call, if entities wait for it.
     pub call: Option<(CallId, Option<Instant>, Chain)>,
     pub stamp: Option<Stamp>,
@@ -23,18 +38,36 @@ pub(super) struct Turn {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Stage {
-    /// It may not be in ractor's mailbox yet, so a marker could overtake it.
+    /// The actor's `From` is running.
     #[default]
+    Converting,
+    /// The message may not be in ractor's mailbox yet, so a marker could overtake the message.
     Sending,
     /// The same, and a handler has returned meanwhile.
     NeedsMarker,
     Sent,
     Marked,
+    /// The actor took no more messages.
+    Refused,
 }
 
 impl Turn {
     pub fn is_sending(&self) -> bool {
-        matches!(self.stage, Stage::Sending | Stage::NeedsMarker)
+        matches!(self.stage, Stage::Converting | Stage::Sending | Stage::NeedsMarker)
+    }
+
+    pub fn handler_begins(&mut self) {
+        let is_before_marker =
+            |marker: &mut oneshot::Receiver<_>| marker.try_recv() == Err(TryRecvError::Empty);
+        let has_message: bool = !matches!(self.stage, Stage::Converting | Stage::Refused);
+        if has_message && !self.leading_marker.as_mut().is_some_and(is_before_marker) {
+            self.may_have_begun = true;
+        }
+    }
+
+    /// Whether the actor has begun what its `From` made of the request. The message must then not come again.
+    pub fn has_begun_converted(&self) -> bool {
+        self.leading_marker.is_some() && self.may_have_begun
     }
 
     /// Once a marker is out, the handler may have returned and left the reply to a task.
