@@ -39,7 +39,10 @@ async fn pid_1_ends_on_a_sigterm_that_comes_during_its_join() {
 async fn a_name_that_does_not_resolve_is_a_warning() {
     let bed = Bed::on(network::server().await).await;
     let a = Counter::start(&bed, "a").await;
-    let record = json!({"v": 1, "id": "b", "port": 1, "kinds": [], "started": jiff::Timestamp::now(), "host": "b.shop.invalid"});
+    let record = json!({
+        "v": 1, "id": "b", "port": 1, "kinds": [], "started": jiff::Timestamp::now(), "host": "b.shop.invalid",
+        "protocol": 3, "key": bed.record("a").await["key"],
+    });
     bed.peer_with("b", &record.to_string()).await;
     a.process.logs("its name does not resolve").await;
     let log = a.process.stderr();
