@@ -46,6 +46,16 @@ pub(super) fn visit_raw_value<'de, V: Visitor<'de>>(text: String, visitor: V) ->
     visitor.visit_map(MapDeserializer::new(iter::once((RAW_VALUE, text))))
 }
 
+/// Presents an integer beyond 64 bits as serde_json does: as a float, or as its digits if the application has
+/// turned on `arbitrary_precision`.
+pub(super) fn visit_wide<'de, V: Visitor<'de>>(digits: String, visitor: V) -> Result<V::Value, Error> {
+    let has_arbitrary_precision: bool = serde_json::to_value(u128::MAX).is_ok();
+    if has_arbitrary_precision {
+        return visitor.visit_map(MapDeserializer::new(iter::once((NUMBER, digits))));
+    }
+    visitor.visit_f64(serde_json::from_str(&digits).map_err(Error::invalid)?)
+}
+
 /// The `f64` that JSON reads where `value` was written. For `0.1_f32` that is 0.1, not 0.10000000149.
 ///
 /// It is `None` if that `f64` does not convert back to `value`.

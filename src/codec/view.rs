@@ -29,8 +29,8 @@ pub(super) enum Markers<'a, 'de> {
 /// The choices for one reading of a value.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct View<'a, 'de> {
-    /// Whether keys are presented as texts, integers beyond 64 bits as floats, and bytes as a sequence, where
-    /// the type leaves the choice to the format.
+    /// Whether keys are presented as texts, bytes as a sequence, and integers beyond 64 bits as serde_json
+    /// presents them, where the type leaves the choice to the format.
     pub like_json: bool,
     /// Whether long bytes go into serde's buffer in one piece. As a sequence they take 32 times their size there.
     pub whole_bytes: bool,

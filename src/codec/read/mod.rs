@@ -159,12 +159,12 @@ impl<'de> Reader<'_, 'de> {
             Token::Negative(value) => visitor.visit_i64(value),
             Token::WideUnsigned(value) => match u64::try_from(value) {
                 Ok(value) => visitor.visit_u64(value),
-                Err(_) if self.like_json() => visitor.visit_f64(value as f64),
+                Err(_) if self.like_json() => json::visit_wide(value.to_string(), visitor),
                 Err(_) => visitor.visit_u128(value),
             },
             Token::WideNegative(value) => match i64::try_from(value) {
                 Ok(value) => visitor.visit_i64(value),
-                Err(_) if self.like_json() => visitor.visit_f64(value as f64),
+                Err(_) if self.like_json() => json::visit_wide(value.to_string(), visitor),
                 Err(_) => visitor.visit_i128(value),
             },
             Token::F32(value) => match json::widen(value) {
