@@ -54,6 +54,8 @@ mod topic;
 
 #[cfg(feature = "cluster")]
 pub use api::Activation;
+#[cfg(fuzzing)]
+pub use api::fuzzing::send_frames;
 pub use api::{Builder, Cluster, Health, Report, Term, shutdown_signal};
 #[cfg(feature = "cluster")]
 pub use entity::{

@@ -111,3 +111,14 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: shop, job: app, severity: warning}
             exp_annotations: {summary: "Members keep crashing. Run: kubectl ractor doctor -n shop"}
+  - interval: 1m
+    input_series:
+      # A week and ten minutes after the test's start.
+      - {series: 'ractor_kube_certificate_expiry_timestamp_seconds{namespace="shop",job="app"}', values: 605400x20}
+    alert_rule_test:
+      - {alertname: RactorCertificateExpiring, eval_time: 14m, exp_alerts: []}
+      - alertname: RactorCertificateExpiring
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {namespace: shop, job: app, severity: warning}
+            exp_annotations: {summary: "The mesh's TLS certificate has under a week left. Renew it, or new links will fail."}

@@ -65,3 +65,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} has over 128 MiB queued for {{ $labels.queue }}. Its report names the longest queues."
+      # Only members with `tls` or `tls_files` have a certificate. Lower the time if yours live for under a month.
+      - alert: RactorCertificateExpiring
+        expr: min by (namespace, job) (ractor_kube_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The mesh's TLS certificate has under a week left. Renew it, or new links will fail."

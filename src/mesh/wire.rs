@@ -4,21 +4,21 @@ use std::io;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-pub(super) const HELLO: u8 = 1;
-pub(super) const PROOF: u8 = 2;
-pub(super) const ACCEPT: u8 = 3;
-pub(super) const REFUSE: u8 = 4;
-pub(super) const HEARTBEAT: u8 = 5;
-pub(super) const FAREWELL: u8 = 6;
+pub(crate) const HELLO: u8 = 1;
+pub(crate) const PROOF: u8 = 2;
+pub(crate) const ACCEPT: u8 = 3;
+pub(crate) const REFUSE: u8 = 4;
+pub(crate) const HEARTBEAT: u8 = 5;
+pub(crate) const FAREWELL: u8 = 6;
 pub(crate) const REMOTE: u8 = 7;
 pub(crate) const REQUEST: u8 = 8;
-pub(super) const RESPONSE: u8 = 9;
+pub(crate) const RESPONSE: u8 = 9;
 pub(crate) const CONTROL: u8 = 10;
-pub(super) const DISOWN: u8 = 11;
-pub(super) const PART: u8 = 12;
+pub(crate) const DISOWN: u8 = 11;
+pub(crate) const PART: u8 = 12;
 pub(crate) const WITHDRAW: u8 = 13;
 pub(crate) const TOPIC: u8 = 14;
-pub(super) const KEY: u8 = 15;
+pub(crate) const KEY: u8 = 15;
 /// A frame with a higher tag is of a later release, and is skipped.
 pub(crate) const LAST_TAG: u8 = KEY;
 

@@ -37,3 +37,9 @@ pub(crate) use handle::OwnershipHandle;
 pub(crate) use permit::{Host, Permit};
 pub(crate) use run::first_standing;
 pub(crate) use timing::Timing;
+
+/// Whether a member would act on these bytes as a control message.
+#[cfg(all(test, feature = "local"))]
+pub(crate) fn is_control_message(bytes: &[u8]) -> bool {
+    crate::codec::decode::<control::Control>(bytes).is_ok()
+}

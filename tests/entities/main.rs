@@ -13,6 +13,7 @@ mod handover;
 mod headers;
 mod jobs;
 mod kept;
+mod keys;
 mod losses;
 mod messages;
 mod neighbours;

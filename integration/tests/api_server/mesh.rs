@@ -1,10 +1,17 @@
 //! Links between separate processes, and ractor's process groups over them.
 
 use integration::*;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
-use crate::seconds;
+use crate::{assert_says, seconds};
+
+/// The least that a record needs for its member to be dialled.
+fn dialable(id: &str, port: u16, key: &Value) -> String {
+    let started = jiff::Timestamp::now();
+    json!({"v": 1, "id": id, "port": port, "kinds": [], "started": started, "protocol": 3, "key": key})
+        .to_string()
+}
 
 async fn nodes<const N: usize>(bed: &Bed, more: &[&str]) -> [(Process, u16); N] {
     let pods: [_; N] = std::array::from_fn(|index| ["a", "b", "c"][index]);
@@ -50,13 +57,48 @@ async fn an_address_that_now_belongs_to_another_member_or_cluster_is_refused() {
     for (ghost, port, why) in
         [("ghost-1", port_of_b, "another member"), ("ghost-2", port_of_bank, "another cluster")]
     {
-        let record =
-            json!({"v": 1, "id": ghost, "port": port, "kinds": [], "started": jiff::Timestamp::now()});
-        bed.peer_with(ghost, &record.to_string()).await;
+        bed.peer_with(ghost, &dialable(ghost, port, &json!("a2V5"))).await;
         a.line(&["unreachable", ghost]).await;
         a.logs(why).await;
     }
     assert!(!a.stdout().contains("bank") && !a.stdout().contains("unreachable b"), "{}", a.stdout());
+}
+
+#[tokio::test]
+async fn a_member_with_the_secret_is_linked_only_once_a_record_names_its_key() {
+    // b is in another namespace, so a sees only the record that this test writes for b.
+    let (here, elsewhere, port_of_b) = (Bed::real().await, Bed::real().await, free_port());
+    let [(mut a, port_of_a)] = nodes(&here, &[]).await;
+    elsewhere.pod("b").await;
+    let mut b = elsewhere.run("node", "b", &["shop", &port_of_b.to_string()]);
+    b.line(&["synced"]).await;
+    let (of_a, of_b) = (here.record("a").await, elsewhere.record("b").await);
+    elsewhere.peer_with("a", &dialable(of_a["id"].as_str().unwrap(), port_of_a, &of_a["key"])).await;
+    b.logs("the listener's view has no record of the dialer").await;
+
+    let b_with = |key: &Value| dialable(of_b["id"].as_str().unwrap(), port_of_b, key);
+    here.peer_with("b", &b_with(&of_a["key"])).await;
+    a.logs("the key that was shown is not the key in that member's record").await;
+    a.logs("refused a dialer that has the secret, but not the key").await;
+    b.logs("the peer refused: the key that was shown is not the key").await;
+    assert!([&a, &b].iter().all(|node| !node.stderr().contains("linked")), "{}", a.stderr());
+
+    here.edit("b", json!({"annotations": {"ractor-kube/member": b_with(&of_b["key"])}})).await;
+    a.line(&["greeters: a b."]).await;
+}
+
+#[tokio::test]
+async fn a_secret_under_sixteen_bytes_fails_the_join_and_is_not_shown() {
+    let bed = Bed::real().await;
+    bed.pod("a").await;
+    for secret in ["abc", "abcdefghijklmno", "abcdefghijklmno\r\n"] {
+        let error = bed.builder("a").port(0).mesh(secret).join().await.unwrap_err().to_string();
+        assert!(!error.contains("abc") && bed.record("a").await.is_null());
+        assert_says(error, &["16 bytes or more", "head -c 32 /dev/urandom | base64"]);
+    }
+    // A cluster that had a short secret can still rotate away from that secret.
+    let builder = bed.builder("a").port(0).mesh("abcdefghijklmnop").previous_secret("abc");
+    builder.join().await.unwrap().leave().await.unwrap();
 }
 
 #[tokio::test]
@@ -121,13 +163,12 @@ async fn members_that_start_together_link_once_and_the_wrong_cookie_is_named() {
         node.logs("different secrets; give every member the same cookie").await;
         eventually(PATIENCE, async || ensure(node.stdout().contains("unreachable odd"), node.stdout())).await;
         assert!(
-            ["a link ended", "hunter2", "short enough"].iter().all(|words| !node.stderr().contains(words)),
+            ["a link ended", "hunter2"].iter().all(|words| !node.stderr().contains(words)),
             "{}",
             node.stderr()
         );
     }
     odd.logs("different secrets").await;
-    assert_eq!(odd.stderr().matches("short enough to guess").count(), 1);
     assert!(!odd.stdout().contains("greeters: a") && !odd.stderr().contains("swordfish"));
 }
 

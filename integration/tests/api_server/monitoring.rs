@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use integration::*;
 use serde_json::{Value, json};
 
+use crate::rotation::{authority, mount};
+
 const RULES: &str = include_str!("../../../deploy/monitoring/alerts.yaml");
 const DASHBOARD: &str = include_str!("../../../deploy/monitoring/dashboard.json");
 const MANUAL: &str = include_str!("../../../docs/operating.md");
@@ -28,11 +30,17 @@ async fn rises(counter: &Counter, name: &str) {
 #[tokio::test]
 async fn every_metric_of_the_rules_and_the_dashboard_is_exported_and_described() {
     let bed = Bed::real().await;
-    let a = Counter::start(&bed, "a").await;
+    let (files, ours) = (Server::shared().await.directory.join(&bed.namespace), authority("ours"));
+    mount(&files, &ours, &[&ours]);
+    let start = async |pod: &str| {
+        bed.pod(pod).await;
+        Counter::start_in(&bed, pod, &[], &["--tls", files.to_str().unwrap()]).await
+    };
+    let a = start("a").await;
     for identity in 0..40 {
         a.count(&identity.to_string()).await.unwrap();
     }
-    let mut b = Counter::start(&bed, "b").await;
+    let mut b = start("b").await;
     rises(&a, "ractor_kube_handover_seconds_count").await;
     assert!(a.get("/metrics").await.1.contains("ractor_kube_declarations_total{cluster=\"shop\"} 0"));
     b.process.freeze().await;

@@ -11,17 +11,27 @@ type Authority = CertifiedIssuer<'static, KeyPair>;
 
 const NEW: &str = "correct-horse-battery-staple";
 
-fn authority(name: &str) -> Authority {
+pub fn authority(name: &str) -> Authority {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(DnType::CommonName, name);
     Authority::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
+pub fn mount(at: &Path, issuer: &Authority, trusted: &[&Authority]) {
+    mount_until(at, issuer, trusted, unix_time() + 365 * 24 * 3600);
+}
+
+fn unix_time() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs()
+}
+
 /// Replaces all three files at once, by a link, as the kubelet does for a Secret.
-fn mount(at: &Path, issuer: &Authority, trusted: &[&Authority]) {
+fn mount_until(at: &Path, issuer: &Authority, trusted: &[&Authority], expiry: u64) {
     let (key, data) = (KeyPair::generate().unwrap(), at.with_extension(free_port().to_string()));
-    let certificate = CertificateParams::new(["shop".into()]).unwrap().signed_by(&key, issuer).unwrap();
+    let mut params = CertificateParams::new(["shop".into()]).unwrap();
+    params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(expiry);
+    let certificate = params.signed_by(&key, issuer).unwrap();
     fs::create_dir(&data).unwrap();
     let roots = String::from_iter(trusted.iter().map(|it| it.pem()));
     for (file, text) in [("ca.crt", roots), ("tls.crt", certificate.pem()), ("tls.key", key.serialize_pem())]
@@ -111,4 +121,48 @@ async fn bad_files_fail_a_join_by_name_and_later_leave_the_last_good_ones_in_use
     let b = Counter::start_in(&bed, "b", &[], &["--tls", good.to_str().unwrap()]).await;
     b.find("a").await;
     assert_eq!(a.process.stderr().matches("keeping the last ones").count(), 1, "{}", a.process.stderr());
+}
+
+#[tokio::test]
+async fn a_certificate_that_expires_is_announced_ahead_and_then_named_as_the_cause() {
+    let bed = Bed::real().await;
+    let (files, ours) = (Server::shared().await.directory.join(&bed.namespace), authority("ours"));
+    tokio::join!(bed.pod("a"), bed.pod("b"), bed.pod("c"));
+    let expiry = unix_time() + 15;
+    mount_until(&files, &ours, &[&ours], expiry);
+    let [a, b] = ["a", "b"].map(|pod| Counter::spawn(&bed, pod, &[], &["--tls", files.to_str().unwrap()]));
+    a.process.logs("certificate expires soon").await;
+    a.ready().await;
+    let gauge = format!("ractor_kube_certificate_expiry_timestamp_seconds{{cluster=\"shop\"}} {expiry}");
+    assert_says(a.get("/metrics").await.1, &[&gauge]);
+
+    a.process.logs("certificate has expired, so new links fail").await;
+    let join = bed.builder("c").port(0).mesh(SECRET).tls_files(&files, "shop").join().await;
+    let error = join.unwrap_err().to_string();
+    assert!(error.contains("tls.crt has expired") && !error.contains("SAN"), "{error}");
+    b.process.freeze().await;
+    eventually(PATIENCE, async || ensure(a.report().await?["links"][0]["up"] == false, "still linked")).await;
+    b.process.signal("CONT");
+    a.process.logs("a TLS certificate has expired, so renew").await;
+
+    mount(&files, &ours, &[&ours]);
+    a.find("b").await;
+    assert_eq!(a.process.stderr().matches("expires soon").count(), 1, "{}", a.process.stderr());
+}
+
+#[tokio::test]
+async fn files_whose_reading_hangs_hold_up_neither_the_member_nor_its_new_links() {
+    let bed = Bed::real().await;
+    let (files, ours) = (Server::shared().await.directory.join(&bed.namespace), authority("ours"));
+    let good = files.with_extension("good");
+    tokio::join!(bed.pod("a"), bed.pod("b"));
+    mount(&files, &ours, &[&ours]);
+    mount(&good, &ours, &[&ours]);
+    let a = Counter::start_in(&bed, "a", &[], &["--tls", files.to_str().unwrap()]).await;
+    // Opening a pipe that nobody writes to never returns.
+    fs::remove_file(files.join("ca.crt")).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(files.join("ca.crt")).status().unwrap().success());
+    let b = Counter::start_in(&bed, "b", &[], &["--tls", good.to_str().unwrap()]).await;
+    b.find("a").await;
+    a.find("b").await;
 }

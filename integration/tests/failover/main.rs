@@ -4,6 +4,7 @@
 //! The simulation asserts the table's times. These tests print theirs, and fail only at twice the
 //! promise, so that a busy machine does not fail them.
 
+mod capture;
 mod namespaces;
 mod on_call;
 mod site;
