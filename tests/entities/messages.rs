@@ -159,7 +159,7 @@ fn a_call_error_matches_its_version_1_vector() {
     );
 }
 
-/// Release 1 could infer these types, so its programs may leave them out.
+/// Programs rely on the inference of these types, and leave them out.
 #[tokio::test(start_paused = true)]
 async fn the_types_of_a_plain_kind_are_still_inferred() {
     let (kubernetes, journal) = (Kubernetes::new(), Journal::default());
