@@ -50,7 +50,7 @@ impl Assembler {
         let Partial { head, payload, .. } = partial;
         Some(Arrived {
             head,
-            content: payload.map(|(payload, room)| (Content::unpack(&head, payload), room)),
+            content: payload.map(|(payload, room)| (Content::from_payload(&head, payload), room)),
         })
     }
 }

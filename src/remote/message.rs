@@ -74,21 +74,27 @@ pub(super) struct Content {
 }
 
 impl Content {
-    /// The arguments come first in the payload, so that neither member has to copy them.
-    pub fn pack(self, actor: u64, purpose: Purpose) -> (Head, Vec<u8>) {
+    pub fn head(&self, actor: u64, purpose: Purpose) -> Head {
         let variant_length: usize = self.variant.len();
         let metadata_length: Option<usize> = self.metadata.as_ref().map(Vec::len);
+        let length: usize = self.args.len() + variant_length + metadata_length.unwrap_or(0);
+        Head { actor, purpose, length, variant_length, metadata_length }
+    }
+
+    /// The arguments come first in the payload, so that neither member has to copy them.
+    pub fn into_payload(self) -> Vec<u8> {
+        let metadata: Vec<u8> = self.metadata.unwrap_or_default();
         let mut payload: Vec<u8> = self.args;
-        payload.reserve_exact(variant_length + metadata_length.unwrap_or(0));
+        payload.reserve_exact(self.variant.len() + metadata.len());
         payload.extend_from_slice(self.variant.as_bytes());
-        payload.extend_from_slice(&self.metadata.unwrap_or_default());
+        payload.extend_from_slice(&metadata);
         // The budget counts only the length.
         payload.shrink_to_fit();
-        (Head { actor, purpose, length: payload.len(), variant_length, metadata_length }, payload)
+        payload
     }
 
     /// `head` must be consistent, and `payload` must have the length that `head` gives.
-    pub fn unpack(head: &Head, mut payload: Vec<u8>) -> Self {
+    pub fn from_payload(head: &Head, mut payload: Vec<u8>) -> Self {
         let mut take_last = |length: usize| payload.split_off(payload.len() - length);
         let metadata: Option<Vec<u8>> = head.metadata_length.map(&mut take_last);
         let variant: String = String::from_utf8_lossy(&take_last(head.variant_length)).into_owned();

@@ -13,7 +13,7 @@ use super::{
     budget::Reservation,
     frame::Frame,
     loss::Loss,
-    message::{CALL_COST, Content, DEFAULT_TIMEOUT, MESSAGE_LIMIT, Purpose, Stream, cost},
+    message::{CALL_COST, Content, DEFAULT_TIMEOUT, Head, MESSAGE_LIMIT, Purpose, Stream, cost},
     outbox::Outbox,
     session::Peer,
 };
@@ -77,19 +77,20 @@ impl Sender {
 
     /// A proxy asks for this only once, so the request needs no room and gets through to an overloaded actor.
     pub fn drain(&self, actor: u64) {
-        let (head, payload) = Content::default().pack(actor, Purpose::Drain);
-        let _ = self.change_outbox(|outbox| outbox.push(head, payload, None));
+        let head: Head = Content::default().head(actor, Purpose::Drain);
+        let _ = self.change_outbox(|outbox| outbox.push(head, Vec::new(), None));
     }
 
     /// Queues a message, or counts its loss.
     fn send(&self, actor: u64, purpose: Purpose, content: Content) -> Result<(), Loss> {
         let queue = || {
-            let (head, payload) = content.pack(actor, purpose);
+            let head: Head = content.head(actor, purpose);
             if head.length > MESSAGE_LIMIT {
                 return Err(Loss::TooLarge);
             }
             let room = self.peer.shared.outgoing.reserve(self.peer.account(head.stream()), cost(head.length));
             let room: Reservation = room.ok_or(Loss::Overloaded)?;
+            let payload: Vec<u8> = content.into_payload();
             self.change_outbox(|outbox| outbox.push(head, payload, Some(room)))
         };
         queue().inspect_err(|loss| self.peer.lose(*loss, 1))

@@ -5,8 +5,11 @@ use super::*;
 const CAST_HEAD: Head =
     Head { actor: 7, purpose: Purpose::Cast, length: 2, variant_length: 0, metadata_length: None };
 
-/// Each frame, with its verb, actor and number, and the rest of its body.
-fn vectors() -> Vec<(Frame<'static>, (u8, u64, u64), &'static [u8])> {
+/// The verb, the actor and the number with which a body begins.
+type Start = (u8, u64, u64);
+
+/// Each frame, with the start and the rest of its body.
+fn vectors() -> Vec<(Frame<'static>, Start, &'static [u8])> {
     let group = || Group { scope: "s".into(), name: "gr".into() };
     let first = |head: Head| Frame::First { head, bytes: b"ab" };
     let call = Purpose::Call { call: 9, timeout: Some(Duration::from_millis(1)) };
@@ -43,7 +46,7 @@ fn vectors() -> Vec<(Frame<'static>, (u8, u64, u64), &'static [u8])> {
     ]
 }
 
-fn body((verb, actor, number): (u8, u64, u64), rest: &[u8]) -> Vec<u8> {
+fn body((verb, actor, number): Start, rest: &[u8]) -> Vec<u8> {
     [&[verb][..], &actor.to_be_bytes(), &number.to_be_bytes(), rest].concat()
 }
 

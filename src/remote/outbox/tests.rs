@@ -10,8 +10,8 @@ use crate::remote::{
 };
 
 fn push(outbox: &mut Outbox, actor: u64, purpose: Purpose, length: usize) {
-    let (head, payload) = Content { args: vec![0; length], ..Content::default() }.pack(actor, purpose);
-    outbox.push(head, payload, None);
+    let content = Content { args: vec![0; length], ..Content::default() };
+    outbox.push(content.head(actor, purpose), content.into_payload(), None);
 }
 
 /// The stream of each piece that the outbox sends now.
@@ -104,8 +104,8 @@ fn under_any_pace_of_the_peer_messages_arrive_whole_and_in_order_within_the_wind
                     unsent -= 1;
                     let content: Content = random_content(&mut rng);
                     expected[actor].push_back(content.clone());
-                    let (head, payload) = content.pack(actor as u64, Purpose::Cast);
-                    outbox.push(head, payload, room(&head));
+                    let head: Head = content.head(actor as u64, Purpose::Cast);
+                    outbox.push(head, content.into_payload(), room(&head));
                 }
                 2 => outbox.credit(actor as u64, mailboxes[actor].pop_front().unwrap_or(0) as u64),
                 _ => {
