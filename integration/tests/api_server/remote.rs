@@ -195,7 +195,6 @@ async fn a_gibibyte_of_casts_to_a_slow_actor_is_bounded_on_both_members_and_ever
     let sender_before: u64 = a.peak_memory();
     let receiver_before: u64 = b.peak_memory();
 
-    // The sender has one thread for its tasks, and its loop never awaits.
     a.ask(&format!("on slow block; on slow cast 1024 {MIB}")).await;
     // The actors take turns on the link. So with no credit, the slow actor would get 64 MiB meanwhile.
     assert_eq!(a.ask(&format!("on quick cast 64 {MIB}; on quick tally")).await, "64 in order");

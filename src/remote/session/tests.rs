@@ -184,6 +184,19 @@ async fn what_is_too_large_or_unconfirmed_at_the_end_of_the_link_is_counted() {
 }
 
 #[tokio::test]
+async fn a_proxy_empties_its_mailbox_while_the_application_holds_its_runtime() {
+    let fixture = Fixture::new();
+    let proxy: ActorCell = fixture.announce("never awaited").await;
+    proxy.send_message(b"ab".to_vec()).unwrap();
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !fixture.has_sent(&Frame::First { head: head(7, Purpose::Cast, 2), bytes: b"ab" }) {
+        assert!(Instant::now() < deadline, "the proxy did not run");
+        std::thread::yield_now();
+    }
+    fixture.session.end();
+}
+
+#[tokio::test]
 async fn a_proxy_that_dies_with_a_supervisor_is_replaced_and_its_actor_is_not_killed() {
     let fixture = Fixture::new();
     let is_replaced = |old: &ActorCell| {

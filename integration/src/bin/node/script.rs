@@ -1,4 +1,5 @@
 //! Uses remote actors as a test commands. Each line of the input gets one line that begins with `= `.
+//! A line can hold several commands with `;` between them, and then gets the answer of the last command.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -153,7 +154,6 @@ pub async fn run(builder: Builder) {
     let mut script = Script { clusters: vec![cluster], metrics, found: HashMap::new(), casts: 0 };
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     while let Some(line) = lines.next_line().await.unwrap() {
-        // Nothing else runs between the commands of one line, unless a command awaits.
         let mut answer: Option<String> = None;
         for command in line.split(';') {
             answer = script.follow(&Vec::from_iter(command.split_whitespace())).await;
@@ -222,10 +222,12 @@ impl Script {
         match *action {
             ["cast", count, size] => {
                 let ballast: String = "x".repeat(size.parse().unwrap());
-                for _ in 0..count.parse().unwrap() {
-                    self.casts += 1;
-                    actor.cast(Job::Count(self.casts, ballast.clone())).unwrap();
-                }
+                let first: u64 = self.casts + 1;
+                self.casts += count.parse::<u64>().unwrap();
+                let numbers = first..=self.casts;
+                // On the runtime's only thread, a long loop would keep the member from sending heartbeats.
+                let cast = move |number: u64| actor.cast(Job::Count(number, ballast.clone())).unwrap();
+                tokio::task::spawn_blocking(move || numbers.for_each(cast)).await.unwrap();
             }
             ["echo", size] => {
                 let text: String = "0123456".repeat(size.parse::<usize>().unwrap().div_ceil(7));
