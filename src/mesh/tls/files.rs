@@ -7,7 +7,7 @@ use std::{
 
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
-    client::{WebPkiServerVerifier, danger::ServerCertVerifier},
+    client::{Resumption, WebPkiServerVerifier, danger::ServerCertVerifier},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
 };
 use tower::BoxError;
@@ -94,10 +94,12 @@ impl Contents {
             .with_no_client_auth()
             .with_single_cert(chain.clone(), key.clone_key())
             .map_err(|error| format!("tls.key does not go with tls.crt, or is too weak: {error}"))?;
-        let client = ClientConfig::builder_with_provider(provider())
+        let mut client = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_webpki_verifier(verifier)
             .with_client_auth_cert(chain, key)?;
+        // A resumed session would skip the check of the certificate.
+        client.resumption = Resumption::disabled();
         Ok(Configs { client: client.into(), server: server.into() })
     }
 }
