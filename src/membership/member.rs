@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{PROTOCOL, Pod, Record, Status};
+use super::{Pod, Record, Status};
 use crate::text::Escaped;
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
@@ -114,8 +114,9 @@ impl Member {
     }
 
     /// Whether the member may have a mesh that is too old for this build to link with.
+    #[cfg(feature = "cluster")]
     pub(crate) fn has_older_protocol(&self) -> bool {
-        (1..PROTOCOL).contains(&self.0.protocol)
+        (1..super::PROTOCOL).contains(&self.0.protocol)
     }
 
     /// The public key that the member's record names.

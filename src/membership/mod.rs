@@ -28,7 +28,9 @@ pub(crate) use link_fault::Unlinked;
 pub use member::{Address, AddressFamily, Member};
 pub(crate) use pod::Pod;
 pub(crate) use profiles::{Profile, Profiles};
-pub(crate) use record::{PROTOCOL, Record};
+#[cfg(feature = "cluster")]
+pub(crate) use record::PROTOCOL;
+pub(crate) use record::Record;
 pub(crate) use standing::{Aside, Seed, Standing};
 pub use status::Status;
 pub use topology::Topology;

@@ -16,6 +16,7 @@ pub(crate) const ANNOTATION: &str = "ractor-kube/member";
 pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// The version of the mesh's protocol that this build speaks. It links with no member of an older version.
+#[cfg(feature = "cluster")]
 pub(crate) const PROTOCOL: u32 = 3;
 
 const VERSION: u64 = 1;
