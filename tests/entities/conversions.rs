@@ -45,10 +45,12 @@ impl From<Request<Sale>> for TillMessage {
     }
 }
 
+type LostSale = (Option<Sale>, Headers);
+
 #[derive(Clone, Default)]
 struct Till {
     handled: Arc<Mutex<Vec<TillMessage>>>,
-    lost: Arc<Mutex<Vec<(Option<Sale>, Headers)>>>,
+    lost: Arc<Mutex<Vec<LostSale>>>,
     running: Arc<Mutex<Option<ActorRef<TillMessage>>>>,
 }
 
