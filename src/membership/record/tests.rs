@@ -39,6 +39,15 @@ fn the_optional_fields_match_their_version_1_vector() {
 }
 
 #[test]
+fn the_key_and_its_causes_match_their_version_1_vector() {
+    let unlinked =
+        r#"[{"member":"00000000000000ff","cause":"key"},{"member":"00000000000000fe","cause":"expired"}]"#;
+    let vector = SMALLEST.replace('}', &format!(r#","protocol":3,"key":"a2V5","unlinked":{unlinked}}}"#));
+    let record = Record::decode(&vector).unwrap();
+    assert_eq!((record.key.as_deref(), record.encode()), (Some("a2V5"), vector));
+}
+
+#[test]
 fn a_standing_matches_its_version_1_vector_and_hides_the_kinds_while_aside() {
     const STANDING: &str = r#"{"v":1,"id":"a","port":1,"kinds":[],"started":"2026-01-05T09:30:00Z","protocol":2,"standing":{"generation":7,"run":2,"witnesses":["e6c632b61e964e1f"],"voters":["00000000000000ff"],"aside":"unreachable","lost":["00000000000000ff"],"declared":[{"member":"0000000000000001","generation":3,"ceiling":4}],"down":[{"member":"0000000000000002","run":5,"ceiling":6}],"clock":8},"asideKinds":["cart"]}"#;
     let record = Record::decode(STANDING).unwrap();
