@@ -114,7 +114,7 @@ impl KindContext {
         if !self.has_withheld_headers.swap(true, Relaxed) {
             tracing::warn!(
                 kind = %Escaped(self.settings.name),
-                "a call carries no headers, because its actor has several requests open whose headers differ; \
+                "a call carries no headers, because it could be meant for several requests whose headers differ; \
                  choose with `reply.headers().scope(call)`"
             );
         }

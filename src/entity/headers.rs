@@ -20,7 +20,7 @@ tokio::task_local! {
 ///
 /// A call takes the headers of the enclosing [`scope`](Self::scope). Outside any scope, a handler's call takes the
 /// headers of the [`Request`](crate::Request) that the handler has opened, so they pass through a chain of calls
-/// with no further code. If the actor has several requests open and their headers differ, the call takes none.
+/// with no further code. If the call could be meant for several requests whose headers differ, the call takes none.
 /// Choose with [`Reply::headers`](crate::Reply::headers) then.
 ///
 /// Names and values are kept exactly, with their case. A call with over 8 KiB of them is

@@ -14,6 +14,8 @@ enum Way {
     OpenAtOnce,
     /// Both are opened by the second handler.
     OpenTogether,
+    /// The second handler answers the first request before it opens its own, and then makes a call.
+    AnswerFirst,
     /// Both are opened at once, and each call is made in the scope of its reply's headers.
     Choose,
     /// Each is opened at once, and a task makes its call a second later, in the scope of the current headers.
@@ -48,6 +50,13 @@ impl Actor for Batch {
         held: &mut Held,
     ) -> Result<(), ActorProcessingErr> {
         let is_kept = request.headers().get("keep").is_some();
+        let answers_first = request.headers().get("answer first").is_some() && !held.open.is_empty();
+        if answers_first {
+            held.open.remove(0).send(None);
+            let (_, reply) = request.into_parts();
+            reply.send(carried_tenant(&self.0).await);
+            return Ok(());
+        }
         held.unopened.push(request);
         if is_kept && held.unopened.len() < 2 {
             return Ok(());
@@ -79,6 +88,8 @@ async fn carried(cluster: &Cluster, way: Way, tenants: [&str; 2]) -> Vec<Option<
         let mut headers = Headers::default().with("tenant", tenant);
         if way == Way::OpenTogether {
             headers = headers.with("keep", "");
+        } else if way == Way::AnswerFirst {
+            headers = headers.with("answer first", "");
         }
         headers.scope(cluster.entity(BATCH, "b").call(way)).await.unwrap()
     });
@@ -98,6 +109,13 @@ async fn calls_carry_no_headers_while_requests_with_different_headers_are_open()
         let acme = Some("acme".to_owned());
         assert_eq!(carried(&cluster, way, ["acme", "acme"]).await, [acme.clone(), acme], "{way:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_may_be_for_a_request_that_its_handler_has_just_answered() {
+    let cluster = member().await;
+    assert_eq!(carried(&cluster, Way::AnswerFirst, ["acme", "globex"]).await, [None, None]);
+    assert_eq!(carried(&cluster, Way::AnswerFirst, ["acme", "acme"]).await, [None, Some("acme".into())]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,16 +1,15 @@
 //! Decides which headers a hook's calls carry when the application has chosen none.
 //!
 //! A request is *open* from `into_parts` until its `Reply` is sent or dropped. A hook's call can be meant for any
-//! request that the hook has opened, and for any other request that was open at that time. So the call carries
-//! headers only if all of these requests have the same headers.
+//! request that the hook has opened or answered, and for any other request that was open at that time. So the call
+//! carries headers only if all of these requests have the same headers.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, mem};
 
 use super::{Headers, TRACE_CONTEXT};
 
 tokio::task_local! {
-    /// `None` until the running hook opens a request.
-    static OPENED: RefCell<Option<Opened>>;
+    static HOOK: RefCell<HookRequests>;
 }
 
 /// The requests that one actor has open.
@@ -29,10 +28,13 @@ pub(in crate::entity) enum Agreed {
     Different,
 }
 
-/// What the requests that one hook has opened agree on.
-struct Opened {
-    among_themselves: Agreed,
-    with_other_open_requests: Agreed,
+/// What the requests that one hook has dealt with agree on. A field is `None` until there is such a request.
+#[derive(Default)]
+struct HookRequests {
+    /// The requests that the hook has opened.
+    opened: Option<Agreed>,
+    /// The requests that were open whenever the hook opened or answered a request.
+    seen: Option<Agreed>,
 }
 
 impl Agreed {
@@ -61,46 +63,52 @@ impl OpenRequests {
         self.agreed.clone()
     }
 
-    pub fn close(&mut self) {
+    /// Returns what the open requests agreed on while the closed request was among them.
+    pub fn close(&mut self) -> Agreed {
         self.count -= 1;
-        if self.count == 0 {
-            *self = Self::default();
-        }
+        if self.count == 0 { mem::take(&mut self.agreed) } else { self.agreed.clone() }
     }
 }
 
 /// Runs one of an actor's hooks, which begins with no request opened.
 pub(in crate::entity) fn in_hook<F: Future>(hook: F) -> impl Future<Output = F::Output> {
-    OPENED.scope(RefCell::new(None), hook)
+    HOOK.scope(RefCell::default(), hook)
 }
 
 /// The running hook has opened a request with these `headers`. `open` is what [`OpenRequests::open`] has returned.
 pub(in crate::entity) fn note_opened(headers: &Headers, open: Agreed) {
-    let new = Agreed::Same(headers.clone());
-    let _ = OPENED.try_with(|opened| {
-        opened.replace_with(|earlier| match earlier {
-            None => Some(Opened { among_themselves: new, with_other_open_requests: open }),
-            Some(earlier) => Some(Opened {
-                among_themselves: earlier.among_themselves.and(&new),
-                with_other_open_requests: earlier.with_other_open_requests.and(&open),
-            }),
-        })
+    let _ = HOOK.try_with(|hook| {
+        let hook = &mut *hook.borrow_mut();
+        narrow(&mut hook.opened, Agreed::Same(headers.clone()));
+        narrow(&mut hook.seen, open);
+    });
+}
+
+/// A reply was sent or dropped, perhaps by a hook. `open` is what [`OpenRequests::close`] has returned.
+pub(in crate::entity) fn note_closed(open: Agreed) {
+    let _ = HOOK.try_with(|hook| narrow(&mut hook.borrow_mut().seen, open));
+}
+
+fn narrow(agreed: &mut Option<Agreed>, further: Agreed) {
+    *agreed = Some(match agreed {
+        Some(earlier) => earlier.and(&further),
+        None => further,
     });
 }
 
 /// What the requests that the running hook has opened agree on.
 pub(super) fn of_hook() -> Agreed {
-    read(|opened| &opened.among_themselves)
+    read(|hook| hook.opened.clone())
 }
 
-/// What all the requests agree on that a call from the running hook can be meant for.
+/// What all the requests agree on that a call from the running hook can be meant for. A hook that has opened no
+/// request passes on no headers.
 pub(super) fn for_call() -> Agreed {
-    read(|opened| &opened.with_other_open_requests)
+    read(|hook| hook.seen.clone().filter(|_| hook.opened.is_some()))
 }
 
-fn read(part: fn(&Opened) -> &Agreed) -> Agreed {
-    let agreed = OPENED.try_with(|opened| opened.borrow().as_ref().map(part).cloned());
-    agreed.ok().flatten().unwrap_or(Agreed::Same(Headers::default()))
+fn read(part: fn(&HookRequests) -> Option<Agreed>) -> Agreed {
+    HOOK.try_with(|hook| part(&hook.borrow())).ok().flatten().unwrap_or(Agreed::Same(Headers::default()))
 }
 
 #[cfg(test)]
@@ -116,7 +124,7 @@ mod tests {
         assert_eq!(requests.open(&traced("2")), Agreed::Same(acme.clone()));
         assert_eq!(requests.open(&Headers::default()), Agreed::Different);
         assert_eq!(requests.open(&acme), Agreed::Different);
-        (0..4).for_each(|_| requests.close());
+        assert!((0..4).all(|_| requests.close() == Agreed::Different));
         assert_eq!(requests.open(&acme), Agreed::Same(acme));
     }
 }

@@ -119,7 +119,7 @@ impl Ticket {
         let state = &mut *self.mailbox.state.lock();
         state.bulky = reply_length.map_or(state.bulky, |length| length >= BULKY);
         if mem::take(&mut self.is_open) {
-            state.open_requests.close();
+            open::note_closed(state.open_requests.close());
         }
         if mem::take(&mut self.is_owed) {
             self.settle(state);
