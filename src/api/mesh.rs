@@ -95,7 +95,7 @@ impl MeshSetup {
             None => Err(
                 "entities, callable singletons and TLS need a mesh, as do workers and a previous secret; call `mesh` with the cluster's secret",
             ),
-            Some(None) => Err("the mesh's secret is empty; give every member the same long random cookie"),
+            Some(None) => Err("the mesh's secret is empty; give every member the same long random secret"),
             Some(Some(secret)) => Ok(secret),
         };
         let secret = secret.map_err(Error::config)?;

@@ -124,6 +124,28 @@ async fn bad_files_fail_a_join_by_name_and_later_leave_the_last_good_ones_in_use
 }
 
 #[tokio::test]
+async fn a_second_authority_counts_however_the_files_were_joined_and_is_named_if_damaged() {
+    let bed = Bed::real().await;
+    let files = Server::shared().await.directory.join(&bed.namespace);
+    let (old, new) = (authority("old"), authority("new"));
+    bed.pod("a").await;
+    mount(&files, &new, &[]);
+    let join = async |authorities: String| {
+        fs::write(files.join("ca.crt"), authorities).unwrap();
+        bed.builder("a").port(0).mesh(SECRET).tls_files(&files, "shop").join().await
+    };
+    let (old, new) = (old.pem(), new.pem());
+    for authorities in [format!("\u{feff}{old}\u{feff}{new}"), format!("{}{new}", old.trim_end())] {
+        join(authorities).await.unwrap().leave().await.unwrap();
+    }
+    let mut lines = Vec::from_iter(old.lines());
+    lines.remove(3);
+    assert_says(join(new + &lines.join("\n")).await.unwrap_err(), &["certificate 2 in ca.crt is damaged"]);
+    let error = join(old).await.unwrap_err().to_string();
+    assert!(error.contains("has to hold the authority") && !error.contains("SAN"), "{error}");
+}
+
+#[tokio::test]
 async fn a_certificate_that_expires_is_announced_ahead_and_then_named_as_the_cause() {
     let bed = Bed::real().await;
     let (files, ours) = (Server::shared().await.directory.join(&bed.namespace), authority("ours"));

@@ -6,7 +6,7 @@ use std::{
 };
 
 use rustls::{
-    ClientConfig, RootCertStore, ServerConfig,
+    CertificateError, ClientConfig, RootCertStore, ServerConfig,
     client::{Resumption, WebPkiServerVerifier, danger::ServerCertVerifier},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
 };
@@ -26,9 +26,9 @@ pub(super) struct Files {
 /// Each file's text in PEM.
 #[derive(PartialEq)]
 struct Contents {
-    authorities: Vec<u8>,
-    chain: Vec<u8>,
-    key: Vec<u8>,
+    authorities: String,
+    chain: String,
+    key: String,
 }
 
 impl Files {
@@ -62,10 +62,11 @@ impl Files {
 
 impl Contents {
     fn read(directory: &Path) -> Result<Self, String> {
-        let read = |file: &str| -> Result<Vec<u8>, String> {
+        let read = |file: &str| -> Result<String, String> {
             let bytes: Vec<u8> =
                 fs::read(directory.join(file)).map_err(|error| format!("{file}: {error}"))?;
-            Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+            // Files that were joined with `cat` can have a byte order mark, or no line break, before each part.
+            Ok(String::from_utf8_lossy(&bytes).replace("-----BEGIN", "\n-----BEGIN"))
         };
         Ok(Self { authorities: read("ca.crt")?, chain: read("tls.crt")?, key: read("tls.key")? })
     }
@@ -74,20 +75,17 @@ impl Contents {
     fn configs(&self, name: &ServerName<'_>) -> Result<Configs, BoxError> {
         let chain = certificates("tls.crt", &self.chain)?;
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates("ca.crt", &self.authorities)?);
-        let key = PrivateKeyDer::from_pem_slice(&self.key)
+        for (number, authority) in (1..).zip(certificates("ca.crt", &self.authorities)?) {
+            roots
+                .add(authority)
+                .map_err(|error| format!("certificate {number} in ca.crt is damaged: {error}"))?;
+        }
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())
             .map_err(|_| "tls.key holds no unencrypted key in PEM")?;
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build()?;
-        match verifier.verify_server_cert(&chain[0], &chain[1..], name, &[], UnixTime::now()) {
-            Ok(_) => {}
-            Err(error) if is_expiry(&error) => {
-                return Err("tls.crt has expired; renew the certificate".into());
-            }
-            Err(error) => {
-                let advice = "Its first certificate has to be no CA, and to have the name as a SAN";
-                return Err(format!("peers would refuse tls.crt, going by ca.crt: {error}. {advice}").into());
-            }
-        }
+        verifier
+            .verify_server_cert(&chain[0], &chain[1..], name, &[], UnixTime::now())
+            .map_err(explain_refusal)?;
 
         let server = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
@@ -104,8 +102,30 @@ impl Contents {
     }
 }
 
+fn explain_refusal(error: rustls::Error) -> String {
+    use CertificateError::*;
+    let advice: &str = match &error {
+        _ if is_expiry(&error) => return "tls.crt has expired; renew the certificate".into(),
+        rustls::Error::InvalidCertificate(cause) => match cause {
+            NotValidYet | NotValidYetContext { .. } => "Check this node's clock",
+            NotValidForName | NotValidForNameContext { .. } => "The certificate needs the name as a SAN",
+            BadEncoding => "tls.crt is damaged",
+            Other(_) => "The first certificate in tls.crt has to be of X.509 version 3, and no CA",
+            InvalidPurpose | InvalidPurposeContext { .. } => "The certificate has to allow `serverAuth`",
+            _ => "ca.crt has to hold the authority that has signed tls.crt, and an RSA key needs 2,048 bits",
+        },
+        _ => "Issue the certificate anew",
+    };
+    format!("peers would refuse tls.crt. {advice}. rustls says: {error}")
+}
+
 /// Never empty.
-fn certificates(file: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let all: Result<Vec<CertificateDer<'static>>, _> = CertificateDer::pem_slice_iter(pem).collect();
-    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| format!("{file} holds no certificate in PEM"))
+fn certificates(file: &str, pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let all: Result<Vec<CertificateDer<'static>>, _> =
+        CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    match all {
+        Ok(all) if all.is_empty() => Err(format!("{file} holds no certificate in PEM")),
+        Ok(all) => Ok(all),
+        Err(error) => Err(format!("{file} is damaged: {error}")),
+    }
 }
