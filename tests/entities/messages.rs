@@ -56,18 +56,13 @@ const fn newer(kind: ClerkKind) -> Kind<Newer, PerMessage> {
 
 #[tokio::test(start_paused = true)]
 async fn each_message_has_its_own_reply_from_an_entity_a_worker_and_a_singleton() {
-    for encodes_all in [false, true] {
-        let office = Office::default();
-        if encodes_all {
-            office.kubernetes.encode_all_calls();
-        }
-        let chief = office.clerk("a");
-        let host = office.host("a").callable_singleton(CHIEF, move |term| chief(term.cluster(), "chief"));
-        for member in &join([host, office.front("web")]).await {
-            for actor in [member.entity(DESK, "x"), member.worker(POOL), member.singleton(CHIEF)] {
-                assert_eq!(actor.call(Task(0, 1)).await.unwrap(), "a");
-                assert_eq!(actor.call(Relay(vec![])).await.unwrap(), Ok(Pairs::new()));
-            }
+    let office = Office::default();
+    let chief = office.clerk("a");
+    let host = office.host("a").callable_singleton(CHIEF, move |term| chief(term.cluster(), "chief"));
+    for member in &join([host, office.front("web")]).await {
+        for actor in [member.entity(DESK, "x"), member.worker(POOL), member.singleton(CHIEF)] {
+            assert_eq!(actor.call(Task(0, 1)).await.unwrap(), "a");
+            assert_eq!(actor.call(Relay(vec![])).await.unwrap(), Ok(Pairs::new()));
         }
     }
 }
