@@ -1,10 +1,10 @@
 //! Finds the key that a dialer's record names.
 //!
 //! A newcomer can dial before this member's view shows the newcomer, so a lookup waits for the view. If the view
-//! stays behind, the linked peers are asked what their own views show. Otherwise one member that cannot reach the
+//! stays behind, a few linked peers are asked what their own views show. Otherwise one member that cannot reach the
 //! API server would keep every newcomer out of the cluster.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -19,6 +19,9 @@ use crate::{Topology, codec, provider::TopologyHandle};
 
 /// A healthy watch shows a new record well within this time.
 const VIEW_LAG: Duration = Duration::from_millis(500);
+/// How many peers are asked after each `VIEW_LAG`. Views lag when the machines are busy, and asking every peer about
+/// every newcomer would make them busier.
+const ASKED: usize = 3;
 /// Ends before the dialer gives up, so that the dialer hears why it is refused.
 const LOOKUP: Duration = Duration::from_secs(2);
 /// A dialer that is in no view keeps dialling. The watches are renewed for such dialers at most this often.
@@ -57,9 +60,10 @@ impl KnownKeys {
                 biased;
                 key = self.in_own_view(id) => key,
                 key = self.in_peers_views(id) => key,
+                never = self.keep_asking(id) => match never {},
             }
         };
-        timeout(LOOKUP, lookup).await.ok()?
+        timeout(LOOKUP, lookup).await.inspect_err(|_| self.refresh_view()).ok()?
     }
 
     async fn in_own_view(&self, id: &str) -> Option<String> {
@@ -68,12 +72,16 @@ impl KnownKeys {
         key_in(&snapshot.topology, id)
     }
 
-    async fn in_peers_views(&self, id: &str) -> Option<String> {
-        sleep(VIEW_LAG).await;
-        self.refresh_view();
-        let mut answers = self.answers.subscribe();
+    async fn keep_asking(&self, id: &str) -> Infallible {
         let question = KeyFrame { member: id.into(), key: None };
-        self.links.all().iter().for_each(|link| question.send(link));
+        loop {
+            sleep(VIEW_LAG).await;
+            fastrand::choose_multiple(self.links.all(), ASKED).iter().for_each(|link| question.send(link));
+        }
+    }
+
+    async fn in_peers_views(&self, id: &str) -> Option<String> {
+        let mut answers = self.answers.subscribe();
         loop {
             match answers.recv().await {
                 Ok(answer) if answer.member == id => return answer.key,
