@@ -1,4 +1,4 @@
-//! Where a message goes and how long it may take, with the types of its kind left out.
+//! The target and the timeout of a call, without the types of the kind's messages.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,17 +8,17 @@ use tokio::time::Instant;
 use super::{
     CallError,
     CallErrorKind::{NotDelivered, TooLarge, Undecodable},
-    Headers, MESSAGE_LIMIT, Router, Target,
+    Headers, IDENTITY_LIMIT, MESSAGE_LIMIT, Router, Target,
     call::Call,
     codec::Named,
     failure::Failure,
     headers::open::Agreed,
     mailbox::CURRENT,
-    protocol::Head,
+    protocol::{Addressee, Head},
 };
 use crate::{codec, text::Escaped};
 
-/// Twice the default time of a stop, so that a held call outlasts the slowest handover.
+/// Twice the default `stop_timeout`, so that a call can wait out the slowest move of its entity.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -62,9 +62,11 @@ impl Address {
                 self.error(Failure::new(NotDelivered, "this member has no mesh; call `Builder::mesh`"))
             );
         };
-        let (began, to, identity) =
-            (Instant::now(), target.addressee(), target.identity().unwrap_or_default());
-        let (time_left, headers) = (wants_reply.then_some(*timeout), headers_for_call());
+        let began = Instant::now();
+        let to: Addressee = target.addressee();
+        let identity: &str = target.identity().unwrap_or_default();
+        let time_left: Option<Duration> = wants_reply.then_some(*timeout);
+        let headers: Headers = headers_for_call();
         #[cfg(feature = "opentelemetry_0_33")]
         let (span, headers) = super::trace::CallSpan::begin(kind, identity, wants_reply, headers);
         let head = Head { wants_reply, to, kind, identity, time_left, headers, ..Head::default() };
@@ -92,6 +94,12 @@ impl Address {
             kind,
             delivered,
             message: format!("cannot {verb} {}: {cause}", self.target.describe(self.kind)),
+            actor_kind: Some(self.kind.into()),
+            identity: self
+                .target
+                .identity()
+                .filter(|identity| identity.len() <= IDENTITY_LIMIT)
+                .map(Into::into),
         }
     }
 }

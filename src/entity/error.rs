@@ -4,7 +4,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A failed call or cast, or a failure to publish or subscribe.
 ///
-/// It can be serialized, so that an actor can reply with it. A kind that the reader's release lacks is read as
+/// A `CallError` can be serialized, so an actor can reply with the failure of its own call. A sort of failure that the
+/// reader's release lacks is read as
 /// [`OutcomeUnknown`](CallErrorKind::OutcomeUnknown).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -13,6 +14,10 @@ pub struct CallError {
     pub(crate) kind: CallErrorKind,
     pub(crate) delivered: bool,
     pub(crate) message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) actor_kind: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) identity: Option<Box<str>>,
 }
 
 /// What sort of failure a [`CallError`] is.
@@ -29,11 +34,11 @@ pub enum CallErrorKind {
     TooLarge,
     /// The message or the reply could not be encoded, or not decoded as the type at the other end.
     Undecodable,
-    /// The entity never got the message: it could not start, or the deadline passed while the message waited.
+    /// The actor never got the message: the actor could not start, or the deadline passed while the message waited.
     NotDelivered,
-    /// The entity may have got the message, but no reply came.
+    /// The actor may have got the message, but no reply came.
     OutcomeUnknown,
-    /// The entity is itself waiting for the one that makes this call, so it could never answer.
+    /// The target is itself waiting for the actor that makes this call, so the target could never answer.
     Cycle,
     /// The host was built with a [`messages!`](crate::messages) that lacks this message.
     UnknownMessage,
@@ -47,9 +52,27 @@ impl CallError {
         self.kind
     }
 
-    /// False if the entity certainly never saw the message, so that sending it again is safe.
+    /// False if the actor certainly never saw the message.
     pub fn may_have_been_delivered(&self) -> bool {
         self.delivered
+    }
+
+    /// Whether the message can be sent again with no risk that the actor handles the message twice.
+    ///
+    /// A safe retry can still fail in the same way. [`kind`](Self::kind) says whether waiting can help.
+    pub fn is_safe_to_retry(&self) -> bool {
+        !self.delivered
+    }
+
+    /// The [name](crate::Kind::name) of the kind that was called. `None` for the failure of a topic.
+    pub fn actor_kind(&self) -> Option<&str> {
+        self.actor_kind.as_deref()
+    }
+
+    /// The identity of the entity that was called. `None` if the call was not to one entity, or if the identity is
+    /// over its limit.
+    pub fn identity(&self) -> Option<&str> {
+        self.identity.as_deref()
     }
 }
 

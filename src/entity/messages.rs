@@ -16,10 +16,11 @@ use super::{
 /// |---|---|
 /// | `Add(Add) -> usize` | A message that any member can send. The variant holds a `Request<Add, usize>` |
 /// | `Log(Line) -> ()` | The same, with nothing to reply |
-/// | `Tick`, `Saved(u64)` | One of the actor's own, as in any enum |
+/// | `Insert(Add) -> usize as "Add"` | A message whose name between members is `Add` |
+/// | `Tick`, `Saved(u64)` | A message that only the actor's own code can send, as in any enum |
 ///
 /// Messages and replies implement serde's traits, and no two messages have the same type. The name of
-/// the variant is what travels between members, so it has to stay.
+/// the variant is what travels between members. To rename a variant, keep its old name after `as`.
 ///
 /// ```
 /// use ractor_kube::{CallError, Cluster, Kind, PerMessage};
@@ -57,8 +58,16 @@ use super::{
 ///     cluster.entity(kind, "a").call(String::new()).await;
 /// }
 /// ```
+///
+/// Nor do two messages with one name:
+///
+/// ```compile_fail,E0080
+/// ractor_kube::messages! { enum Sums { Add(u64) -> u64, Subtract(i8) -> u64 as "Add" } }
+/// ```
 #[macro_export]
 macro_rules! messages {
+    (@name $variant:ident) => { ::core::stringify!($variant) };
+    (@name $variant:ident $wire_name:literal) => { $wire_name };
     (@field $message:ty) => { $message };
     (@field $message:ty, $reply:ty) => { $crate::Request<$message, $reply> };
     (
@@ -66,7 +75,7 @@ macro_rules! messages {
         $visibility:vis enum $name:ident {
             $(
                 $(#[$variant_attribute:meta])*
-                $variant:ident $(($message:ty $(, $more:ty)*) $(-> $reply:ty)?)?
+                $variant:ident $(($message:ty $(, $more:ty)*) $(-> $reply:ty $(as $wire_name:literal)?)?)?
             ),* $(,)?
         }
     ) => {
@@ -92,10 +101,12 @@ macro_rules! messages {
             ];
         }
 
+        const _: () = $crate::__private::Variant::check_names(<$name as $crate::__private::Messages>::VARIANTS);
+
         $($($(
             impl $crate::Accepts<$message> for $name {
                 type Reply = $reply;
-                const NAME: &'static str = ::core::stringify!($variant);
+                const NAME: &'static str = $crate::messages!(@name $variant $($wire_name)?);
 
                 fn wrap(request: $crate::Request<$message, $reply>) -> Self {
                     Self::$variant(request)
@@ -115,7 +126,7 @@ pub enum PerMessage {}
     note = "in `messages!`, a message that others may send is written `Name({T}) -> Reply`"
 )]
 pub trait Accepts<T>: Messages {
-    /// What the actor answers it with.
+    /// The type of the reply to the message.
     type Reply;
 
     #[doc(hidden)]
@@ -155,4 +166,34 @@ impl<S> Variant<S> {
             wrap: |letter, ticket| Request::new(letter, ticket).map(S::wrap),
         }
     }
+
+    /// Fails the build if two variants have the same name, because a host could not tell their messages apart.
+    pub const fn check_names(mut variants: &[Self]) {
+        while let [first, others @ ..] = variants {
+            let mut rest: &[Self] = others;
+            while let [other, later @ ..] = rest {
+                assert!(
+                    !is_same(first.name.as_bytes(), other.name.as_bytes()),
+                    "two messages have the same name"
+                );
+                rest = later;
+            }
+            variants = others;
+        }
+    }
+}
+
+/// `==` cannot be used in a constant.
+const fn is_same(mut one: &[u8], mut other: &[u8]) -> bool {
+    if one.len() != other.len() {
+        return false;
+    }
+    while let ([a, one_rest @ ..], [b, other_rest @ ..]) = (one, other) {
+        if *a != *b {
+            return false;
+        }
+        one = one_rest;
+        other = other_rest;
+    }
+    true
 }

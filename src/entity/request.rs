@@ -1,4 +1,4 @@
-//! A message as an entity receives it, and the way to answer it.
+//! A message as an actor receives it, and the way to answer the message.
 
 use std::{fmt, time::Duration};
 
@@ -12,22 +12,23 @@ use super::{
     reply_to::{ReplyTo, Value},
 };
 
-/// A call or a cast, as an entity receives it.
+/// A call or a cast, as an entity, a worker or a singleton receives it.
 ///
-/// Use it as the actor's message type, or implement `From<Request<M, R>>` for that type. A `From` that
-/// leaves the request whole is faster than one that takes it apart.
+/// Use `Request` as the actor's message type, or implement `From<Request<M, R>>` for that type. A `From` that
+/// wraps the request whole is faster than a `From` that opens the request.
 pub struct Request<M, R = ()> {
-    /// `None` once it is opened.
+    /// `None` once the request is opened.
     message: Option<Box<M>>,
-    /// `None` too if it only wraps an enum of requests.
+    /// `None` once the request is opened, and for a request that only wraps an enum of requests.
     delivery: Option<(Box<Envelope>, Ticket)>,
     headers: Headers,
     hide: fn(Box<M>) -> Value,
     reply: fn(ReplyTo, R) -> usize,
 }
 
-/// Answers one call. It may be moved to another task. If it is dropped unused, the call fails at
-/// once; for a cast it does nothing.
+/// Answers one call, from the handler or from any task.
+///
+/// If a `Reply` is dropped unused, the call fails at once. The `Reply` of a cast sends nothing.
 pub struct Reply<R> {
     /// `None` for a cast.
     reply_to: Option<ReplyTo>,
@@ -43,14 +44,15 @@ impl<M: Send + 'static, R: Send + 'static> ractor::Message for Request<M, R> {}
 impl<M: Send + 'static, R: Serialize + Send + 'static> Request<M, R> {
     /// `None` if the message is of another type.
     pub(super) fn new(Letter { message, envelope }: Letter, ticket: Ticket) -> Option<Self> {
-        let (message, headers) = (Some(message.downcast().ok()?), envelope.headers.clone());
+        let message: Option<Box<M>> = Some(message.downcast().ok()?);
+        let headers: Headers = envelope.headers.clone();
         let delivery = Some((envelope, ticket));
         Some(Self { message, delivery, headers, hide: |message| message, reply: ReplyTo::reply })
     }
 }
 
 impl<S: Send + 'static> Request<S, PerMessage> {
-    /// The real request is inside `message`, and stays whole when this one is opened.
+    /// The real request is inside `message`, and stays whole when the wrapping request is opened.
     pub(super) fn around(message: S, headers: Headers) -> Self {
         let message = Some(Box::new(message));
         Self { message, delivery: None, headers, hide: |message| message, reply: |_, never| match never {} }
@@ -58,7 +60,36 @@ impl<S: Send + 'static> Request<S, PerMessage> {
 }
 
 impl<M, R> Request<M, R> {
-    /// The message, and the way to answer it. From here on the message counts as delivered.
+    /// Opens the request, and answers the caller with what `handler` returns for the message.
+    ///
+    /// ```
+    /// fn handle(request: ractor_kube::Request<u64, u64>, total: &mut u64) {
+    ///     request.respond(|cents| {
+    ///         *total += cents;
+    ///         *total
+    ///     });
+    /// }
+    /// ```
+    pub fn respond(self, handler: impl FnOnce(M) -> R) {
+        let (message, reply) = self.into_parts();
+        reply.send(handler(message));
+    }
+
+    /// Like [`respond`](Self::respond), for a handler that awaits.
+    ///
+    /// ```
+    /// # async fn look_up(item: &str) -> u64 { 0 }
+    /// async fn handle(request: ractor_kube::Request<String, u64>) {
+    ///     request.respond_async(async |item| look_up(&item).await).await;
+    /// }
+    /// ```
+    pub async fn respond_async<F: Future<Output = R>>(self, handler: impl FnOnce(M) -> F) {
+        let (message, reply) = self.into_parts();
+        reply.send(handler(message).await);
+    }
+
+    /// Opens the request, and gives the message and the way to answer the caller. Use this to answer later, or from
+    /// another task. From here on the message counts as delivered.
     ///
     /// In one of the actor's hooks, the request's [`Headers`] pass on to the calls that the hook makes.
     pub fn into_parts(mut self) -> (M, Reply<R>) {
@@ -70,7 +101,7 @@ impl<M, R> Request<M, R> {
         (*message, Reply { reply_to, ticket, headers, reply: self.reply })
     }
 
-    /// The headers that it was sent with.
+    /// The headers that the request was sent with.
     pub fn headers(&self) -> &Headers {
         &self.headers
     }
@@ -85,7 +116,7 @@ impl<M, R> Drop for Request<M, R> {
 }
 
 impl<R> Reply<R> {
-    /// Sends the answer. A caller that has given up never sees it.
+    /// Sends the answer. A caller that has given up never sees the answer.
     pub fn send(self, value: R) {
         if let Some((reply_to, ticket)) = self.reply_to.zip(self.ticket) {
             ticket.replied((self.reply)(reply_to, value));
@@ -103,8 +134,8 @@ impl<R> Reply<R> {
         Some(self.reply_to.as_ref()?.deadline?.saturating_duration_since(Instant::now()))
     }
 
-    /// Whether the caller has gone: its deadline has passed, it has dropped the call, or its link has
-    /// broken. Never true for a cast.
+    /// Whether the caller has gone: the deadline has passed, the caller has dropped the call, or the caller's link
+    /// has broken. Never true for a cast.
     pub fn is_abandoned(&self) -> bool {
         self.reply_to.as_ref().is_some_and(ReplyTo::is_abandoned)
     }

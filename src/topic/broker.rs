@@ -37,9 +37,9 @@ use crate::{
     time::after,
 };
 
-/// How long a peer is waited for, to hear of a subscription or to name its own.
+/// How long to wait for a peer to confirm our subscription, or to list the peer's own subscriptions.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// For what gives no sign: a peer that has left, or has been out of reach for too long.
+/// How often to poll for what sends no notification: a peer has left, or has been out of reach for too long.
 const RECHECK: Duration = Duration::from_millis(50);
 /// After publishing a message of this size, a task lets the links write.
 const LARGE: usize = 16 << 10;
@@ -49,17 +49,23 @@ pub(crate) struct Broker {
     audience: Mutex<Audience>,
     interests: Mutex<Interests>,
     listed: Notify,
-    /// The peers that this member found at its start have named their topics, or were waited for.
+    /// Set once the peers that this member found at its start have listed their topics, or `PATIENCE` has run out.
     knows_audience: AtomicBool,
 }
 
 impl Broker {
     pub fn start(member: Arc<MemberContext>) -> Arc<Self> {
-        let (audience, interests, listed, knows_audience) = Default::default();
-        let broker = Arc::new(Self { member, audience, interests, listed, knows_audience });
+        let broker = Arc::new(Self {
+            member,
+            audience: Mutex::default(),
+            interests: Mutex::default(),
+            listed: Notify::new(),
+            knows_audience: AtomicBool::new(false),
+        });
         let closing = broker.clone();
         broker.member.lifecycle.tasks.spawn(async move {
-            let (lifecycle, mut events) = (&closing.member.lifecycle, closing.member.topology.events());
+            let lifecycle = &closing.member.lifecycle;
+            let mut events = closing.member.topology.events();
             let follow = async {
                 while let Some(event) = events.recv().await {
                     if matches!(event, Event::Left(..)) {
@@ -79,7 +85,8 @@ impl Broker {
         topic: &'a Topic<T>,
         message: &T,
     ) -> impl Future<Output = Result<(), CallError>> + Send + use<'a, T> {
-        let (topic, encoded) = (topic.name(), codec::encode_within(message, MESSAGE_LIMIT));
+        let topic: &str = topic.name();
+        let encoded = codec::encode_within(message, MESSAGE_LIMIT);
         let failed =
             move |(kind, cause): (CallErrorKind, &dyn Display)| error("publish to", topic, kind, cause);
         async move {
@@ -122,7 +129,7 @@ impl Broker {
         let name = topic.name();
         let failed = |kind: CallErrorKind, cause: &dyn Display| error("subscribe to", name, kind, cause);
         let (broker, subscriber) = {
-            // Locked before the check, so that none is added after all have been ended.
+            // Locked before the check, so that no subscription is added after a leave has ended them all.
             let interests = broker.map(|broker| broker.interests.lock());
             let broker = Self::check(broker, name).map_err(|(kind, cause)| failed(kind, &cause))?;
             (broker, interests.and_then(|mut it| it.add(name, topic.capacity, &broker.member.links.all())))
@@ -160,9 +167,10 @@ impl Broker {
         gone.iter().for_each(|(peer, said_farewell)| self.interests.lock().forget(peer, *said_farewell));
     }
 
-    /// Waits until each peer `is_done`, unless it is out of reach or takes too long.
+    /// Waits until each peer `is_done`, for `PATIENCE` at the most. A peer that is out of reach is not waited for.
     async fn await_peers(&self, changed: &Notify, is_done: impl Fn(&str) -> bool) {
-        let (MemberContext { me, topology, links, .. }, deadline) = (&*self.member, after(PATIENCE));
+        let MemberContext { me, topology, links, .. } = &*self.member;
+        let deadline: Instant = after(PATIENCE);
         let is_awaited = |peer: &Member| {
             let has_topics = peer.key().is_some() && peer.status() != Status::Down && peer.id() != me;
             has_topics
@@ -184,6 +192,8 @@ fn error(verb: &str, topic: &str, kind: CallErrorKind, cause: &dyn Display) -> C
         kind,
         delivered: false,
         message: format!("cannot {verb} the topic \"{}\": {cause}", Escaped(topic)),
+        actor_kind: None,
+        identity: None,
     }
 }
 

@@ -130,7 +130,6 @@ async fn the_stand_in_can_encode_the_calls_within_one_member() {
         Note(u64),
     }
     let fixture = Fixture::default();
-    fixture.kubernetes.encode_all_calls();
     let [(_, a)] = fixture.hosts().await;
     let (entity, newer) = (a.entity(PROBE, "x"), a.entity(Kind::<Newer, String>::new("probe"), "x"));
     let echo = |size, times| Order::Echo { text: "x".repeat(size), times };

@@ -8,10 +8,10 @@ use crate::{clerk::*, *};
 struct Audit {}
 
 ractor_kube::messages! {
-    /// The next build's, with one more message and in another order.
+    /// The next build's, with one more message, in another order, and with `Task` renamed.
     enum Newer {
         Audit(Audit) -> u64,
-        Task(Task) -> String,
+        Chore(Task) -> String as "Task",
     }
 }
 
@@ -43,8 +43,8 @@ impl Actor for Auditor {
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Newer::Audit(request) => request.into_parts().1.send(7),
-            Newer::Task(request) => request.into_parts().1.send("newer".into()),
+            Newer::Audit(request) => request.respond(|Audit {}| 7),
+            Newer::Chore(request) => request.respond_async(async |_| "newer".into()).await,
         }
         Ok(())
     }
@@ -81,6 +81,8 @@ async fn a_message_that_an_older_host_does_not_know_has_its_own_error() {
     assert_eq!(desk.call(Task(0, 1)).await.unwrap(), "old");
 
     let _new = join([office.front("new").workers(newer(POOL), 1, |_| (Auditor, ()))]).await;
+    let new_host = web.topology().members().find(|member| member.pod() == "new").unwrap().id().to_owned();
+    assert_eq!(web.worker_on(POOL, new_host).call(Task(0, 1)).await.unwrap(), "newer", "under its old name");
     for _ in 0..20 {
         assert_eq!(
             web.worker(newer(POOL)).call(Audit {}).await.unwrap(),
@@ -136,6 +138,29 @@ async fn an_entity_passes_on_the_error_of_its_own_call() {
     let passed_on = web.entity(DESK, "x").call(relay(&[(POOL, "nobody")])).await.unwrap();
     assert_eq!(passed_on, web.worker_on(POOL, "nobody").call(Relay(vec![])).await.flatten());
     assert_fails(passed_on, NoHost, "no member has the id \"nobody\"");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_names_its_target_and_says_whether_a_retry_is_safe_even_when_it_is_passed_on() {
+    let office = Office::default();
+    let [_a, web] = join([office.host("a"), office.front("web")]).await;
+    let facts = |error: CallError| {
+        (error.actor_kind().map(String::from), error.identity().map(String::from), error.is_safe_to_retry())
+    };
+    let handled = web.entity(DESK, "x\n").call(Fail).await.unwrap_err();
+    assert_eq!(facts(handled), (Some("desk".into()), Some("x\n".into()), false));
+    let cycle = web.entity(DESK, "x").call(relay(&[(DESK, "x")])).await.unwrap().unwrap_err();
+    assert_eq!(facts(cycle), (Some("desk".into()), Some("x".into()), true));
+    let no_host = web.worker_on(POOL, "nobody").call(Fail).await.unwrap_err();
+    assert_eq!(facts(no_host), (Some("pool".into()), None, true));
+}
+
+#[test]
+fn a_call_errors_target_matches_its_version_1_vector() {
+    let vector = r#"{"kind":"cycle","delivered":false,"message":"why","actor_kind":"cart","identity":"ada"}"#;
+    let error: CallError = serde_json::from_str(vector).unwrap();
+    assert_eq!((error.actor_kind(), error.identity()), (Some("cart"), Some("ada")));
+    assert_eq!(serde_json::to_string(&error).unwrap(), vector);
 }
 
 #[test]

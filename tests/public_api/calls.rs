@@ -128,3 +128,16 @@ async fn an_entity_and_a_singleton_answer_right_after_the_first_join() {
     assert_eq!(hurried.call(Number(1.into())).await.unwrap().0.get(), 2);
     assert_eq!(call_and_cast(cluster).await.unwrap(), [4, 6]);
 }
+
+#[expect(dead_code, reason = "it only has to compile")]
+fn short_ways_to_answer_and_to_read_an_error([one, other]: [Request<Number, Number>; 2], error: &CallError) {
+    let mut total = 0;
+    let (): () = one.respond(|number: Number| Number((total + number.0.get()).into()));
+    drop(send(other.respond_async(async |number: Number| {
+        total += 1;
+        number
+    })));
+    let _: (bool, Option<&str>, Option<&str>) =
+        (error.is_safe_to_retry(), error.actor_kind(), error.identity());
+    let _: fn(&Reply<Number>) -> Headers = Reply::headers;
+}
