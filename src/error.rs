@@ -1,4 +1,4 @@
-//! The error of every operation on membership.
+//! The error that every membership operation returns.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ pub struct Error {
     pub(crate) answer: Option<Answer>,
 }
 
-/// What the API server said, for the code that decides what to do next.
+/// The parts of the API server's answer that the code needs in order to decide what to do next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Answer {
     pub status: u16,
@@ -55,12 +55,13 @@ impl Error {
         self.answer.is_some_and(|answer| answer.absent)
     }
 
-    /// Another writer came first. A webhook may deny a write with the same status.
+    /// Whether another writer changed the object first. The status alone does not tell, because a webhook may deny a
+    /// write with the same status.
     pub(crate) fn is_conflict(&self) -> bool {
         self.status() == Some(409) && self.kind == ErrorKind::Unavailable
     }
 
-    /// The same failure, after a few words on what it interrupted.
+    /// Returns the same failure, with `what` in front of its message to say which step failed.
     pub(crate) fn during(self, what: &str) -> Self {
         Self { message: format!("{what}: {}", self.message).into(), ..self }
     }

@@ -1,8 +1,9 @@
-//! What each metric means. `docs/operating.md` lists their labels.
+//! The description of each metric. `docs/operating.md` lists the metrics' labels.
 
 use metrics::{Unit, describe_counter, describe_gauge, describe_histogram};
 
-/// Call it at each join, because the application may have installed its recorder just before.
+/// Describes the metrics to the recorder. Call this at each join, because the application may have installed its
+/// recorder just before.
 pub(crate) fn describe() {
     for (name, unit, text) in [
         ("ractor_kube_members", Unit::Count, "Members in this member's view"),

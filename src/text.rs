@@ -1,4 +1,4 @@
-//! Text that comes from outside: settings to clean, and strings to show safely.
+//! Helpers for text that comes from outside the library: they trim settings, check names and show strings safely.
 
 use std::{
     collections::HashSet,
@@ -8,7 +8,7 @@ use std::{
 /// How many characters of outside text reach a log line or an error.
 const SHOWN: usize = 1024;
 
-/// A setting without the white space that Secrets and templates add; `None` if nothing is left.
+/// Trims a setting of the white space that Secrets and templates add. Returns `None` if nothing is left.
 pub(crate) fn setting(value: &str) -> Option<String> {
     let value = value.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     (!value.is_empty()).then(|| value.to_owned())
@@ -36,7 +36,8 @@ impl Display for Escaped<'_> {
     }
 }
 
-/// Whether `text` starts and ends with a letter or digit, and holds only those and `inner`.
+/// Whether `text` has at most `longest` bytes, starts and ends with a letter or digit, and holds only letters, digits
+/// and the characters of `inner`.
 fn is_name(text: &str, longest: usize, inner: &str) -> bool {
     let plain = |c: char| c.is_ascii_alphanumeric();
     text.len() <= longest

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Longer waits are cut to this, so that adding one to an instant cannot overflow.
+/// Longer waits are cut to this length, so that adding a wait to an instant cannot overflow.
 pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The instant that is `wait` from now.

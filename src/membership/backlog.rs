@@ -1,4 +1,5 @@
-//! The events that a reader has not taken yet, in bounded memory.
+//! Queues the events that a subscriber has not read yet. When the queue grows long, events are merged, so that its
+//! memory stays bounded.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -10,14 +11,16 @@ const EXACT: usize = 1024;
 #[derive(Default)]
 pub(crate) struct Backlog {
     events: VecDeque<Event>,
-    /// The length after the last coalescing, which the size of the cluster bounds.
+    /// The queue's length after events were last merged. The size of the cluster bounds this length.
     floor: usize,
 }
 
-/// Where the events that survive for one member are.
+/// During a merge, the positions of the events that are kept for one member.
 #[derive(Default)]
 struct Places {
+    /// The position of the member's `Joined` or `Changed`.
     presence: Option<usize>,
+    /// The position of the member's `Unreachable` or `Reachable`.
     link: Option<usize>,
 }
 
@@ -42,7 +45,8 @@ impl Backlog {
     fn coalesce(&mut self) {
         let mut kept: Vec<Option<Event>> = Vec::new();
         let mut members: HashMap<String, Places> = HashMap::new();
-        let (mut synced, mut stale): (Option<usize>, Option<usize>) = (None, None);
+        let mut synced: Option<usize> = None;
+        let mut stale: Option<usize> = None;
         for event in std::mem::take(&mut self.events) {
             let next = kept.len();
             let mut take = |place: Option<usize>| place.and_then(|place| kept[place].take());

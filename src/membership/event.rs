@@ -1,29 +1,29 @@
-//! What subscribers are told.
+//! The events that subscribers receive.
 
 use std::fmt;
 
 use super::Member;
 use crate::Error;
 
-/// A change in the cluster, or in how well it is known.
+/// A change in the cluster, or in how up to date this member's view of the cluster is.
 ///
 /// A member's events are `Joined`, any number of `Changed`, then `Left`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A member is present. A new subscriber first gets one for each member, this one included.
+    /// A member is present. A new subscriber first gets a `Joined` for each member, including the local member.
     Joined(Member),
     /// A member's status, kinds, metadata or address has changed.
     Changed(Member),
-    /// A member is gone. It is given as it was last seen.
+    /// A member is gone. The event holds the member as it was last seen.
     Left(Member, LeftReason),
     /// The view is complete and is following the API server.
     Synced,
-    /// The API server cannot be followed. The view is kept as it is until the next `Synced`.
+    /// This member cannot get updates from the API server. The view is kept as it is until the next `Synced`.
     Stale(Error),
-    /// This member's own pod is gone or taken over, and it has stopped acting. The process should end.
+    /// This member's own pod is gone or taken over, and the member has stopped acting. The process should end.
     Evicted,
-    /// The link to a member is down. It is still a member. Sent only with a mesh.
+    /// The link to a member is down, but that member is still in the cluster. Sent only with a mesh.
     Unreachable(Member),
     /// The link to an unreachable member is back.
     Reachable(Member),
@@ -33,18 +33,18 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LeftReason {
-    /// It said that it was leaving, then removed its record.
+    /// The member announced that it was leaving, then removed its record.
     Graceful,
-    /// The kubelet saw its container exit.
+    /// The kubelet saw the member's container exit.
     Crashed,
-    /// A new process has joined from its pod.
+    /// A new process has joined from the member's pod.
     Replaced,
-    /// Its pod, its label or its record was removed. The process may still be running.
+    /// The member's pod, label or record was removed. The process may still be running.
     Removed,
-    /// Its pod was terminating, and the grace period ran out. The process may still be running.
+    /// The member's pod was terminating, and the grace period ran out. The process may still be running.
     Expired,
-    /// Its pod is no longer reported as running, or a container has exited that it only guessed to be its
-    /// own. The process may still be running.
+    /// The member's pod is no longer reported as running, or the container that the member had only guessed to be its
+    /// own has exited. The process may still be running.
     Lost,
 }
 
@@ -75,7 +75,7 @@ impl fmt::Display for LeftReason {
 }
 
 impl Event {
-    /// The member that the event is about, if it is about one.
+    /// The member that the event is about, or `None` if the event is not about a member.
     pub fn member(&self) -> Option<&Member> {
         match self {
             Self::Joined(member)

@@ -1,4 +1,4 @@
-//! What the pods show besides the members: which are no members, and which containers have exited.
+//! What the pods show besides the members: which labelled pods are not members, and which containers have exited.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -13,11 +13,11 @@ pub(super) type Key = (Arc<str>, Arc<str>);
 #[derive(Clone, Default)]
 pub(crate) struct Findings {
     non_members: Arc<BTreeMap<Key, NonMember>>,
-    /// The pod's uid, and the last exit of its member's container that the kubelet saw.
+    /// For each pod, the pod's uid and the time at which the kubelet last saw the member's container exit.
     exits: Arc<BTreeMap<Key, (String, Timestamp)>>,
 }
 
-/// A pod that has the cluster's label and is no member.
+/// A pod that has the cluster's label but is not a member.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NonMember {
     key: Key,
@@ -29,9 +29,11 @@ impl Findings {
         self.non_members.values().cloned().collect()
     }
 
-    /// Whether the kubelet saw the member's container in that very pod exit after `started`.
+    /// Whether the kubelet saw the member's container exit after `started`, in the pod with exactly this `uid`.
     pub fn has_exited(&self, namespace: &str, pod: &str, uid: &str, started: Timestamp) -> bool {
-        self.exits.get(&(namespace.into(), pod.into())).is_some_and(|exit| exit.0 == uid && exit.1 > started)
+        self.exits
+            .get(&(namespace.into(), pod.into()))
+            .is_some_and(|(pod_uid, exited)| pod_uid == uid && *exited > started)
     }
 
     pub(super) fn set_non_member(&mut self, key: &Key, reason: Option<impl fmt::Display>) {
@@ -68,7 +70,7 @@ impl NonMember {
     }
 }
 
-/// Shows the pod and why it is no member, on one line that is safe to print.
+/// Shows the pod and why it is not a member, on one line that is safe to print.
 impl fmt::Display for NonMember {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "pod {}/{} is no member: {}", self.namespace(), Escaped(self.pod()), self.reason)

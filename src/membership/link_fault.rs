@@ -1,4 +1,4 @@
-//! Why a link cannot be made, as a record says it.
+//! The reasons that a member gives in its record for being unable to link to a peer.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Seed;
 
-/// A member that the record's own has dialled in vain.
+/// A peer that the record's writer has dialled without success, and the cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Unlinked {
     pub member: Seed,
@@ -24,7 +24,7 @@ pub(crate) enum LinkFault {
     Stranger,
     Key,
     Expired,
-    /// Also any cause of a later version.
+    /// Also stands for any cause that a later version writes and this build does not know.
     #[serde(other)]
     Other,
 }

@@ -13,7 +13,7 @@ use crate::text::Escaped;
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
 ///
-/// Its id, kinds and metadata are the peer's own text. `Display` and `Debug` escape them.
+/// The id, the kinds and the metadata are text that the peer chose, so `Display` and `Debug` escape them.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Member(Arc<Facts>);
 
@@ -23,7 +23,7 @@ struct Facts {
     pod: String,
     namespace: Arc<str>,
     status: Status,
-    /// Never empty, and the best comes first.
+    /// Never empty. The preferred address comes first.
     addresses: Vec<Address>,
     kinds: Vec<String>,
     meta: BTreeMap<String, String>,
@@ -61,7 +61,7 @@ impl AddressFamily {
 }
 
 impl Member {
-    /// `pod` must have passed [`Pod::judge`], and so have an address.
+    /// `pod` must have passed [`Pod::judge`], which ensures that the pod has an address.
     pub(super) fn new(
         namespace: Arc<str>,
         pod: &Pod,
@@ -69,7 +69,8 @@ impl Member {
         status: Status,
         family: Option<AddressFamily>,
     ) -> Self {
-        let (node, container_guessed) = (pod.node.as_deref().map(Into::into), !pod.knows_container(&record));
+        let node = pod.node.as_deref().map(Into::into);
+        let container_guessed = !pod.knows_container(&record);
         let Record { id, port, kinds, meta, started, host, protocol, key, .. } = record;
         let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
         let addresses = match host {
@@ -80,7 +81,8 @@ impl Member {
                 ips.into_iter().map(at).collect()
             }
         };
-        let (pod, started) = (pod.name.clone(), started.into());
+        let pod = pod.name.clone();
+        let started = started.into();
         let protocol = protocol.unwrap_or(1);
         Self(Arc::new(Facts {
             id,
@@ -102,13 +104,14 @@ impl Member {
         Self(Arc::new(Facts { status, ..Facts::clone(&self.0) }))
     }
 
-    /// Also true for a member whose record names no protocol.
+    /// Whether the member may have a mesh. Also true for a member whose record names no protocol.
     #[cfg(feature = "cluster")]
     pub(crate) fn may_have_mesh(&self) -> bool {
         self.0.protocol > 0
     }
 
-    /// 0 without a mesh. A record that names no protocol counts as 1.
+    /// The version of the member's mesh protocol, or 0 if it has no mesh. A record that names no protocol counts as
+    /// 1.
     pub(crate) fn protocol(&self) -> u32 {
         self.0.protocol
     }
@@ -138,42 +141,42 @@ impl Member {
         &self.0.id
     }
 
-    /// The name of its pod. Names get reused, so tell members apart by [`id`](Self::id).
+    /// The name of the member's pod. Pod names get reused, so tell members apart by [`id`](Self::id).
     pub fn pod(&self) -> &str {
         &self.0.pod
     }
 
-    /// The namespace of its pod.
+    /// The namespace of the member's pod.
     pub fn namespace(&self) -> &str {
         &self.0.namespace
     }
 
-    /// How far it takes part.
+    /// Whether the member is up, and if not, what state it is in.
     pub fn status(&self) -> Status {
         self.0.status
     }
 
-    /// Where to dial it: its advertised host, else its pod's address in the preferred family.
+    /// Where to dial the member: its advertised host, or else its pod's address in the preferred family.
     pub fn address(&self) -> &Address {
         &self.0.addresses[0]
     }
 
-    /// Every address that it has, the preferred one first.
+    /// All of the member's addresses, with the preferred address first.
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {
         self.0.addresses.iter()
     }
 
-    /// The kinds of actor that it hosts, in the order in which it gave them.
+    /// The kinds of actor that the member hosts, in the order in which the member listed them.
     pub fn kinds(&self) -> &[String] {
         &self.0.kinds
     }
 
-    /// The application's own pairs, such as version and zone.
+    /// The application's own key-value pairs, such as version and zone.
     pub fn meta(&self) -> &BTreeMap<String, String> {
         &self.0.meta
     }
 
-    /// When it began to join, by its node's clock.
+    /// When the member began to join, by its node's clock.
     pub fn started(&self) -> SystemTime {
         self.0.started
     }

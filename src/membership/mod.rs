@@ -1,4 +1,9 @@
 //! The rules of membership, as plain data and functions: no I/O and no clock.
+//!
+//! A *member* is one process of the cluster. Each member writes a *record*, which is JSON that describes the member,
+//! into an annotation of its own pod. A member's *view* is what it knows from watching those pods, and a *topology*
+//! is a snapshot of the members in a view. *Placement* is the hash that picks which member owns an identity. The
+//! *standing* is the part of a record that is about ownership, and `standing.rs` explains its terms.
 
 mod backlog;
 mod clock_limit;

@@ -1,4 +1,5 @@
-//! The rendezvous hash. It is part of the format: see `docs/record.md` before touching it.
+//! Placement: the rendezvous hash that picks the owner of an identity. All members must compute the same hash, so it
+//! is part of the stored format. Read `docs/record.md` before you change it.
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

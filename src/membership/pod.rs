@@ -1,4 +1,4 @@
-//! The few facts about a pod that membership depends on, and whether they make it a member.
+//! The few facts about a pod that membership depends on, and the rule that decides whether the pod is a member.
 
 use std::net::IpAddr;
 
@@ -13,14 +13,14 @@ pub(crate) struct Pod {
     pub uid: String,
     pub version: String,
     pub created: Option<Timestamp>,
-    /// The value of our label.
+    /// The value of our label, which is the name of the pod's cluster.
     pub cluster: Option<String>,
-    /// The text of our annotation.
+    /// The text of our annotation, which is the member's record.
     pub record: Option<String>,
     pub deletion_cost: Option<String>,
     /// When the grace period of a terminating pod ends.
     pub grace_ends: Option<Timestamp>,
-    /// Deleted with no grace period: the object is about to vanish.
+    /// Whether the pod was deleted with no grace period, so that the object is about to vanish.
     pub deleted: bool,
     pub node: Option<String>,
     pub zone: Option<String>,
@@ -34,24 +34,24 @@ pub(crate) struct Pod {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Container {
     pub name: String,
-    /// It ends before the pod is Running. A native sidecar does not.
+    /// Whether this is an init container that ends before the pod is Running. False for a native sidecar.
     pub is_init: bool,
     pub running: bool,
-    /// When the present run began.
+    /// When the container's present run began.
     pub started: Option<Timestamp>,
     pub restarts: u32,
-    /// The latest exit, of the present run or else the one before.
+    /// The container's latest exit: that of the present run, or else that of the run before.
     pub exit: Option<Exit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Exit {
     pub at: Option<Timestamp>,
-    /// False where the kubelet only lost track of the container.
+    /// Whether the kubelet saw the exit. False if the kubelet only lost track of the container.
     pub observed: bool,
 }
 
-/// Why a pod is no member.
+/// Why a pod is not a member.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Absence {
     #[error("it has the label but no record: its process has not joined yet, failed to, or has left")]
@@ -88,7 +88,7 @@ impl Pod {
         }
     }
 
-    /// The container of that name, or the default one.
+    /// The container with that name, or the default container if `name` is `None`.
     pub fn container(&self, name: Option<&str>) -> Option<&Container> {
         self.containers.iter().find(|container| name.is_none_or(|name| container.name == name))
     }
@@ -98,24 +98,24 @@ impl Pod {
         self.containers.iter().filter(|container| !container.is_init)
     }
 
-    /// Whether the container of the member that wrote `record` is certain. A record that names no container
-    /// is a guess too, unless the pod has only one.
+    /// Whether it is certain which container the writer of `record` runs in. If the record names no container, that
+    /// is certain only when the pod has a single container that a member can run in.
     pub fn knows_container(&self, record: &Record) -> bool {
         !record.container_guessed && (record.container.is_some() || self.lasting_containers().count() == 1)
     }
 
-    /// When the kubelet last saw the member's container exit, if it is certain which that is.
+    /// When the kubelet last saw the member's container exit. `None` unless it is certain which container that is.
     pub fn proven_exit(&self, record: &Record) -> Option<Timestamp> {
         let exit = self.container(record.container.as_deref())?.exit?;
         exit.at.filter(|_| exit.observed && self.knows_container(record))
     }
 
-    /// Whether its grace period is over, or it was deleted with none.
+    /// Whether the pod's grace period is over, or the pod was deleted with no grace period.
     pub fn is_removed(&self, now: Timestamp) -> bool {
         self.deleted || self.grace_ends.is_some_and(|end| end <= now)
     }
 
-    /// The status of the member that wrote `record`, or why there is none.
+    /// The status of the member that wrote `record`, or why this pod is not a member.
     pub fn judge(&self, record: &Record, now: Timestamp) -> Result<Status, Absence> {
         let Some(container) = self.container(record.container.as_deref()) else {
             return Err(Absence::NotRunning(record.container.clone().unwrap_or_default()));
@@ -152,13 +152,14 @@ impl Pod {
 impl Container {
     /// Whether the process that wrote `record` is gone.
     ///
-    /// The kubelet's times are whole seconds. Within the second of `started`, the restart count tells
-    /// the member's own exit from that of the process before it.
+    /// The kubelet's times are whole seconds, so an exit in the same second as `record.started` is ambiguous. The
+    /// restart count then tells the member's own exit from the exit of the process before it.
     pub fn has_outlived(&self, record: &Record) -> bool {
         let started = record.started;
         let same_second = |time: Timestamp| time.as_second() == started.as_second();
         let recounted = record.restarts.is_some_and(|restarts| restarts != self.restarts);
-        // No proof by itself: the runtime notes a start a moment after the process is already running.
+        // A later start is no proof by itself, because the container runtime notes a start a moment after the process
+        // is already running.
         let later_run =
             self.started.is_some_and(|began| began > started || (same_second(began) && recounted));
         match self.exit.and_then(|exit| exit.at) {

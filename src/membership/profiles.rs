@@ -1,7 +1,8 @@
-//! What the pods show about the members that have a standing, and which of them are down.
+//! What the pods show about the members that have a standing, and which of those members are down.
 //!
-//! A member is down once enough of its witnesses have declared its generation, or any record repeats
-//! that verdict. That stays true for good, so a view remembers it when those records go.
+//! A member is down once enough of its witnesses have declared its generation, or once any record repeats that
+//! verdict. A verdict stays true for good, so a view remembers the verdict after the records that showed it are gone.
+//! `standing.rs` explains these terms.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,6 +14,7 @@ use super::{
     standing::{Verdict, refusals_needed},
 };
 
+/// The facts about one member that the ownership rules need, from the member's pod and record.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Profile {
     pub id: String,
@@ -25,17 +27,17 @@ pub(crate) struct Profile {
     pub unlinked: Vec<Unlinked>,
 }
 
-/// Cheap to clone.
+/// The profiles of the members in a view, and the verdicts on the members that are down. Cheap to clone.
 #[derive(Clone, Default)]
 pub(crate) struct Profiles {
     members: Arc<BTreeMap<Seed, Arc<Profile>>>,
-    /// The verdict on each member that is down, and whether the pods still show it.
+    /// The verdict on each member that is down, and whether the pods still show that verdict.
     down: Arc<BTreeMap<Seed, (Verdict, bool)>>,
-    /// How many of these members have left so far.
+    /// How many members with a profile have left so far.
     pub departures: u64,
 }
 
-/// The records that hold declarations or verdicts, including those of members that have died.
+/// The records that hold declarations or verdicts. The records of members that have died count too.
 #[derive(Default)]
 pub(super) struct Testimony(BTreeMap<Key, Arc<Profile>>);
 
@@ -53,6 +55,7 @@ impl Profile {
         }))
     }
 
+    /// The members that this profile's declarations and verdicts are about.
     fn subjects(&self) -> impl Iterator<Item = Seed> {
         let Standing { declared, down, .. } = &self.standing;
         declared.iter().map(|it| it.member).chain(down.iter().map(|it| it.member))
@@ -60,7 +63,7 @@ impl Profile {
 }
 
 impl Testimony {
-    /// Replaces what a pod testifies. Returns the members that this may affect.
+    /// Replaces the declarations and verdicts that come from `pod`. Returns the members whose status may change.
     pub fn set(&mut self, pod: &Key, profile: Option<&Arc<Profile>>) -> Vec<Seed> {
         let new = profile.filter(|profile| profile.subjects().next().is_some());
         let old = match new {
@@ -73,13 +76,15 @@ impl Testimony {
     fn verdict(&self, member: Seed, standing: &Standing) -> Option<Verdict> {
         let Standing { run, generation, witnesses, .. } = standing;
         let mut repeated = self.0.values().flat_map(|profile| &profile.standing.down);
-        if let Some(verdict) = repeated.find(|it| it.member == member && it.run >= *run) {
+        if let Some(verdict) = repeated.find(|verdict| verdict.member == member && verdict.run >= *run) {
             return Some(*verdict);
         }
         let declaration = |witness: &Seed| {
             let records = self.0.values().filter(|profile| Seed::of(&profile.id) == *witness);
             let mut declared = records.flat_map(|profile| &profile.standing.declared);
-            declared.find(|it| (it.member, it.generation) == (member, *generation)).map(|it| it.ceiling)
+            declared
+                .find(|entry| (entry.member, entry.generation) == (member, *generation))
+                .map(|entry| entry.ceiling)
         };
         let ceilings: Vec<u64> = witnesses.iter().filter_map(declaration).collect();
         let ceiling = *ceilings.iter().max().filter(|_| ceilings.len() >= refusals_needed(witnesses))?;
@@ -92,13 +97,14 @@ impl Profiles {
         self.members.get(&member)
     }
 
-    /// The verdict on a member that is down, and whether a new view would find it too.
+    /// The verdict on a member that is down, and whether the pods still show the verdict, so that a new view would
+    /// find it too.
     #[cfg(feature = "cluster")]
     pub fn down(&self, member: Seed) -> Option<(Verdict, bool)> {
         self.down.get(&member).copied()
     }
 
-    /// Replaces a member's profile. Returns whether it is down.
+    /// Replaces a member's profile. Returns whether the member is down.
     pub(super) fn set(
         &mut self,
         member: Seed,

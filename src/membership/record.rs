@@ -1,4 +1,4 @@
-//! What a member writes on its pod. `docs/record.md` describes the format.
+//! The record, which a member writes on its own pod. `docs/record.md` describes the format.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -15,14 +15,15 @@ pub(crate) const ANNOTATION: &str = "ractor-kube/member";
 /// The annotation by which a ReplicaSet picks the pods to remove first.
 pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
-/// The version of the mesh's protocol that this build speaks. It links with no member of an older version.
+/// The version of the mesh's protocol that this build speaks. This build links with no member of an older version.
 #[cfg(feature = "cluster")]
 pub(crate) const PROTOCOL: u32 = 3;
 
 const VERSION: u64 = 1;
-/// A quarter of what a pod's annotations may total, which leaves room for other tools.
+/// The largest record that a member writes. This is a quarter of what a pod's annotations may total, which leaves
+/// room for other tools.
 const WRITE_LIMIT: usize = 64 * 1024;
-/// All that a pod's annotations may total.
+/// The largest record that a member reads. This is all that a pod's annotations may total.
 const READ_LIMIT: usize = 256 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,18 +39,19 @@ pub(crate) struct Record {
     pub host: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
-    /// The exit of `container` is then no proof that the member has died.
+    /// Whether `container` is only a guess. If so, that container's exit is no proof that the member has died.
     #[serde(default, rename = "containerGuessed", skip_serializing_if = "is_false")]
     pub container_guessed: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
-    /// The label came from the pod template, so a leave keeps it. A successor after a crash reads that here.
+    /// Whether the label came from the pod template, so that a leave keeps the label. After a crash, the next process
+    /// in the pod learns that from this field.
     #[serde(default, rename = "keepLabel", skip_serializing_if = "is_false")]
     pub keep_label: bool,
     /// The container's restart count while this process runs in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
-    /// The newest version of the mesh's protocol that it speaks, or 0 if it has no mesh.
+    /// The newest version of the mesh's protocol that the member speaks, or 0 if the member has no mesh.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub protocol: Option<u32>,
     /// The public key that the member shows on its links: a SubjectPublicKeyInfo, in base64.
@@ -57,14 +59,16 @@ pub(crate) struct Record {
     pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standing: Option<Standing>,
-    /// Why it cannot link, where nobody else would say. Only people read it.
+    /// The peers that this member cannot link to, and why, for cases that no other member would report. This field is
+    /// only for diagnosis by people.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unlinked: Vec<Unlinked>,
-    /// While the pod has the deletion cost of a singleton's holder: the cost to put back, or empty for none.
+    /// Set while the pod has the deletion cost of a singleton's holder. This is the pod's earlier cost, which is put
+    /// back afterwards, or empty if the pod had no cost.
     #[serde(default, rename = "replacedCost", skip_serializing_if = "Option::is_none")]
     pub replaced_cost: Option<String>,
-    /// Only in the text, where it takes the place of `kinds` while the member stands aside. A reader
-    /// that ignores the standing then finds no kinds, and so leaves the member out of its placement too.
+    /// Used only in the JSON text, where this field takes the place of `kinds` while the member stands aside. A
+    /// reader that ignores the standing then finds no kinds, and so also leaves the member out of placement.
     #[serde(default, rename = "asideKinds", skip_serializing_if = "Vec::is_empty")]
     aside_kinds: Vec<String>,
 }
@@ -95,7 +99,6 @@ pub(crate) enum RecordError {
 
 impl Record {
     pub fn new(id: String, port: u16, kinds: Vec<String>, started: Timestamp) -> Self {
-        let (host, container, meta) = Default::default();
         Self {
             v: VERSION,
             id,
@@ -103,10 +106,10 @@ impl Record {
             kinds,
             started,
             leaving: false,
-            host,
-            container,
+            host: None,
+            container: None,
             container_guessed: false,
-            meta,
+            meta: BTreeMap::new(),
             keep_label: false,
             restarts: None,
             protocol: None,
@@ -127,7 +130,7 @@ impl Record {
         if text.len() > READ_LIMIT {
             return Err(RecordError::TooLarge { size: text.len(), limit: READ_LIMIT });
         }
-        // serde would also take the fields as an array.
+        // Without this check, serde would also accept a JSON array of the fields.
         if !text.trim_start().starts_with('{') {
             return Err(RecordError::Malformed("not a JSON object".into()));
         }
@@ -153,20 +156,19 @@ impl Record {
         self.standing.as_ref()?.aside
     }
 
-    /// Whether this record may be written, now and when it grows to say `leaving`. The fields that the
-    /// library fills in later do not count, so that a record that fits at the join always fits.
+    /// Checks that this record may be written, both now and later when `leaving` is added. The fields that the
+    /// library fills in later do not count towards the size, so that a record that fits at the join always fits.
     pub fn check(&self) -> Result<(), RecordError> {
         self.check_fields()?;
-        let (restarts, protocol, standing, unlinked, container, container_guessed) = Default::default();
         let counted = Self {
             leaving: true,
-            restarts,
-            protocol,
+            restarts: None,
+            protocol: None,
             key: None,
-            standing,
-            container,
-            container_guessed,
-            unlinked,
+            standing: None,
+            container: None,
+            container_guessed: false,
+            unlinked: Vec::new(),
             ..self.clone()
         };
         match counted.encode().len() {

@@ -1,7 +1,7 @@
 //! A sorted set of members that is cheap both to snapshot and to scan.
 //!
-//! Members sit in shared chunks, so a change copies one chunk and not the set. Their seeds sit
-//! side by side, so finding an owner reads nothing else.
+//! Members are stored in chunks that snapshots share, so a change copies one chunk and not the whole set. The
+//! members' seeds (the hashes of their ids) are stored side by side, so the search for an owner reads only seeds.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ const CHUNK: usize = 128;
 
 #[derive(Clone, Default)]
 pub(super) struct Roster {
-    /// In order of id. None is empty.
+    /// The members, in order of id. No chunk is empty.
     chunks: Vec<Arc<Chunk>>,
 }
 
@@ -22,7 +22,7 @@ struct Chunk {
 }
 
 impl Roster {
-    /// The chunk where `id` belongs, and its place there: `Ok` if it is present.
+    /// The index of the chunk where `id` belongs, and the position in that chunk, which is `Ok` if `id` is present.
     fn locate(&self, id: &str) -> (usize, Result<usize, usize>) {
         let chunk = self.chunks.partition_point(|chunk| chunk.members[0].id() <= id).saturating_sub(1);
         let search = |chunk: &Arc<Chunk>| chunk.members.binary_search_by(|member| member.id().cmp(id));
@@ -78,14 +78,16 @@ impl Roster {
         self.chunks.iter().flat_map(|chunk| &chunk.members)
     }
 
-    /// The member with the highest score for `key`; of equals, the first.
+    /// The member with the highest score for `key`. In a tie, the member with the lowest id wins.
     pub fn winner(&self, key: u64) -> Option<&Member> {
-        let (mut best, mut winner) = (0, self.chunks.first()?.members.first()?);
+        let mut best = 0;
+        let mut winner = self.chunks.first()?.members.first()?;
         for chunk in &self.chunks {
             for (seed, member) in chunk.seeds.iter().zip(&chunk.members) {
                 let score = placement::score(key, *seed);
                 if score > best {
-                    (best, winner) = (score, member);
+                    best = score;
+                    winner = member;
                 }
             }
         }

@@ -1,4 +1,11 @@
-//! What a record says about ownership. `docs/record.md` describes the format.
+//! The standing, which is the part of a record that is about ownership. `docs/record.md` describes the format.
+//!
+//! Each write of the standing is a *generation*. A *run* is a period in which the member may run actors, and is
+//! numbered by the generation in which it began. The member runs actors only while it has a *lease*, which it keeps
+//! by getting answers from its *witnesses* or its *voters*. Both are groups of peers that the standing names. A
+//! witness *declares* a silent member by promising never to answer that generation again. Enough declarations make a
+//! *verdict*, which says that the run is over. A *ceiling* is an upper bound on a member's fencing tokens. A member
+//! that *stands aside* stays in the cluster but owns nothing.
 
 use std::fmt;
 
@@ -6,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::placement;
 
-/// A member, by the hash of its id. An id can be of any length, and this cannot.
+/// Names a member by the hash of its id. An id can be of any length, but a seed has a fixed size.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Seed(pub u64);
 
@@ -21,21 +28,21 @@ pub(crate) struct Standing {
     pub run: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub witnesses: Vec<Seed>,
-    /// The other members that it knows, of which a majority keeps it running.
+    /// Other members that this member knows. Answers from a majority of them keep this member running.
     #[serde(skip_serializing_if = "is_default")]
     pub voters: Vec<Seed>,
     #[serde(skip_serializing_if = "is_default")]
     pub aside: Option<Aside>,
-    /// The members that it cannot reach.
+    /// The members that this member cannot reach.
     #[serde(skip_serializing_if = "is_default")]
     pub lost: Vec<Seed>,
-    /// What it has declared as a witness.
+    /// The declarations that this member has made as a witness.
     #[serde(skip_serializing_if = "is_default")]
     pub declared: Vec<Declaration>,
-    /// The members that it knows to be down, where the declarations no longer show it.
+    /// The members that this member knows to be down, in cases where the declarations no longer show that.
     #[serde(skip_serializing_if = "is_default")]
     pub down: Vec<Verdict>,
-    /// No token that it has issued is higher.
+    /// An upper bound on the fencing tokens that this member has issued.
     #[serde(skip_serializing_if = "is_default")]
     pub clock: u64,
 }
@@ -50,35 +57,35 @@ pub(crate) enum Aside {
     Requested,
     /// Members of an older protocol are in the cluster.
     Protocol,
-    /// A reason of a later version.
+    /// A reason that a later version writes and this build does not know.
     #[serde(other)]
     Other,
 }
 
-/// A witness will never answer `member` in this generation again.
+/// A witness's promise never to answer `member` in this generation again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Declaration {
     pub member: Seed,
     pub generation: u64,
-    /// The highest ceiling for tokens that the witness has heard from it.
+    /// The highest ceiling for tokens that the witness has heard from `member`.
     pub ceiling: u64,
 }
 
-/// This run of `member`, and every earlier one, is over for good.
+/// States that this run of `member`, and every earlier run, is over for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Verdict {
     pub member: Seed,
     pub run: u64,
-    /// No token of that run is higher.
+    /// An upper bound on the fencing tokens of that run.
     pub ceiling: u64,
 }
 
-/// How many of a member's witnesses, or of its voters, have to answer for it to keep its lease.
+/// How many of a member's witnesses, or of its voters, have to answer so that the member keeps its lease.
 pub(crate) fn answers_needed(group: &[Seed]) -> usize {
     group.len().div_ceil(2)
 }
 
-/// How many of them have to give it up, so that the rest are too few to keep its lease.
+/// How many of the group have to refuse to answer a member, so that the rest are too few to keep the member's lease.
 pub(crate) fn refusals_needed(group: &[Seed]) -> usize {
     group.len() - answers_needed(group) + 1
 }
@@ -90,8 +97,9 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 impl Standing {
     /// Every clock, ceiling, generation and run in the standing.
     pub fn numbers(&self) -> impl Iterator<Item = u64> {
-        let declared = self.declared.iter().flat_map(|it| [it.generation, it.ceiling]);
-        let down = self.down.iter().flat_map(|it| [it.run, it.ceiling]);
+        let declared =
+            self.declared.iter().flat_map(|declaration| [declaration.generation, declaration.ceiling]);
+        let down = self.down.iter().flat_map(|verdict| [verdict.run, verdict.ceiling]);
         [self.generation, self.run, self.clock].into_iter().chain(declared).chain(down)
     }
 }

@@ -1,20 +1,22 @@
-//! How far a member takes part.
+//! The status of a member.
 
 use std::fmt;
 
-/// How far a member takes part.
+/// The state that a member is in, which decides whether the member can own identities.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
-    /// Its pod is Ready. Only such members own anything.
+    /// The member's pod is Ready. Only members with this status own anything.
     Up,
-    /// It runs, but its pod is not Ready.
+    /// The member is running, but its pod is not Ready.
     NotReady,
-    /// It has begun to leave, or its pod is terminating.
+    /// The member has begun to leave, or its pod is terminating.
     Leaving,
-    /// Other members have lost it, and its actors have stopped for good. It is up again once it is back.
+    /// Other members have lost contact with the member, and the actors that it ran have stopped for good. The member
+    /// is up again once it is back in contact.
     Down,
-    /// It stands aside and owns nothing: it is still linking, cannot do its job, or was asked to.
+    /// The member stands aside and owns nothing, because it is still linking to its peers, cannot do its job, or was
+    /// asked to stand aside.
     Aside,
 }
 

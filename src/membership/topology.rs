@@ -46,15 +46,16 @@ impl Topology {
         self.0.hosts.get(kind).into_iter().flat_map(|hosts| hosts.iter())
     }
 
-    /// The one of [`hosts`](Self::hosts) that owns `identity`, or `None` if there are none.
+    /// The member among [`hosts`](Self::hosts) that owns `identity`, or `None` if `kind` has no hosts.
     ///
-    /// Members with the same view agree on it, and a join or a leave moves only that member's
-    /// share. It allocates nothing and takes no lock.
+    /// Members with the same view agree on the owner. When a member joins or leaves, only that member's share of the
+    /// identities moves. This method allocates nothing and takes no lock.
     pub fn owner(&self, kind: &str, identity: &str) -> Option<&Member> {
         self.0.hosts.get(kind)?.winner(placement::key(kind, identity))
     }
 
-    /// Whether the API server could not be followed when this was taken, so that it may be out of date.
+    /// Whether this snapshot may be out of date, because the member could not get updates from the API server when
+    /// the snapshot was taken.
     pub fn is_stale(&self) -> bool {
         self.0.stale
     }

@@ -1,4 +1,4 @@
-//! Takes in pods, and gives out the events that describe how the members have changed.
+//! The view: it takes in pods, and returns the events that describe how the members have changed.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -15,10 +15,12 @@ use super::{
 pub(crate) struct View {
     family: Option<AddressFamily>,
     pods: HashMap<Key, Entry>,
-    /// The pods that carry each id. A copied pod has its original's record; the older pod counts.
+    /// For each member id, the pods whose records have that id. A copied pod has the same record as the original pod,
+    /// and only the older pod counts as the member.
     carriers: HashMap<String, Vec<(Option<Timestamp>, Key)>>,
     grace_ends: BTreeSet<(Timestamp, Key)>,
-    /// The ids whose pods have changed since the last `settle`, and why each left if it did.
+    /// The ids whose pods have changed since the last `settle`, each with the reason to report if that member has
+    /// left.
     touched: BTreeMap<String, LeftReason>,
     topology: Topology,
     findings: Findings,
@@ -37,17 +39,16 @@ struct Entry {
 
 impl View {
     pub fn new(family: Option<AddressFamily>) -> Self {
-        let (pods, carriers, grace_ends, touched, findings, profiles, testimony) = Default::default();
         Self {
             family,
-            pods,
-            carriers,
-            grace_ends,
-            touched,
+            pods: HashMap::new(),
+            carriers: HashMap::new(),
+            grace_ends: BTreeSet::new(),
+            touched: BTreeMap::new(),
             topology: Topology::new(),
-            findings,
-            profiles,
-            testimony,
+            findings: Findings::default(),
+            profiles: Profiles::default(),
+            testimony: Testimony::default(),
         }
     }
 
@@ -67,7 +68,8 @@ impl View {
         self.topology.set_stale(stale);
     }
 
-    /// Takes in a pod. If its record has just become unusable, returns it for the caller to warn of.
+    /// Takes in a pod. If the pod's record has just become unusable, returns the pod so that the caller can log a
+    /// warning.
     pub fn put(&mut self, namespace: &Arc<str>, pod: &Pod, now: Timestamp) -> Option<NonMember> {
         let record = pod.credible_record(now);
         let said_leaving = record.as_ref().is_ok_and(|record| record.leaving);
@@ -82,9 +84,16 @@ impl View {
         let unusable = matches!(verdict, Err(Absence::Unusable(_)))
             && self.pods.get(&key).is_none_or(|old| old.verdict != verdict);
         let warning = verdict.as_ref().err().filter(|_| unusable).map(|why| NonMember::new(&key, why));
-        let (uid, created, grace_ends) = (pod.uid.clone(), pod.created, pod.grace_ends);
-        self.findings.set_exit(&key, exited.map(|at| (uid.clone(), at)));
-        self.set(key, Some(Entry { uid, created, grace_ends, said_leaving, profile, verdict }));
+        self.findings.set_exit(&key, exited.map(|at| (pod.uid.clone(), at)));
+        let entry = Entry {
+            uid: pod.uid.clone(),
+            created: pod.created,
+            grace_ends: pod.grace_ends,
+            said_leaving,
+            profile,
+            verdict,
+        };
+        self.set(key, Some(entry));
         warning
     }
 
@@ -118,19 +127,20 @@ impl View {
         }
     }
 
-    /// Brings the topology up to date with the pods, and returns the difference, leaves first.
+    /// Brings the topology up to date with the pods. Returns the events that describe the change, `Left` events
+    /// first.
     pub fn settle(&mut self) -> Vec<Event> {
         let mut events: Vec<Event> = Vec::new();
         for (id, reason) in std::mem::take(&mut self.touched) {
             let carriers = self.carriers.get(&id).map_or(&[][..], Vec::as_slice);
             let oldest = carriers.iter().min();
             let entry = oldest.map(|(_, key)| &self.pods[key]);
-            let down =
-                self.profiles.set(Seed::of(&id), entry.and_then(|it| it.profile.as_ref()), &self.testimony);
+            let profile = entry.and_then(|entry| entry.profile.as_ref());
+            let down = self.profiles.set(Seed::of(&id), profile, &self.testimony);
             let new = entry.and_then(|entry| entry.verdict.as_ref().ok());
             let as_down = new
-                .filter(|it| down && it.status() != Status::Leaving)
-                .map(|it| it.with_status(Status::Down));
+                .filter(|member| down && member.status() != Status::Leaving)
+                .map(|member| member.with_status(Status::Down));
             let new = as_down.as_ref().or(new);
             for carrier in carriers {
                 let original = new.filter(|_| Some(carrier) != oldest);
@@ -184,7 +194,7 @@ impl View {
 }
 
 impl Entry {
-    /// Why this entry's member has left, should `new` no longer hold it.
+    /// The reason to report if this entry's member is missing from `new`, which is the pod's next entry.
     fn reason(&self, new: Option<&Self>) -> LeftReason {
         match new.filter(|new| new.uid == self.uid).map(|new| &new.verdict) {
             None | Some(Err(Absence::NoRecord)) if self.said_leaving => LeftReason::Graceful,
