@@ -1,4 +1,4 @@
-//! Single requests, each with a deadline and a bound on what it reads.
+//! Single requests to the API server. Each request has a deadline, and a limit on how much of the answer is read.
 
 use std::{sync::Arc, time::Duration};
 
@@ -36,7 +36,7 @@ pub(crate) struct Api {
     connection: Connection,
     pub cluster: Arc<str>,
     pub policy: Policy,
-    /// The server's time as its last answer gave it, and when that came.
+    /// The time that the server gave in its last answer, and the instant at which that answer arrived.
     clock: Mutex<(Timestamp, Instant)>,
     throttle: Mutex<Throttle>,
 }
@@ -47,7 +47,7 @@ impl Api {
         Self { connection, cluster, policy, clock, throttle: Mutex::default() }
     }
 
-    /// The API server's time, at most a second behind. Grace periods end by that clock, not by ours.
+    /// The API server's time, at most a second behind. Grace periods end by the server's clock, not by our clock.
     pub fn now(&self) -> Timestamp {
         let (then, at) = *self.clock.lock();
         then.checked_add(at.elapsed()).unwrap_or(then)
@@ -83,8 +83,8 @@ impl Api {
         Ok(list.items.into_iter().next())
     }
 
-    /// Lists the one object of that name, and so costs the same however many there are. With `cached`, the
-    /// server's cache answers in place of the store.
+    /// Lists only the object with that name, so the cost is the same however many objects there are. With `cached`,
+    /// the API server answers from its cache and not from etcd.
     pub(super) async fn probe<T: Object>(
         &self,
         namespace: &str,
@@ -103,11 +103,11 @@ impl Api {
         let call = Call::new::<T>("list", namespace, None);
         let list: Versioned =
             self.bounded(call, self.policy.probe_timeout(), self.read(call, &query, None)).await?;
-        let object = list.items.into_iter().flatten().next().map(|it| it.metadata.resource_version);
+        let object = list.items.into_iter().flatten().next().map(|item| item.metadata.resource_version);
         Ok(Probed { revision: list.metadata.resource_version, object })
     }
 
-    /// An array is a JSON patch, and an object a merge patch.
+    /// Patches an object. `patch` is sent as a JSON patch if it is an array, and otherwise as a merge patch.
     pub async fn patch<T: Object>(&self, namespace: &str, name: &str, patch: &Value) -> Result<T, Error> {
         self.object(Call::new::<T>("patch", namespace, Some(name)), &[], Some(patch)).await
     }
@@ -158,11 +158,12 @@ impl Api {
         self.bounded(call, self.policy.request_timeout, self.send(call, query, None, Format::EITHER)).await
     }
 
-    /// Makes the next request use a new connection, because this one has gone silent.
+    /// Makes the next request use a new connection, because the present connection has gone silent.
     pub(super) fn reconnect(&self) {
         self.connection.distrust();
     }
 
+    /// Runs the request `work` once the throttle allows it, with the time limit `limit`, and records the outcome.
     async fn bounded<T>(
         &self,
         call: Call<'_>,

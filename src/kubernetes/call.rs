@@ -1,4 +1,4 @@
-//! One request by name, so that every failure can say what failed and what to do.
+//! Describes one request by its verb and its object, so that every error can say what failed and what to do.
 
 use std::{fmt, time::Duration};
 
@@ -42,7 +42,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The request got no usable answer.
+    /// The error for a request that got no usable answer.
     pub fn failed(&self, cause: impl fmt::Display) -> Error {
         let advice = "Check that the API server is up, and that no network policy or proxy is in the way";
         Error::new(
@@ -63,7 +63,8 @@ impl<'a> Call<'a> {
         error
     }
 
-    /// The server answered with `status`. The body is a `Status` object or, for a 429, plain text.
+    /// The error for a request that the server rejected with `status`. The body is a `Status` object or, for a 429,
+    /// plain text.
     pub fn rejected(&self, status: u16, body: &[u8], retry_after: Option<Duration>) -> Error {
         let parsed = Status::of(body);
         let text = String::from_utf8_lossy(body);
@@ -124,13 +125,14 @@ impl fmt::Display for Call<'_> {
     }
 }
 
-/// The webhook or the policy that has denied a request. Either may choose any status.
+/// The admission webhook or policy that has denied a request, found in the server's message. The HTTP status does not
+/// tell, because a webhook or a policy may choose any status.
 fn denier(said: &str) -> Option<&str> {
     let start = said.find("admission webhook \"").or_else(|| said.find("ValidatingAdmissionPolicy '"))?;
     Some(said[start..].split_once(" denied ")?.0)
 }
 
-/// An error with its sources, which is where hyper and rustls put the real cause.
+/// The text of an error together with its sources, because hyper and rustls put the real cause in a source.
 pub(super) fn chain(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for source in std::iter::successors(error.source(), |source| source.source()).map(ToString::to_string) {

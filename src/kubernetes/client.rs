@@ -1,4 +1,4 @@
-//! The `kube::Client`, and rebuilding it when its credentials or connections have gone bad.
+//! Holds the `kube::Client`, and rebuilds the client when its credentials or connections have gone bad.
 
 use std::sync::{
     Arc,
@@ -18,7 +18,8 @@ use crate::{Error, text::Escaped};
 
 pub(crate) struct Connection {
     client: Mutex<Client>,
-    /// What the client was first built from. `None` for the application's own, which is not ours to rebuild.
+    /// What the client was first built from. `None` if the application gave its own client, which we must not
+    /// rebuild.
     origin: Option<Arc<(Source, Config)>>,
     suspect: AtomicBool,
 }
@@ -46,7 +47,7 @@ impl Connection {
         self.client.lock().default_namespace().to_owned()
     }
 
-    /// Has the next request read the token and the CA again, and drop the pooled connections.
+    /// Makes the next request read the token and the CA again, and drop the pooled connections.
     pub fn distrust(&self) {
         self.suspect.store(true, Ordering::Relaxed);
     }
@@ -62,7 +63,8 @@ impl Connection {
     }
 }
 
-/// Another server would be another cluster, in which our pod and our versions mean nothing.
+/// Builds a new client from `source`, but only for the same server as `first`. Another server would be another
+/// Kubernetes cluster, in which our pod and our resource versions mean nothing.
 fn rebuild(source: &Source, first: &Config) -> Result<Client, BoxError> {
     match source.load()? {
         (_, config) if config.cluster_url == first.cluster_url => connect::client(&config),
@@ -70,7 +72,7 @@ fn rebuild(source: &Source, first: &Config) -> Result<Client, BoxError> {
     }
 }
 
-/// Building a client reads files, and may run a credential plugin.
+/// Runs `work` on a blocking thread, because building a client reads files and may run a credential plugin.
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, BoxError> + Send + 'static,
 ) -> Result<T, String> {

@@ -1,4 +1,4 @@
-//! Which pod this process runs in.
+//! Finds out which pod this process runs in.
 
 use crate::{
     Error,
@@ -27,7 +27,8 @@ pub(crate) fn namespace(given: Option<String>, of_client: &str) -> Result<String
     checked("namespace", name.unwrap_or_else(|| "default".into()))
 }
 
-/// Names become parts of URLs, so anything else is refused before a request is made.
+/// Checks the name of a pod or a namespace. Names become parts of URLs, so an invalid name is refused before a
+/// request is made.
 pub(crate) fn checked(what: &str, name: String) -> Result<String, Error> {
     if is_dns_name(&name) {
         return Ok(name);

@@ -1,4 +1,4 @@
-//! A Lease, in JSON or in protobuf. `docs/record.md` describes what singletons keep in it.
+//! Decodes a Lease from JSON or from protobuf. `docs/record.md` describes what singletons keep in a Lease.
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -14,15 +14,16 @@ pub(crate) const ANNOTATION: &str = "ractor-kube/term";
 pub(crate) struct Lease {
     pub name: String,
     pub version: String,
-    /// The id of the member that holds it.
+    /// The id of the member that holds the Lease.
     pub holder: Option<String>,
     pub seconds: Option<i64>,
     pub transitions: i64,
-    /// The present term, or the last one if there is no holder.
+    /// The present term, or the last term if there is no holder.
     pub term: Option<TermRecord>,
 }
 
-/// One term of a singleton, and what it takes to prove that its holder has died.
+/// Describes one term, which is a period in which one member holds a singleton. The record has the facts that another
+/// member needs in order to prove that the holder has died.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TermRecord {
@@ -32,7 +33,7 @@ pub(crate) struct TermRecord {
     pub pod: String,
     pub pod_uid: String,
     pub started: Timestamp,
-    /// The holder's run, if it has a mesh. The term ends with that run.
+    /// The holder's run, if the holder has a mesh. The term ends with that run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<u64>,
 }

@@ -1,6 +1,6 @@
-//! When to list, when to watch and when to wait, as a state machine with no I/O and no clock.
+//! A state machine that decides when to list, when to watch and when to wait. It does no I/O and reads no clock.
 //!
-//! Its driver asks for a [`Request`], carries it out, and hands back the [`Reply`].
+//! The driver in `watcher.rs` asks for a [`Request`], carries the request out, and hands back the [`Reply`].
 //! `docs/architecture.md` says why this is not `kube::runtime::watcher`.
 
 use std::time::Duration;
@@ -18,15 +18,16 @@ use crate::{Error, text::Escaped};
 
 /// A watch that lasts this long resets the backoff.
 const HEALTHY: Duration = Duration::from_secs(1);
-/// A resumed watch gets this long to send what was missed, or a 410, before the view counts as fresh.
+/// How long a resumed watch gets to send the missed events, or a 410, before the view counts as fresh.
 const CATCH_UP: Duration = Duration::from_millis(250);
 const MOST_PAGES: usize = 1000;
-/// How often a list is repeated because an object in it has no name. That object may be a member's pod.
+/// How many times a list is repeated when an object in the list has no readable name. That object may be a member's
+/// pod.
 const NAMELESS_RETRIES: u8 = 2;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Update<T> {
-    /// Everything there is. The objects in `unreadable` exist, and keep their last known state.
+    /// The result of a full list. The objects named in `unreadable` exist, and keep their last known state.
     Listed {
         objects: Vec<T>,
         unreadable: Vec<String>,
@@ -40,24 +41,24 @@ pub(crate) enum Update<T> {
 }
 
 pub(super) enum Request<T> {
-    /// Wait until then, or until a refresh is asked for.
+    /// Wait until this instant, or until a refresh is asked for.
     Wait(Instant),
     /// Add one page to `listing`.
     List { token: Option<String>, listing: Listing<T> },
     /// Open a watch that the server ends after `seconds`.
     Watch { version: String, seconds: u64 },
-    /// Begin a probe, and go on. Its result is the reply to a later `Wait` or `Read`.
+    /// Start a probe (see `probe.rs`), and do not wait for it. The result is the reply to a later `Wait` or `Read`.
     Probe { name: Option<String> },
     /// Ask for the revision of the server's cache.
     CacheRevision,
-    /// Read a line of the open watch, but only until then.
+    /// Read one event from the open watch, but wait no longer than `until`.
     Read { until: Instant, heed_refresh: bool },
 }
 
 pub(super) enum Reply<T> {
     /// The instant of a `Wait` or a `Read` has come.
     Due,
-    /// Someone wants a new watch now, as proof that the server can be reached.
+    /// Another part of the member wants a new watch now, as proof that the server can be reached.
     Refresh,
     Page(Listing<T>, ListMeta),
     Opened {
@@ -69,7 +70,7 @@ pub(super) enum Reply<T> {
     },
     Probed(Result<Probed, Error>),
     CacheRevision(String),
-    /// Any other request failed.
+    /// A request other than a probe has failed.
     Failed(Error),
 }
 
@@ -82,9 +83,10 @@ pub(super) struct ListWatch<T> {
     delays: Delays,
     probes: Probes,
     cache: Cache,
-    /// Spaces out the refreshes that cut a delay short, and says when the next one may.
+    /// Spaces out the refreshes that cut a retry delay short. The instant is the earliest time to which the next
+    /// refresh may move an attempt.
     hurries: (Delays, Instant),
-    /// Where to resume. `None` calls for a list.
+    /// The resource version from which the next watch resumes. `None` means that a list has to come first.
     version: Option<String>,
     /// The continue token of a list that is under way, and its objects so far.
     partial: Option<(String, Listing<T>)>,
@@ -98,13 +100,16 @@ pub(super) struct ListWatch<T> {
     progressed: Instant,
 }
 
-/// A server that was not restarted after a restore keeps its old cache, and would replay the lost changes.
+/// Whether the API server's cache can be trusted. A server that was not restarted after a restore of etcd keeps its
+/// old cache, and would replay the changes that the restore undid.
 #[derive(Clone, Copy, PartialEq)]
 enum Cache {
     Trusted,
+    /// The cache may be ahead of etcd, so its revision is fetched before the next list.
     Suspect,
-    /// Its revision just before the list that is under way.
+    /// The cache's revision just before the list that is under way.
     At(u64),
+    /// The cache's revision is above the revision of etcd.
     Ahead,
 }
 
@@ -112,7 +117,7 @@ struct Watch {
     opened: Instant,
     silent_at: Instant,
     fresh_at: Option<Instant>,
-    /// Set once a line was lost. Only a list can tell what it said.
+    /// When to list again. Set once an event was unreadable, because only a list can tell what that event said.
     relist_at: Option<Instant>,
 }
 
@@ -164,11 +169,13 @@ impl<T: Object> ListWatch<T> {
             self.attempted = now;
             return Request::CacheRevision;
         }
-        (self.attempted, self.pages) = (now, 0);
+        self.attempted = now;
+        self.pages = 0;
         let Some(version) = self.version.clone() else {
             return Request::List { token: None, listing: Listing::default() };
         };
-        // A quiet watch sends nothing, so the server is asked to end it. If it does not, it has gone silent.
+        // A watch sends nothing while nothing changes, so we ask the server to end the watch after `seconds`. If the
+        // watch does not end, the connection has gone silent.
         let seconds = self.watch_timeout.mul_f64(0.7 + 0.15 * fastrand::f64()).as_secs().max(1);
         Request::Watch { version, seconds }
     }
@@ -204,7 +211,8 @@ impl<T: Object> ListWatch<T> {
         self.version = None;
     }
 
-    /// Gives up the watch. A peer's word that the server is back cuts a delay short, but ever less often.
+    /// Gives up the watch, and cuts a retry delay short, because a peer may have shown that the server is back. The
+    /// more often this happens, the longer the wait before it has that effect again.
     fn hurry(&mut self, now: Instant) {
         self.close(now);
         let (delays, next) = &mut self.hurries;
@@ -214,7 +222,7 @@ impl<T: Object> ListWatch<T> {
         }
     }
 
-    /// Delays the next attempt after an error. A probe has its own delays, and leaves the watch open.
+    /// Delays the next attempt after an error. A failed probe leaves the watch open, and has its own delays.
     pub fn back_off(&mut self, error: &Error, now: Instant) {
         if self.watch.is_none() {
             self.not_before = self.delays.after_failure(self.attempted, error, now);
@@ -254,7 +262,7 @@ impl<T: Object> ListWatch<T> {
                 self.pause(now);
                 return Ok(());
             }
-            // These can mean a version that the server has never had, as after a restore of etcd.
+            // These statuses can mean that the server has never had our version, as after a restore of etcd.
             Some(400 | 504) => self.version = None,
             _ => {}
         }
@@ -278,13 +286,17 @@ impl<T: Object> ListWatch<T> {
                 self.nameless_retries += 1;
                 return Err(self.call("list").failed(format_args!("an object is unreadable: {fault}")));
             }
-            let (call, count, fault) = (self.call("list"), unreadable.len() + nameless, Escaped(&fault));
+            let call = self.call("list");
+            let count = unreadable.len() + nameless;
+            let fault = Escaped(&fault);
             tracing::warn!(%call, count, %fault, "skipping unreadable objects");
         }
-        (self.version, self.just_listed) = (Some(meta.resource_version.clone()), true);
-        (self.nameless_retries, self.progressed) = (0, now);
+        self.version = Some(meta.resource_version.clone());
+        self.just_listed = true;
+        self.nameless_retries = 0;
+        self.progressed = now;
         self.probes.confirm(self.attempted);
-        self.probes.set_newest(objects.iter().max_by_key(|it| it.version().parse::<u64>().ok()));
+        self.probes.set_newest(objects.iter().max_by_key(|object| object.version().parse::<u64>().ok()));
         if let Cache::At(cached) = self.cache {
             let is_ahead = meta.resource_version.parse().is_ok_and(|stored: u64| cached > stored);
             self.cache = if is_ahead { Cache::Ahead } else { Cache::Trusted };
@@ -339,7 +351,8 @@ impl<T: Object> ListWatch<T> {
             Line::Unreadable(fault) => {
                 if let Some(watch) = self.watch.as_mut().filter(|watch| watch.relist_at.is_none()) {
                     watch.relist_at = Some(now + self.delays.next());
-                    let (call, fault) = (self.call("watch"), Escaped(&fault));
+                    let call = self.call("watch");
+                    let fault = Escaped(&fault);
                     tracing::warn!(%call, %fault, "an event is unreadable; listing again");
                 }
             }
@@ -353,7 +366,8 @@ impl<T: Object> ListWatch<T> {
         object
     }
 
-    /// The server or the network ended the watch. That is an outage only if the next one fails.
+    /// Handles the end of a watch by the server or the network. That counts as an outage only if the next watch
+    /// fails.
     fn ended(&mut self, cleanly: bool, now: Instant) -> Option<Update<T>> {
         let watch = self.watch.as_ref()?;
         let owes_fresh = cleanly && watch.fresh_at.is_some();
@@ -366,7 +380,7 @@ impl<T: Object> ListWatch<T> {
         self.fresh().filter(|_| owes_fresh)
     }
 
-    /// Forgets the watch, and decides whether a list has to follow. Returns whether it was healthy.
+    /// Forgets the watch, and decides whether a list has to follow. Returns whether the watch was healthy.
     fn close(&mut self, now: Instant) -> bool {
         let Some(watch) = self.watch.take() else { return false };
         let healthy = now - watch.opened >= HEALTHY && watch.relist_at.is_none();
@@ -374,7 +388,7 @@ impl<T: Object> ListWatch<T> {
             self.delays.reset();
             self.progressed = now;
         }
-        // Watches that all end at once may be hiding changes, which a list will show.
+        // If every watch ends as soon as it opens, changes may be missed. A list will show those changes.
         if watch.relist_at.is_some() || now - self.progressed > self.watch_timeout {
             self.version = None;
         }

@@ -1,6 +1,7 @@
-//! What pods and Leases have in common, in JSON and in protobuf.
+//! Decodes the metadata that pods and Leases have in common, from JSON and from protobuf.
 //!
-//! Text that the server does not check is read as bytes, because protobuf passes on what is no UTF-8.
+//! Text that the server does not check is read as bytes, because in protobuf the server passes on text that is not
+//! valid UTF-8.
 
 use std::collections::BTreeMap;
 
@@ -45,11 +46,11 @@ impl Metadata {
 }
 
 pub(super) fn text(bytes: &Bytes) -> String {
-    // The first is much quicker, and hardly ever fails.
+    // `from_utf8` is much quicker than the lossy conversion, and hardly ever fails.
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), String::from)
 }
 
-/// Kubernetes's times are whole seconds. In protobuf, one that is not set is empty.
+/// A Kubernetes time, which is in whole seconds. In protobuf, a time that is not set is an empty message.
 #[derive(Clone, Copy, Deserialize, Message)]
 #[serde(from = "Timestamp")]
 pub(super) struct Time {

@@ -1,4 +1,8 @@
-//! Talking to the API server: deadlines, retries, bounded decoding and errors that explain themselves.
+//! Talks to the API server, with deadlines, retries, bounded decoding and errors that say what to do.
+//!
+//! A *list* fetches all matching objects, and a *watch* then streams the changes to those objects. A *resource
+//! version*, or *revision*, is a position in the history of etcd, which is the API server's store. A *probe* is a
+//! small list that checks whether a watch is still up to date.
 
 mod api;
 mod call;

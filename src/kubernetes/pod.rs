@@ -1,4 +1,4 @@
-//! A pod in JSON or in protobuf, read straight into the few facts that we keep.
+//! Decodes a pod from JSON or from protobuf, straight into the few facts that we keep.
 
 use bytes::Bytes;
 use prost::Message;
@@ -155,7 +155,7 @@ impl Wire {
         let inits = spec
             .init_containers
             .into_iter()
-            .map(|it| (it.name, it.restart_policy.as_deref() != Some("Always")));
+            .map(|init| (init.name, init.restart_policy.as_deref() != Some("Always")));
         let mut containers: Vec<Container> =
             (spec.containers.into_iter().map(|it| (it.name, false)).chain(inits))
                 .map(|(name, is_init)| {
@@ -176,7 +176,10 @@ impl Wire {
             deletion_cost: metadata.annotation(DELETION_COST),
             grace_ends,
             deleted: grace_ends.is_some() && metadata.deletion_grace_period_seconds == Some(0),
-            ready: status.conditions.iter().any(|is| is.r#type == "Ready" && is.status == "True"),
+            ready: status
+                .conditions
+                .iter()
+                .any(|condition| condition.r#type == "Ready" && condition.status == "True"),
             ips: ips.filter_map(|ip| ip.parse().ok()).collect(),
             phase: text(&status.phase),
             containers,

@@ -1,8 +1,9 @@
-//! When to ask the store for its revision, and what the answer means.
+//! Decides when to send a probe, which asks etcd for its revision, and what the answer means.
 //!
-//! A watch is served from the API server's cache. It stays open and silent if the server has lost etcd,
-//! or if etcd was restored to an earlier revision. A consistent list of one object shows both: it fails,
-//! or its revision is below the view's, or the newest object of the view is not as the view has it.
+//! A watch is served from the API server's cache. The watch stays open and silent if the server has lost etcd, or if
+//! etcd was restored to an earlier revision. A probe is a consistent list of one object, and detects both cases.
+//! Either the probe fails, or its revision is below the view's revision, or the view's newest object differs from
+//! what the probe finds.
 
 use std::time::Duration;
 
@@ -21,17 +22,18 @@ pub(super) struct Probes {
     newest: Option<Newest>,
 }
 
-/// The object that changed last. A restore that undoes any change undoes the last one.
+/// The object that changed last. Checking this object is enough, because a restore that undoes any change also undoes
+/// the last change.
 struct Newest {
     name: String,
     version: String,
-    /// The probe under way asks for it.
+    /// Whether the probe under way asks for this object.
     is_probed: bool,
-    /// The last probe found it otherwise, and the watch has had time since to bring that news.
+    /// Whether the last probe found this object changed or gone. The watch has had time since then to report that.
     differed: bool,
 }
 
-/// The store's revision, and the version of the object that was asked for.
+/// The answer to a probe: the revision of etcd, and the version of the object that was asked for.
 pub(super) struct Probed {
     pub revision: String,
     pub object: Option<String>,
@@ -40,18 +42,21 @@ pub(super) struct Probed {
 /// What has gone wrong since the last probe or list that succeeded.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Doubt {
-    /// The server was there, and turned a request away.
+    /// The server was reachable, and rejected a request.
     Refusal,
-    /// It may have been restored, and have used our version again since.
+    /// The server failed or was unreachable. etcd may have been restored meanwhile, and may have reached our version
+    /// again with other changes.
     Outage,
 }
 
 pub(super) enum Verdict {
+    /// The view is up to date.
     Current,
-    /// Only a list can tell.
+    /// Only a list can tell whether the view is up to date.
     Unknown,
-    /// The next probe will tell.
+    /// The next probe will tell whether the view is up to date.
     Undecided,
+    /// etcd has gone back to an earlier revision, or the watch is behind.
     WentBack,
 }
 
@@ -74,7 +79,7 @@ impl Probes {
         }
     }
 
-    /// `None` while one is under way.
+    /// When the next probe is due. `None` while a probe is under way.
     pub fn due(&self) -> Option<Instant> {
         self.sent.is_none().then_some(self.due)
     }
@@ -88,15 +93,15 @@ impl Probes {
     }
 
     pub fn set_newest(&mut self, object: Option<&impl Object>) {
-        self.newest = object.map(|it| Newest {
-            name: it.name().into(),
-            version: it.version().into(),
+        self.newest = object.map(|object| Newest {
+            name: object.name().into(),
+            version: object.version().into(),
             is_probed: false,
             differed: false,
         });
     }
 
-    /// Returns the name to ask for.
+    /// Notes that a probe is being sent. Returns the name of the object that the probe should ask for.
     pub fn send(&mut self, version: Option<&str>, now: Instant) -> Option<String> {
         self.sent = Some((now, version.and_then(|version| version.parse().ok())));
         let newest = self.newest.as_mut()?;
@@ -104,14 +109,16 @@ impl Probes {
         Some(newest.name.clone())
     }
 
-    /// A list or a probe that was sent at `asked` has succeeded.
+    /// Notes that a list or a probe that was sent at `asked` has succeeded.
     pub fn confirm(&mut self, asked: Instant) {
         self.delays.reset();
-        (self.due, self.sent, self.doubt) =
-            (asked + self.period.mul_f64(0.85 + 0.1 * fastrand::f64()), None, None);
+        self.due = asked + self.period.mul_f64(0.85 + 0.1 * fastrand::f64());
+        self.sent = None;
+        self.doubt = None;
     }
 
-    /// Any request has failed. If it was no probe, one is due as soon as a watch is open again.
+    /// Notes that a request has failed. If the request was not a probe, a probe is due as soon as a watch is open
+    /// again.
     pub fn failed(&mut self, error: &Error, was_probe: bool, now: Instant) {
         let doubt = if matches!(error.status(), Some(400..500)) { Doubt::Refusal } else { Doubt::Outage };
         self.doubt = self.doubt.max(Some(doubt));
@@ -121,15 +128,17 @@ impl Probes {
         };
     }
 
-    /// Returns `None` for an answer that a list or a failure has overtaken.
+    /// Judges a probe's answer. Returns `None` if a list or a failure since the probe has made the answer obsolete.
     pub fn answered(&mut self, probed: &Probed, now: Instant) -> Option<Verdict> {
-        let (sent, ours) = self.sent.take()?;
-        let differing =
-            self.newest.as_mut().filter(|it| it.is_probed && probed.object.as_ref() != Some(&it.version));
-        let differed = differing.map(|it| std::mem::replace(&mut it.differed, true));
+        let (sent, view_version) = self.sent.take()?;
+        let differing = self
+            .newest
+            .as_mut()
+            .filter(|newest| newest.is_probed && probed.object.as_ref() != Some(&newest.version));
+        let differed = differing.map(|newest| std::mem::replace(&mut newest.differed, true));
         Some(
             if differed == Some(true)
-                || probed.revision.parse().is_ok_and(|revision: u64| Some(revision) < ours)
+                || probed.revision.parse().is_ok_and(|revision: u64| Some(revision) < view_version)
             {
                 Verdict::WentBack
             } else if self.doubt == Some(Doubt::Outage) {

@@ -7,9 +7,10 @@ use tokio::time::Instant;
 
 use crate::{Error, time::LONGEST};
 
-/// No policy may make a hot loop.
+/// The shortest delay, so that no policy can retry in a busy loop.
 const SHORTEST: Duration = Duration::from_millis(10);
-/// The API server asks for no more than this. A proxy that does would hold up recovery.
+/// The longest `Retry-After` that is obeyed. The API server never asks for more, and a proxy that asked for more
+/// would hold up recovery.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(32);
 
 /// The delays between attempts at a failing request. By default they double from 200 ms to 10 s.
@@ -20,13 +21,13 @@ pub struct Retry {
     first: Duration,
     longest: Duration,
     factor: f32,
-    /// The largest part of a delay that chance may take off.
+    /// The largest fraction by which a delay is shortened at random.
     jitter: f64,
 }
 
 impl Retry {
-    /// Delays that double from `first` to `longest`. Each is shortened by up to half at random, so
-    /// that members do not retry in step.
+    /// Delays that double from `first` to `longest`. Each delay is shortened by up to half at random, so that members
+    /// do not all retry at the same moment.
     pub fn exponential(first: Duration, longest: Duration) -> Self {
         let longest = longest.clamp(SHORTEST, LONGEST);
         Self { first: first.clamp(SHORTEST, longest), longest, factor: 2.0, jitter: 0.5 }
@@ -69,7 +70,7 @@ pub(crate) struct Delays {
 
 impl Delays {
     pub fn next(&mut self) -> Duration {
-        // backon's own jitter is added after the cap, and so would pass it.
+        // We do not use backon's jitter, because backon adds it after applying the cap, which can exceed the cap.
         let step = self.steps.next().unwrap_or(self.retry.longest);
         step.mul_f64(1.0 - self.retry.jitter.min(1.0) * fastrand::f64()).max(SHORTEST)
     }
@@ -78,8 +79,8 @@ impl Delays {
         self.steps = self.builder.build();
     }
 
-    /// When to try again after an attempt that began at `began`. The time that it took counts
-    /// towards the delay.
+    /// When to try again after an attempt that began at `began`. The time that the attempt took counts towards the
+    /// delay.
     pub fn after_failure(&mut self, began: Instant, error: &Error, now: Instant) -> Instant {
         let asked = error.answer.and_then(|answer| answer.retry_after).unwrap_or_default();
         let asked = asked.min(LONGEST_RETRY_AFTER);

@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::{Api, retry::Delays};
 use crate::{Error, ErrorKind, time::after};
 
-/// How long a refused request is retried. It covers a role binding that is a moment late, and
-/// leaves time to clean up within 10 s.
+/// How long a refused request is retried. This is long enough for a role binding that is created a moment late, and
+/// short enough to fail and clean up within 10 s.
 const REFUSAL_LIMIT: Duration = Duration::from_secs(6);
 const REFUSAL_DELAY: Duration = Duration::from_secs(1);
 
@@ -37,7 +37,7 @@ impl<'a> RetryBudget<'a> {
         }
     }
 
-    /// Makes one attempt. After a failure that may pass, waits out the delay and returns `None`.
+    /// Makes one attempt. After a failure that may be temporary, waits for the retry delay and returns `None`.
     pub(super) async fn attempt<T>(
         &mut self,
         work: impl Future<Output = Result<T, Error>>,
@@ -45,7 +45,8 @@ impl<'a> RetryBudget<'a> {
         let began = Instant::now();
         let error = match timeout_at(self.deadline, work).await {
             Ok(Ok(value)) => {
-                (self.refused_since, self.last) = (None, None);
+                self.refused_since = None;
+                self.last = None;
                 self.delays.reset();
                 return Ok(Some(value));
             }

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{Error, membership::record::LABEL};
 
-/// The body of a page may take this many request timeouts.
+/// Reading the body of one page may take this many times the request timeout.
 const PAGE_TIMEOUTS: u32 = 2;
 
 pub(crate) struct Watcher<T> {
@@ -33,17 +33,19 @@ pub(crate) struct Watcher<T> {
     relists: u64,
     /// The body of the open watch.
     stream: Option<(Body, Lines)>,
-    /// It runs beside the watch, so that a slow one delays no event.
+    /// The probe under way. It runs beside the watch, so that a slow probe delays no event.
     probe: Fuse<BoxFuture<'static, Result<Probed, Error>>>,
     namespace: Arc<str>,
 }
 
 impl<T: Object + 'static> Watcher<T> {
-    /// A send on `refresh` makes it open a new watch at once. If the number has changed, it lists first.
+    /// A send on `refresh` makes the watcher open a new watch at once. If the send has changed the number in
+    /// `refresh`, the watcher lists first.
     pub fn new(api: Arc<Api>, namespace: &str, refresh: watch::Receiver<u64>) -> Self {
         let relists = *refresh.borrow();
         let machine = ListWatch::new(namespace, &api.policy, Instant::now());
-        let (selector, namespace) = (format!("{LABEL}={}", api.cluster), namespace.into());
+        let selector = format!("{LABEL}={}", api.cluster);
+        let namespace = namespace.into();
         Self { selector, api, machine, refresh, relists, stream: None, probe: Fuse::terminated(), namespace }
     }
 
@@ -56,7 +58,7 @@ impl<T: Object + 'static> Watcher<T> {
         Ok(updates)
     }
 
-    /// The next update. A failure is one too, and the next attempt waits out its delay.
+    /// The next update. A failure is returned as an update too, and the next attempt first waits for the retry delay.
     pub async fn next(&mut self) -> Update<T> {
         self.step().await.unwrap_or_else(|error| {
             self.api.count_retry();
@@ -100,7 +102,8 @@ impl<T: Object + 'static> Watcher<T> {
                 Ok(()) = self.refresh.changed() => Ok(Reply::Refresh),
             },
             Request::Probe { name } => {
-                let (api, namespace) = (self.api.clone(), self.namespace.clone());
+                let api = self.api.clone();
+                let namespace = self.namespace.clone();
                 self.probe =
                     async move { api.probe::<T>(&namespace, name.as_deref(), false).await }.boxed().fuse();
                 Ok(Reply::Due)
@@ -116,7 +119,8 @@ impl<T: Object + 'static> Watcher<T> {
 
     async fn list(&mut self, token: Option<String>, mut listing: Listing<T>) -> Result<Reply<T>, Error> {
         self.probe = Fuse::terminated();
-        let (call, size) = (self.machine.call("list"), PAGE_SIZE.to_string());
+        let call = self.machine.call("list");
+        let size = PAGE_SIZE.to_string();
         let mut query = vec![("labelSelector", self.selector.as_str()), ("limit", &size)];
         query.extend(token.as_deref().map(|token| ("continue", token)));
         let (format, mut body) = self.api.open(call, &query).await?;

@@ -1,4 +1,4 @@
-//! Finds the server and the credentials.
+//! Finds the API server's address and the credentials, in a kubeconfig or in the pod's service account.
 
 use std::{
     env, fs,
@@ -18,7 +18,8 @@ use super::{filled, proxy, tls};
 /// Where a configuration comes from.
 #[derive(Clone)]
 pub enum Source {
-    /// One file, or else those of `KUBECONFIG`; and a context, or else the current one.
+    /// A kubeconfig. With no `file`, the files of `KUBECONFIG` are used. With no `context`, the current context is
+    /// used.
     Kubeconfig {
         file: Option<PathBuf>,
         context: Option<String>,
@@ -40,10 +41,11 @@ impl Source {
         })
     }
 
-    /// Also returns a source that gives the same context again, whichever is the current one by then.
+    /// Loads the configuration. Also returns a source that names the chosen context, so that a later load uses the
+    /// same context even if the current context has changed.
     pub fn load(&self) -> Result<(Self, Config), BoxError> {
         let (source, mut config) = match self {
-            // A pod's proxy is meant for the outside world, so none is used here.
+            // A pod's proxy settings are meant for the outside world, so no proxy is used for the API server.
             Self::ServiceAccount => (Self::ServiceAccount, Config::incluster()?),
             Self::Kubeconfig { file, context } => {
                 let kubeconfig = file.as_ref().map_or_else(merged, |file| {
@@ -62,7 +64,7 @@ impl Source {
     }
 }
 
-/// Files that do not exist are passed over, and the first that sets a value wins.
+/// Merges the kubeconfig files. Files that do not exist are skipped, and the first file that sets a value wins.
 fn merged() -> Result<Kubeconfig, BoxError> {
     let paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => env::split_paths(&list).collect(),
@@ -76,24 +78,26 @@ fn merged() -> Result<Kubeconfig, BoxError> {
             Ok(next) => next,
         };
         next.current_context.take_if(|name| name.is_empty());
-        (next.kind, next.api_version) = (None, None);
+        next.kind = None;
+        next.api_version = None;
         found = Some(found.unwrap_or_default().merge(next)?);
     }
     found.ok_or_else(|| format!("there is no kubeconfig at {paths:?}").into())
 }
 
-/// The parser goes on to quote the file, which holds credentials.
+/// Keeps only the first line of the parser's error, because the rest quotes the file, which holds credentials.
 fn unreadable(path: &Path, error: &KubeconfigError) -> BoxError {
     format!("{}: {}", path.display(), error.to_string().lines().next().unwrap_or_default()).into()
 }
 
 fn config(kubeconfig: &Kubeconfig, name: &str) -> Result<Config, BoxError> {
-    let context = kubeconfig.contexts.iter().find(|it| it.name == name).and_then(|it| it.context.as_ref());
+    let context = kubeconfig.contexts.iter().find(|entry| entry.name == name);
+    let context = context.and_then(|entry| entry.context.as_ref());
     let context = context.ok_or_else(|| format!("the kubeconfig has no context {name:?}"))?;
-    let cluster =
-        kubeconfig.clusters.iter().find(|it| it.name == context.cluster).and_then(|it| it.cluster.as_ref());
+    let cluster = kubeconfig.clusters.iter().find(|entry| entry.name == context.cluster);
+    let cluster = cluster.and_then(|entry| entry.cluster.as_ref());
     let cluster = cluster.ok_or_else(|| format!("the kubeconfig has no cluster {:?}", context.cluster))?;
-    let user = kubeconfig.auth_infos.iter().find(|it| Some(&it.name) == context.user.as_ref());
+    let user = kubeconfig.auth_infos.iter().find(|entry| Some(&entry.name) == context.user.as_ref());
 
     let server =
         filled(&cluster.server).ok_or_else(|| format!("the cluster {:?} has no server", context.cluster))?;
@@ -118,7 +122,9 @@ fn credentials(mut user: AuthInfo) -> AuthInfo {
     user.token = user.token.map(|token| token.expose_secret().trim().into());
     user.token.take_if(|token| token.expose_secret().is_empty());
     if let Some(Ok(text)) = user.token_file.as_ref().map(fs::read_to_string) {
-        // kube follows the file as it changes, but would send its newline too. A 401 has that one read again.
+        // kube rereads a token file as it changes, but would send the file's newline as part of the token. So if the
+        // file has such white space, we give kube the trimmed token. After a 401 the client is rebuilt, which reads
+        // the file again.
         user.token = (text.trim() != text).then(|| SecretString::from(text.trim()));
     }
     user

@@ -1,7 +1,7 @@
-//! From the environment to a `kube::Client`, by kubectl's rules and with no change to the process.
+//! Builds a `kube::Client` from the environment, by kubectl's rules and without changing process-wide state.
 //!
-//! kube's own way differs from kubectl's, and installs a default rustls provider. The plugin compiles
-//! this folder too, so it uses nothing else of the crate.
+//! kube's own builder follows other rules than kubectl, and installs a default rustls provider. The kubectl plugin
+//! compiles this folder too, so this folder must use nothing else from the crate.
 
 mod kubeconfig;
 mod proxy;
@@ -28,21 +28,22 @@ use tower::{BoxError, ServiceBuilder};
 /// Ends a connection attempt that outlives its request.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A client that never retries by itself. This blocks while a credential plugin runs.
+/// Builds a client that never retries by itself. This function blocks while a credential plugin runs.
 pub fn client(config: &Config) -> Result<Client, BoxError> {
-    // kube would panic.
+    // kube would panic on such a token.
     if config.auth_info.token.as_ref().is_some_and(|token| token.expose_secret().contains(char::is_control)) {
         return Err("the kubeconfig's token has a character that none may have, such as a line break".into());
     }
     let auth = config.auth_layer().map_err(|error| {
-        match config.auth_info.exec.as_ref().and_then(|it| it.command.as_ref()) {
+        match config.auth_info.exec.as_ref().and_then(|exec| exec.command.as_ref()) {
             Some(command) => format!("the credential plugin {command:?}: {error}").into(),
             None => BoxError::from(error),
         }
     })?;
-    let tls = match auth.is_none() && config.auth_info.exec.is_some() {
-        true => tls::with_certificate_of_plugin(config)?,
-        false => tls::config(config)?,
+    let tls = if auth.is_none() && config.auth_info.exec.is_some() {
+        tls::with_certificate_of_plugin(config)?
+    } else {
+        tls::config(config)?
     };
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -70,7 +71,7 @@ fn secure<C>(connector: C, tls: &ClientConfig, config: &Config) -> Result<HttpsC
     Ok(builder.enable_http1().wrap_connector(connector))
 }
 
-/// A field of a kubeconfig or a variable that is empty counts as not set.
+/// The trimmed text of a kubeconfig field or an environment variable. Empty text counts as not set.
 fn filled(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }

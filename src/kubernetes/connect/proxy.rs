@@ -1,4 +1,4 @@
-//! Which proxy to use, by the rules of Go's HTTP client, and connecting through it.
+//! Chooses a proxy by the rules of Go's HTTP client, and connects through that proxy.
 
 use std::net::IpAddr;
 
@@ -19,7 +19,7 @@ use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
 use super::filled;
 
-/// Opens a connection to the server, on which its TLS has not begun yet.
+/// Opens a connection to the server, directly or through a proxy. TLS with the server has not begun on it yet.
 type Route = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
 /// An address with no scheme means `http`.
@@ -27,7 +27,8 @@ pub(super) fn url(text: &str) -> Result<Uri, InvalidUri> {
     if text.contains("://") { text.parse() } else { format!("http://{text}").parse() }
 }
 
-/// `configured` is the kubeconfig's `proxy-url`, which no variable overrides.
+/// Chooses the proxy for `server`, if any. `configured` is the kubeconfig's `proxy-url`, which no environment
+/// variable overrides.
 pub(super) fn choose(
     configured: &Option<String>,
     server: &Uri,
@@ -36,16 +37,16 @@ pub(super) fn choose(
     let either = |name: &str| {
         [name, &name.to_lowercase()].iter().find_map(|name| filled(&variable(name)).map(str::to_owned))
     };
-    let (name, port) =
+    let (name, default_port) =
         if server.scheme_str() == Some("https") { ("HTTPS_PROXY", 443) } else { ("HTTP_PROXY", 80) };
-    let (host, port) =
-        (bare(server.host().unwrap_or_default()).to_lowercase(), server.port_u16().unwrap_or(port));
+    let host = bare(server.host().unwrap_or_default()).to_lowercase();
+    let port = server.port_u16().unwrap_or(default_port);
     let is_exempt = host == "localhost"
         || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
         || either("NO_PROXY")
             .unwrap_or_default()
             .split(',')
-            .any(|it| exempts(&it.trim().to_lowercase(), &host, port));
+            .any(|entry| exempts(&entry.trim().to_lowercase(), &host, port));
     let (name, text) = match filled(configured) {
         Some(text) => ("proxy-url", Some(text.to_owned())),
         None => (name, either(name).filter(|_| !is_exempt)),
@@ -54,7 +55,7 @@ pub(super) fn choose(
     text.map(|text| url(&text).map_err(|error| format!("{name} is no URL: {error}").into())).transpose()
 }
 
-/// Whether one entry of `NO_PROXY` covers the server. One that makes no sense covers nothing.
+/// Whether one entry of `NO_PROXY` covers the server. A malformed entry covers nothing.
 fn exempts(entry: &str, host: &str, port: u16) -> bool {
     let (name, wanted) = match entry.rsplit_once(':') {
         Some((name, port)) if !name.contains(':') || name.ends_with(']') => (bare(name), Some(port)),
@@ -96,7 +97,8 @@ pub(super) fn route(
             Ok(Route::new(tunnel.map_err(BoxError::from)))
         }
         "socks5" | "socks5h" => {
-            let (host, port) = (proxy.host().unwrap_or_default(), proxy.port_u16().unwrap_or(1080));
+            let host = proxy.host().unwrap_or_default();
+            let port = proxy.port_u16().unwrap_or(1080);
             let mut socks = SocksV5::new(url(&format!("{host}:{port}"))?, tcp);
             if let Some([name, password]) = user {
                 socks = socks.with_auth(name, password);

@@ -16,7 +16,8 @@ use tower::BoxError;
 
 use super::filled;
 
-/// The application's provider if it has installed one, and else rustls's default. Nothing is installed.
+/// The application's crypto provider if the application has installed a provider, and otherwise rustls's default.
+/// This function installs nothing.
 pub fn provider() -> Arc<CryptoProvider> {
     CryptoProvider::get_default().cloned().unwrap_or_else(|| aws_lc_rs::default_provider().into())
 }
@@ -74,13 +75,14 @@ pub(super) fn config(config: &Config) -> Result<ClientConfig, BoxError> {
     Ok(builder.with_client_auth_cert(chain, key).map_err(|error| format!("client-certificate: {error}"))?)
 }
 
-/// Only kube can get at the certificate that a credential plugin gives, and it needs a default provider.
+/// The TLS configuration for a credential plugin that gives a client certificate. Only kube can get at that
+/// certificate, and kube needs a default provider, so in this case a provider is installed.
 pub(super) fn with_certificate_of_plugin(config: &Config) -> Result<ClientConfig, BoxError> {
     let _ = Arc::unwrap_or_clone(provider()).install_default();
     Ok(config.rustls_client_config()?)
 }
 
-/// For `insecure-skip-tls-verify`.
+/// Accepts every server certificate, for `insecure-skip-tls-verify`.
 #[derive(Debug)]
 struct Unverified;
 

@@ -4,18 +4,19 @@ use super::OBJECT_LIMIT;
 
 /// The number of objects asked for in one page.
 pub const PAGE_SIZE: usize = 500;
-/// Kubernetes supports 150,000 pods in a cluster.
+/// The most objects that a list may have. Kubernetes supports 150,000 pods in a cluster.
 pub(super) const LIST_LIMIT: usize = 200_000;
-/// More items than this without even a name are no damage to a list, but something else.
+/// If more items than this lack even a name, the answer is taken to be no list of objects at all, and not just a
+/// damaged list.
 const NAMELESS_LIMIT: usize = 100;
 
 pub struct Listing<T> {
     pub objects: Vec<T>,
     /// The names of the objects that could not be read.
     pub unreadable: Vec<String>,
-    /// How many could not even be named.
+    /// How many unreadable objects had no readable name either.
     pub nameless: usize,
-    /// Why the first of either could not be read.
+    /// Why the first unreadable object, with or without a name, could not be read.
     pub fault: Option<String>,
 }
 
@@ -26,7 +27,8 @@ impl<T> Default for Listing<T> {
 }
 
 impl<T> Listing<T> {
-    /// `item` is cut off at the limit. `name_of` finds the name in one that cannot be decoded.
+    /// Adds one item, whose bytes the caller has cut off at `OBJECT_LIMIT`. `name_of` finds the name of an item that
+    /// cannot be decoded.
     pub(super) fn add(
         &mut self,
         item: &[u8],

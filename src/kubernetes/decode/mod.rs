@@ -1,7 +1,7 @@
-//! Bytes of a list or a watch in, objects out, one at a time and in bounded memory.
+//! Decodes the bytes of a list or a watch into objects, one object at a time and in bounded memory.
 //!
-//! Each object is decoded alone, so that a bad one hides no other. We ask for protobuf, and read JSON where a
-//! server or a proxy answers with that.
+//! Each object is decoded alone, so that a damaged object does not hide the other objects. We ask for protobuf, and
+//! read JSON if a server or a proxy answers with JSON.
 
 mod json;
 mod listing;
@@ -12,12 +12,13 @@ pub use listing::{Listing, PAGE_SIZE};
 use prost::Message;
 use serde::{Deserialize, de::DeserializeOwned};
 
-/// The API server takes no request over 3 MiB, and etcd by default stores no object over 1.5 MiB.
-/// This leaves room for such an object with every byte escaped.
+/// The size limit for one object. The API server takes no request over 3 MiB, and etcd by default stores no object
+/// over 1.5 MiB. This limit leaves room for such an object with every byte escaped.
 pub const OBJECT_LIMIT: usize = 16 << 20;
-/// A full page of objects of 4 MiB each. A page is never held whole.
+/// The size limit for one page, which is enough for a full page of objects of 4 MiB each. A page is never held in
+/// memory as a whole.
 const PAGE_LIMIT: u64 = 2 << 30;
-/// What a page may hold besides its items.
+/// The size limit for everything in a page other than its items.
 const ENVELOPE_LIMIT: usize = 64 << 10;
 
 const TOO_LARGE: &str = "a page of the list is larger than any that Kubernetes sends";
@@ -58,7 +59,7 @@ pub struct ListMeta {
     pub next: Option<String>,
 }
 
-/// What the server sends in place of an object, when it has none to give.
+/// What the server sends in place of an object when a request fails.
 #[derive(Deserialize, Message)]
 #[serde(default)]
 pub struct Status {
@@ -77,11 +78,11 @@ pub struct Details {
 }
 
 impl Status {
-    /// Empty if the body is no `Status` in either format.
+    /// Decodes a `Status` from either format. Returns an empty `Status` if the body is something else.
     pub fn of(body: &[u8]) -> Self {
         let unwrapped = protobuf::unwrap(Bytes::copy_from_slice(body), "Status").ok();
         unwrapped
-            .map_or_else(|| serde_json::from_slice(body).ok(), |it| Self::decode(it).ok())
+            .map_or_else(|| serde_json::from_slice(body).ok(), |raw| Self::decode(raw).ok())
             .unwrap_or_default()
     }
 }

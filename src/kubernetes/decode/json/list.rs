@@ -10,7 +10,7 @@ pub struct Page {
     in_string: bool,
     escaped: bool,
     in_items: bool,
-    /// The present item, up to the limit.
+    /// The bytes of the item that is being read, cut off at `OBJECT_LIMIT`.
     item: Vec<u8>,
     /// The page without its items.
     envelope: Vec<u8>,
@@ -28,7 +28,7 @@ impl Page {
         Ok(())
     }
 
-    /// Reads up to the next end of an item, or start of the items. Returns how many bytes that was.
+    /// Reads up to the next end of an item, or up to the start of the items. Returns how many bytes were read.
     fn read<T: DeserializeOwned>(&mut self, bytes: &[u8], into: &mut Listing<T>) -> Result<usize, String> {
         let (piece, rest) = bytes.split_at(self.scan(bytes).unwrap_or(bytes.len()));
         if self.in_items {
@@ -58,7 +58,8 @@ impl Page {
         Ok(piece.len() + 1)
     }
 
-    /// Advances to the next bracket or comma that belongs to a list directly in the page.
+    /// Advances to the next bracket or comma of an array or object that is a direct field of the page, such as
+    /// `items`.
     fn scan(&mut self, chunk: &[u8]) -> Option<usize> {
         for (index, &byte) in chunk.iter().enumerate() {
             if self.in_string {
@@ -93,18 +94,18 @@ impl Page {
         #[derive(Deserialize)]
         struct Envelope {
             metadata: ListMeta,
-            /// Demanded, so that no other object passes for an empty list.
+            /// This field is required, so that no other kind of object is mistaken for an empty list.
             #[serde(rename = "items", deserialize_with = "Option::deserialize")]
             _items: Option<[(); 0]>,
         }
 
         serde_json::from_slice(&self.envelope)
-            .map(|it: Envelope| it.metadata)
+            .map(|envelope: Envelope| envelope.metadata)
             .map_err(|error| error.to_string())
     }
 }
 
-/// The name of a damaged object. The server writes it first, so it survives in one that is cut short.
+/// The name of a damaged object. The server writes the name first, so even an object that is cut short has its name.
 fn name_of(item: &[u8]) -> Option<String> {
     #[derive(Deserialize)]
     struct Named {

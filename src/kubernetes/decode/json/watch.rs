@@ -8,7 +8,7 @@ use super::super::{Line, ListMeta, OBJECT_LIMIT, Status};
 pub struct Lines {
     chunk: bytes::Bytes,
     partial: Vec<u8>,
-    /// Inside a line that was too long.
+    /// Whether the rest of a line that was too long is being skipped.
     skipping: bool,
 }
 
@@ -24,7 +24,8 @@ impl Lines {
             if self.skipping {
                 self.skipping = end.is_none();
             } else if self.partial.len() + piece.len() > OBJECT_LIMIT {
-                (self.partial, self.skipping) = (Vec::new(), end.is_none());
+                self.partial = Vec::new();
+                self.skipping = end.is_none();
                 return Some(Line::too_long());
             } else if end.is_none() {
                 self.partial.extend_from_slice(&piece);

@@ -1,7 +1,8 @@
 //! Cuts a page of a list into its items.
 //!
-//! The page is an envelope, whose field 1 names the kind and whose field 2 is the list. In that, field 1 is the
-//! metadata, and each field 2 an item. prost would need all of it at once, so these two levels are read here.
+//! The page is an envelope, whose field 1 names the kind and whose field 2 is the list. In the list, field 1 is the
+//! metadata, and each field 2 is an item. prost would need the whole page in memory, so this file reads these two
+//! levels itself.
 
 use bytes::{Buf, Bytes};
 use prost::decode_length_delimiter as varint;
@@ -11,7 +12,8 @@ use super::{
     MAGIC, Pieces, TypeMeta, decode,
 };
 
-/// A key is a field's number and its wire type. These are the keys of fields 1 and 2 with a length.
+/// In protobuf, a key holds a field's number and its wire type. `FIRST` and `SECOND` are the keys of the
+/// length-delimited fields 1 and 2.
 const FIRST: usize = 1 << 3 | WITH_LENGTH;
 const SECOND: usize = 2 << 3 | WITH_LENGTH;
 const WITH_LENGTH: usize = 2;
@@ -24,13 +26,13 @@ pub struct Page {
     pieces: Pieces,
     has_magic: bool,
     has_kind: bool,
-    /// The key and the length of the next field, as far as they have come.
+    /// The bytes that have arrived so far of the next field's head, which is its key and its length.
     head: Vec<u8>,
-    /// What the field that is being read is, and its length.
+    /// The field that is being read, and its length.
     field: Option<(Field, usize)>,
     /// How many bytes of the list come after that field. `None` until the list has begun.
     left: Option<usize>,
-    /// The bytes that were no items.
+    /// How many bytes of the page so far were not part of an item.
     overhead: usize,
     meta: ListMeta,
 }
@@ -77,7 +79,7 @@ impl Page {
         }
         let mut head = &self.head[..];
         let (key, value) = varint(&mut head).ok().zip(varint(&mut head).ok()).ok_or(DAMAGED)?;
-        let head = self.head.drain(..).len();
+        let head_length = self.head.drain(..).len();
         let (field, length) = match (self.left, key) {
             (None, FIRST) => (Field::Kind, value),
             (None, SECOND) => {
@@ -90,7 +92,7 @@ impl Page {
             _ if key & 7 == NUMBER => (Field::Other, 0),
             _ => return Err(DAMAGED.into()),
         };
-        let size = length.saturating_add(head);
+        let size = length.saturating_add(head_length);
         if let Some(left @ 1..) = self.left {
             self.left = Some(left.checked_sub(size).ok_or(DAMAGED)?);
         }
@@ -100,15 +102,19 @@ impl Page {
     }
 
     pub fn finish(self) -> Result<ListMeta, String> {
-        match self.left == Some(0) && self.field.is_none() && self.head.is_empty() {
-            _ if !self.has_kind => Err("it is of another kind".into()),
-            true => Ok(self.meta),
-            false => Err("it is cut short".into()),
+        let is_whole = self.left == Some(0) && self.field.is_none() && self.head.is_empty();
+        if !self.has_kind {
+            Err("it is of another kind".into())
+        } else if is_whole {
+            Ok(self.meta)
+        } else {
+            Err("it is cut short".into())
         }
     }
 }
 
-/// The name of a damaged object. It is the first field of the first field, so it survives in one that is cut short.
+/// The name of a damaged object. The name is the first field of the metadata, which is the object's first field. So
+/// even an object that is cut short has its name.
 fn name_of(mut item: &[u8]) -> Option<String> {
     let mut enter =
         || varint(&mut item).ok().filter(|key| *key == FIRST).and_then(|_| varint(&mut item).ok());

@@ -13,7 +13,7 @@ use super::OBJECT_LIMIT;
 /// Comes before each [`Envelope`].
 const MAGIC: &[u8] = b"k8s\0";
 
-/// Kubernetes calls it `runtime.Unknown`.
+/// The wrapper round each object. Kubernetes calls this message `runtime.Unknown`.
 #[derive(Message)]
 struct Envelope {
     #[prost(message, required, tag = 1)]
@@ -40,17 +40,20 @@ fn decode<M: Message + Default>(bytes: Bytes) -> Result<M, String> {
     M::decode(bytes).map_err(|error| error.to_string())
 }
 
-/// Gives out pieces of known length, however the network has cut them. Most need no copy.
+/// Returns pieces of a requested length, however the network has split the bytes into chunks. Most pieces need no
+/// copy.
 #[derive(Default)]
 struct Pieces {
     chunk: Bytes,
-    /// The start of the next piece, up to the limit, and how much of it has come.
+    /// The start of the next piece, cut off at `OBJECT_LIMIT`.
     partial: Vec<u8>,
+    /// How many bytes of the next piece have arrived, including the bytes that were cut off.
     taken: usize,
 }
 
 impl Pieces {
-    /// The next `length` bytes, cut off at the limit. After `None`, ask for the same with the next chunk.
+    /// The next `length` bytes, cut off at `OBJECT_LIMIT`. `None` means that the chunk has run out. The caller must
+    /// then set the next chunk, and ask for the same length again.
     fn take(&mut self, length: usize) -> Option<Bytes> {
         if self.taken == 0 && length <= self.chunk.len().min(OBJECT_LIMIT) {
             return Some(self.chunk.split_to(length));

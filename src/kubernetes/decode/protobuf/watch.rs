@@ -1,4 +1,4 @@
-//! Cuts a watch into frames. Each is an event after its length in 4 bytes.
+//! Cuts a watch into frames. Each frame is a length in 4 bytes, followed by one event.
 
 use bytes::{Buf, Bytes};
 use prost::Message;
@@ -37,7 +37,7 @@ struct Version {
 #[derive(Default)]
 pub struct Frames {
     pieces: Pieces,
-    /// That of the frame that is being read.
+    /// The length of the frame that is being read.
     length: Option<usize>,
 }
 
@@ -49,15 +49,16 @@ impl Frames {
     pub fn next<T: Decode>(&mut self) -> Option<Line<T>> {
         if self.length.is_none() {
             self.length = Some(self.pieces.take(4)?.get_u32() as usize);
-            // It is more likely to be damage than a length, and then nothing would ever end the frame.
+            // Such a length is probably damage, and then the frame would never end. So report it at once.
             if self.length >= Some(OBJECT_LIMIT) {
                 return Some(Line::too_long());
             }
         }
         let frame = self.pieces.take(self.length?)?;
-        match self.length.take() >= Some(OBJECT_LIMIT) {
-            true => self.next(),
-            false => Some(line(frame).unwrap_or_else(Line::Unreadable)),
+        if self.length.take() >= Some(OBJECT_LIMIT) {
+            self.next()
+        } else {
+            Some(line(frame).unwrap_or_else(Line::Unreadable))
         }
     }
 }
