@@ -22,15 +22,19 @@ pub(super) struct Fenced<A> {
 }
 
 impl<A> Fenced<A> {
-    /// Runs one of the actor's hooks. Without the lease it does not begin, nor go on after an `await`.
+    /// Runs one of the actor's hooks. Unless the lease is held, the hook neither begins nor continues after an
+    /// `await`.
     async fn run<T, F: Future<Output = Outcome<T>>>(&self, hook: impl FnOnce() -> F) -> Outcome<T> {
         let mut hook = pin!(async move { hook().await });
         loop {
-            let step = |context: &mut Context<'_>| match self.lease.is_held() {
-                true => contain(|| hook.as_mut().poll(context))
-                    .unwrap_or_else(|cause| Poll::Ready(Err(cause.into())))
-                    .map(Some),
-                false => Poll::Ready(None),
+            let step = |context: &mut Context<'_>| {
+                if self.lease.is_held() {
+                    contain(|| hook.as_mut().poll(context))
+                        .unwrap_or_else(|cause| Poll::Ready(Err(cause.into())))
+                        .map(Some)
+                } else {
+                    Poll::Ready(None)
+                }
             };
             match poll_fn(step).await {
                 Some(outcome) => {
@@ -43,7 +47,7 @@ impl<A> Fenced<A> {
     }
 }
 
-/// Runs an application's code, and makes a cause of its panic.
+/// Runs an application's code, and turns a panic into an error text.
 pub(crate) fn contain<T>(code: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(code)).map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
@@ -51,7 +55,8 @@ pub(crate) fn contain<T>(code: impl FnOnce() -> T) -> Result<T, String> {
     })
 }
 
-// Each hook is boxed with its arguments, because an idle actor would otherwise carry the room for the largest.
+// Each hook's future is boxed together with its arguments. Otherwise even an idle actor would take up enough memory
+// for the largest hook.
 impl<A: Actor> Actor for Fenced<A> {
     type Msg = A::Msg;
     type State = A::State;
@@ -73,7 +78,8 @@ impl<A: Actor> Actor for Fenced<A> {
         Box::pin(self.run(|| self.actor.post_start(myself, state)))
     }
 
-    /// Fenced too, because state that is saved without the lease could overwrite a successor's.
+    /// This hook needs the lease too, because state that is saved without the lease could overwrite a successor's
+    /// state.
     fn post_stop(&self, myself: ActorRef<A::Msg>, state: &mut A::State) -> impl Future<Output = Outcome<()>> {
         Box::pin(self.run(|| self.actor.post_stop(myself, state)))
     }

@@ -7,9 +7,10 @@ use tokio::task::JoinHandle;
 
 use super::{LocalLease, fencing::Fenced};
 
-/// The running actor. Dropping this kills it. All of its waits are safe to cancel.
+/// A running actor. Dropping the `Instance` kills the actor. All of its async methods are safe to cancel.
 ///
-/// It has no ractor supervisor, because one would be handed the actor's state and drop it later.
+/// The actor has no ractor supervisor, because ractor would hand the actor's state to that supervisor, which would
+/// drop the state only later.
 pub(crate) struct Instance {
     pub cell: ActorCell,
     stage: Stage,
@@ -50,9 +51,9 @@ impl Instance {
         }
     }
 
-    /// Lets the actor finish its messages, and returns when it is gone.
+    /// Lets the actor finish its queued messages, and returns when the actor is gone.
     pub async fn drain(&mut self) {
-        // ractor fails the start of an actor that is drained too early, and loses its mailbox.
+        // If an actor is drained before it has started, ractor fails the start and loses the mailbox.
         self.started().await;
         let _ = self.cell.drain();
         self.ended().await;

@@ -1,8 +1,8 @@
-//! The stages that a member goes through, and the tasks that end with it.
+//! The stages of a member's shutdown, and the tasks that end with the member.
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-/// Each stage is reached once and never left.
+/// Each stage is a token that is cancelled when the member reaches the stage. A member never leaves a stage again.
 #[derive(Clone, Default)]
 pub(crate) struct Lifecycle {
     pub leaving: CancellationToken,

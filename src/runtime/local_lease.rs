@@ -1,4 +1,4 @@
-//! The right to run an actor, by this process's own clock.
+//! The local lease: the right to run an actor until a deadline on this process's own clock.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,20 +8,20 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-/// A right that runs out unless it is extended in time.
+/// The right to run an actor. The lease runs out unless it is extended in time.
 ///
-/// An actor checks it each time that it is about to run. So a process that wakes from a freeze does
-/// nothing, whichever of its tasks runs first.
+/// An actor checks the lease each time that the actor is about to run. So when a process wakes from a freeze that
+/// outlasted the lease, its actors do nothing, whichever of its tasks runs first.
 #[derive(Clone)]
 pub(crate) struct LocalLease(Arc<Shared>);
 
 struct Shared {
-    /// `None` once it is revoked.
+    /// When the lease runs out. `None` once the lease is revoked.
     until: watch::Sender<Option<Instant>>,
     revoked: CancellationToken,
-    /// How long an actor waits for it after it has run out. Zero if it cannot come back.
+    /// How long an actor waits for the lease to come back after it has run out. Zero if the lease cannot come back.
     suspension: Duration,
-    /// A lease that has to be held as well.
+    /// An outer lease that has to be held as well.
     within: Option<LocalLease>,
 }
 
@@ -41,7 +41,8 @@ impl LocalLease {
     /// A lease that can come back after it has run out. It is not held until it is [`set`](Self::set).
     #[cfg(feature = "cluster")]
     pub fn suspendable(suspension: Duration) -> Self {
-        let (until, revoked) = (watch::Sender::new(Some(Instant::now())), CancellationToken::new());
+        let until = watch::Sender::new(Some(Instant::now()));
+        let revoked = CancellationToken::new();
         Self(Arc::new(Shared { until, revoked, suspension, within: None }))
     }
 
@@ -49,13 +50,13 @@ impl LocalLease {
         is_ahead(&self.0.until.borrow()) && self.0.within.as_ref().is_none_or(Self::is_held)
     }
 
-    /// Like `is_held`, for a lease that is within no other, and a time that was read a moment ago.
+    /// Like `is_held`, but uses a time that the caller read a moment ago. Only for a lease that has no outer lease.
     #[cfg(feature = "cluster")]
     pub fn was_held(&self, at: Instant) -> bool {
         self.0.until.borrow().is_some_and(|end| at < end)
     }
 
-    /// Does nothing if it is too late.
+    /// Extends the lease to `to`. A lease that has already run out, or was revoked, is not extended.
     pub fn extend(&self, to: Instant) {
         self.0.until.send_if_modified(|end| {
             *end = end.filter(|end| Instant::now() < *end).map(|end| end.max(to));
@@ -63,7 +64,7 @@ impl LocalLease {
         });
     }
 
-    /// Moves the end of a suspendable lease, either way.
+    /// Moves the end of a suspendable lease, to an earlier or a later time.
     #[cfg(feature = "cluster")]
     pub fn set(&self, to: Instant) {
         self.0.until.send_if_modified(|end| end.as_mut().is_some_and(|end| std::mem::replace(end, to) < to));
@@ -78,7 +79,7 @@ impl LocalLease {
         self.0.revoked.cancelled().await;
     }
 
-    /// Waits for a lease that has run out to come back. Returns whether it did.
+    /// Waits for a lease that has run out to come back. Returns whether the lease is held again.
     pub(super) async fn resumed(&self) -> bool {
         let Shared { until, suspension, .. } = &*self.0.within.as_ref().unwrap_or(self).0;
         let mut until = until.subscribe();

@@ -1,4 +1,5 @@
-//! What a member may do at the moment. With a mesh, the ownership actor publishes it.
+//! The mandate, which says what a member may do at the moment. With a mesh, the ownership actor publishes the
+//! mandate.
 #![cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only ownership makes one"))]
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -11,19 +12,19 @@ pub(crate) struct Mandate {
     pub condition: Condition,
     /// The run in which a singleton may begin a term, and that run's lease.
     pub run: Option<(u64, LocalLease)>,
-    /// For each peer, its last run that is known to be over.
+    /// For each peer, the peer's last run that is known to be over.
     pub stopped: Arc<BTreeMap<Seed, u64>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Condition {
     Serving,
-    /// Its lease has run out, and its actors wait for it to come back.
+    /// The member's lease has run out, and its actors wait for the lease to come back.
     Suspended,
-    /// It cannot do its job.
+    /// The member stands aside because it cannot do its job.
     Aside(Aside),
-    /// It is standing aside, or coming back, at the application's request.
+    /// The application has asked the member to stand aside or to come back, and that change is under way.
     Changing,
-    /// It stands aside at the application's request, and runs nothing.
+    /// The member stands aside at the application's request, and runs nothing.
     Drained,
 }

@@ -1,4 +1,5 @@
-//! Running actors: the member's own under a supervisor, and an application's under a local lease.
+//! Runs actors. The library's own actors run under a supervisor that restarts them. An application's actors run under
+//! a *local lease*, which is the time until which this member may run them.
 
 mod fencing;
 mod instance;

@@ -1,4 +1,4 @@
-//! The root actor, which restarts the others, and the shell that makes a loop an actor.
+//! The root actor, which restarts the library's other actors, and a wrapper that runs an async loop as an actor.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -10,7 +10,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::Lifecycle;
 use crate::{Error, ErrorKind};
 
-/// Keeps a child that fails at once from spinning.
+/// The wait before a restart, so that a child that fails at once does not restart in a busy loop.
 const RESTART_DELAY: Duration = Duration::from_millis(100);
 
 type Spawn = dyn Fn(ActorCell) -> BoxFuture<'static, Result<ActorCell, SpawnErr>> + Send + Sync;
@@ -21,7 +21,7 @@ struct Child {
     spawn: Arc<Spawn>,
 }
 
-/// The message of an actor that takes none.
+/// The message type of an actor that takes no messages.
 pub(crate) struct Never;
 
 // Without its `cluster` feature, ractor implements this for all types.
@@ -30,8 +30,8 @@ impl ractor::Message for Child {}
 #[cfg(feature = "cluster")]
 impl ractor::Message for Never {}
 
-/// An actor's state, its inbox included. One run of the actor has it at a time, and a run that is
-/// killed leaves it for the next.
+/// An actor's state, including its inbox. Only one run of the actor holds the state at a time. When a run is killed,
+/// the next run takes the state over.
 pub(crate) type Durable<S> = Arc<tokio::sync::Mutex<S>>;
 
 #[derive(Clone)]
@@ -59,7 +59,8 @@ impl Supervisor {
     ) {
         let lifecycle = self.lifecycle.clone();
         let spawn = move |root: ActorCell| {
-            let ((actor, arguments), lifecycle) = (make(), lifecycle.clone());
+            let (actor, arguments) = make();
+            let lifecycle = lifecycle.clone();
             async move {
                 let (actor, task) = Actor::spawn_linked(None, actor, arguments, root).await?;
                 lifecycle.tasks.spawn(task);
@@ -102,7 +103,7 @@ impl Supervisor {
         self.keep(role, move || make(state.lock().take()));
     }
 
-    /// Ends when the root has stopped, whether by us or by the application's supervisor.
+    /// Returns when the root actor has stopped, whether this library or the application's supervisor stopped it.
     pub async fn stopped(&self) {
         let _ = self.actor.wait(None).await;
     }
@@ -163,7 +164,8 @@ impl Actor for Root {
         Ok(())
     }
 
-    /// ractor hands this state to the application's supervisor, where it would keep the member's parts alive.
+    /// Clears the state, because ractor hands the state to the application's supervisor, where it would keep the
+    /// member's parts alive.
     async fn post_stop(
         &self,
         _: ActorRef<Child>,
