@@ -1,4 +1,4 @@
-//! Which container this process runs in. Peers take that container's exit as the member's death.
+//! Finds out which container this process runs in. Peers take that container's exit as the member's death.
 
 use std::collections::BTreeSet;
 
@@ -10,11 +10,12 @@ use crate::{
     text::Escaped,
 };
 
-/// The runtime notes a container's start a moment after its process is running.
+/// How much later than the member its own container may seem to have started. The container runtime notes a start a
+/// moment after the process is running.
 const START_SLACK: SignedDuration = SignedDuration::from_secs(2);
 
-/// The container's name, if the kubelet has mounted a termination log for one of this pod's. It takes
-/// that from `<pod uid>/containers/<name>/<id>`.
+/// The name of this process's container, if the kubelet has mounted the termination log of exactly one container of
+/// this pod. The kubelet mounts that file from `<pod uid>/containers/<name>/<id>`.
 fn mounted<'a>(mountinfo: &'a str, uid: &str) -> Option<&'a str> {
     let folder = format!("/{uid}/containers/");
     let roots = mountinfo.lines().filter_map(|line| line.split(' ').nth(3));
@@ -23,12 +24,14 @@ fn mounted<'a>(mountinfo: &'a str, uid: &str) -> Option<&'a str> {
     names.first().copied().filter(|_| names.len() == 1)
 }
 
-/// Names the container in a new record, whose `container` is what the application gave.
+/// Sets the container in a new record. On entry, `record.container` is the name that the application gave, if any.
 pub(super) fn identify(record: &mut Record, pod: &Pod, mountinfo: &str) -> Result<(), Error> {
-    let (given, mounted) = (record.container.as_deref(), mounted(mountinfo, &pod.uid));
+    let given = record.container.as_deref();
+    let mounted = mounted(mountinfo, &pod.uid);
     let assumed = pod.container(given).ok_or_else(|| {
         let names: Vec<&String> = pod.containers.iter().map(|container| &container.name).collect();
-        let (name, wanted) = (Escaped(&pod.name), Escaped(given.unwrap_or_default()));
+        let name = Escaped(&pod.name);
+        let wanted = Escaped(given.unwrap_or_default());
         Error::config(format!("pod \"{name}\" has no container \"{wanted}\": name one of {names:?}"))
     })?;
     let found = mounted.and_then(|name| pod.container(Some(name)));
@@ -40,7 +43,7 @@ pub(super) fn identify(record: &mut Record, pod: &Pod, mountinfo: &str) -> Resul
             "`Builder::container` names another container than this one"
         );
     }
-    // A name that the pod's containers lack is that of an ephemeral one.
+    // If the mounted name is not among the pod's containers, this process runs in an ephemeral container.
     record.container_guessed = found.is_none() && (mounted.is_some() || !pod.knows_container(record));
     if record.container_guessed {
         tracing::warn!(
@@ -53,17 +56,19 @@ pub(super) fn identify(record: &mut Record, pod: &Pod, mountinfo: &str) -> Resul
     Ok(())
 }
 
-/// Makes the record no older than the container's present run. If the node's clock has stepped back, a
-/// predecessor's exit could otherwise look later than our start.
+/// Sets the record's restart count, and moves `record.started` forward to the container's last start or exit if that
+/// is later. Otherwise, if the node's clock has stepped back, the previous process's exit could look later than our
+/// start.
 fn stamp(record: &mut Record, container: &Container) {
     let known = [container.started, container.exit.and_then(|exit| exit.at)];
     record.started = known.into_iter().flatten().fold(record.started, Timestamp::max);
     record.restarts = Some(container.restarts);
 }
 
-/// Corrects a record that makes this live process look dead. Returns whether it did.
+/// Corrects a record that makes this live process look dead. Returns whether the record was changed.
 ///
-/// The kubelet may report a restart only after the join, or the guessed container was not ours.
+/// That happens if the kubelet reports a restart only after the join, or if the guessed container is not our
+/// container.
 pub(super) fn mend(record: &mut Record, pod: &Pod) -> bool {
     let Some(named) = pod.container(record.container.as_deref()) else { return false };
     let is_disproved = named.has_exited_since(record.started);
@@ -82,18 +87,27 @@ pub(super) fn mend(record: &mut Record, pod: &Pod) -> bool {
     true
 }
 
-/// A container that is down cannot be ours, unless the kubelet is late to report its restart. So the guess
-/// moves on at once, and moves back if an earlier one turns out to have started with us.
+/// A better guess than `named` at our container, if the record's container is only a guess.
+///
+/// A container that is down cannot be our container, unless the kubelet is late to report its restart. So the guess
+/// moves to another container at once. It moves back if a container that comes earlier in the pod turns out to have
+/// started together with this process.
 fn better_guess<'a>(record: &Record, pod: &'a Pod, named: &Container) -> Option<&'a Container> {
     let is_down = named.has_exited_since(record.started) || (!named.running && named.exit.is_some());
-    let began_with_us =
-        |it: &Container| it.started.is_some_and(|began| began.duration_since(record.started) <= START_SLACK);
-    let mut possible =
-        pod.lasting_containers().filter(|it| it.running && !it.has_exited_since(record.started));
-    let best =
-        possible.clone().find(|it| began_with_us(it)).or_else(|| possible.next().filter(|_| is_down))?;
-    let precedes =
-        pod.lasting_containers().take_while(|it| it.name != named.name).any(|it| it.name == best.name);
+    let began_with_us = |container: &Container| {
+        container.started.is_some_and(|began| began.duration_since(record.started) <= START_SLACK)
+    };
+    let mut possible = pod
+        .lasting_containers()
+        .filter(|container| container.running && !container.has_exited_since(record.started));
+    let best = possible
+        .clone()
+        .find(|container| began_with_us(container))
+        .or_else(|| possible.next().filter(|_| is_down))?;
+    let precedes = pod
+        .lasting_containers()
+        .take_while(|container| container.name != named.name)
+        .any(|container| container.name == best.name);
     (record.container_guessed && (is_down || precedes)).then_some(best)
 }
 

@@ -1,4 +1,4 @@
-//! The steps of a join: find our pod, follow the others, and only then write the record.
+//! The steps of a join: find our pod, list and watch the other pods, and only then write the record.
 //!
 //! In that order, a member that lacks a permission fails before any peer has seen it.
 
@@ -25,9 +25,9 @@ use crate::{
     text::Escaped,
 };
 
-/// The parts of membership. `api` hands each upper layer the few that it needs.
+/// The parts that provide membership. The `api` module hands each upper layer the few parts that the layer needs.
 pub(crate) struct Provider {
-    /// Every namespace that is watched. The pod's comes first, or for an observer the default one.
+    /// Every namespace that is watched. The first is the pod's namespace, or for an observer the default namespace.
     pub namespaces: Vec<String>,
     pub api: Arc<Api>,
     pub supervisor: Supervisor,
@@ -38,7 +38,8 @@ pub(crate) struct Provider {
 }
 
 impl Provider {
-    /// For a member, checks its record and reads its pod. Nothing is written yet.
+    /// Connects and starts the topology actor. For a member, also checks the record and reads the member's pod.
+    /// Nothing is written yet.
     pub async fn new(mut settings: Settings, member: bool, deadline: Instant) -> Result<Self, Error> {
         let draft = member.then(|| draft(&settings)).transpose()?;
         let late =
@@ -54,7 +55,8 @@ impl Provider {
         }
         let api = Arc::new(Api::new(connection, settings.cluster.as_str().into(), settings.policy.clone()));
 
-        let (mut family, mut registrar) = (settings.family, None);
+        let mut family = settings.family;
+        let mut registrar = None;
         if let Some((name, record)) = draft {
             let pod: Pod = RetryBudget::new(&api, deadline).retry(|| api.get(&namespace, &name)).await?;
             if let [only] = &pod.ips[..] {
@@ -65,7 +67,8 @@ impl Provider {
         }
 
         let supervisor = Supervisor::start(settings.supervisor, Lifecycle::default()).await?;
-        let (me, lifecycle) = (registrar.as_ref().map(|it| it.id.clone()), supervisor.lifecycle.clone());
+        let me = registrar.as_ref().map(|registrar| registrar.id.clone());
+        let lifecycle = supervisor.lifecycle.clone();
         let (actor, topology) = TopologyActor::new(me, &namespaces, family, api.clone(), lifecycle);
         let topology_actor = Arc::new(Mutex::new(actor));
         supervisor.keep_durable("topology", topology_actor.clone(), TopologyActor::run);
@@ -103,7 +106,7 @@ impl Provider {
     }
 }
 
-/// The pod's name and the record, as far as they can be checked without a request.
+/// Returns the pod's name and a first version of the record, both checked as far as is possible without a request.
 fn draft(settings: &Settings) -> Result<(String, Record), Error> {
     let random = aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new())
         .map_err(|_| Error::config("the system gives no random numbers for a member id"))?;
@@ -111,11 +114,14 @@ fn draft(settings: &Settings) -> Result<(String, Record), Error> {
     let now = settings.started.unwrap_or_else(Timestamp::now);
     let started = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
     let mut record = Record::new(id, settings.port, settings.kinds.clone(), started);
-    (record.host, record.container) = (settings.host.clone(), settings.container.clone());
-    (record.protocol, record.standing) = (Some(settings.protocol), settings.standing.clone());
+    record.host = settings.host.clone();
+    record.container = settings.container.clone();
+    record.protocol = Some(settings.protocol);
+    record.standing = settings.standing.clone();
     record.key = settings.key.clone();
-    // `keep_label` is known only later, so the size is checked with it.
-    (record.meta, record.keep_label) = (settings.meta.clone(), true);
+    record.meta = settings.meta.clone();
+    // `keep_label` is known only later. It is set here so that the size check leaves room for it.
+    record.keep_label = true;
     check_record(&record)?;
     Ok((identity::pod_name(settings.pod.clone())?, record))
 }

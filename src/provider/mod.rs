@@ -1,4 +1,8 @@
-//! The supervised actors that keep one member's record and view.
+//! The supervised actors that maintain one member's record and view.
+//!
+//! The *registrar* writes the member's record on the member's own pod. A *watcher* follows the pods of one namespace.
+//! The *topology actor* builds the view from those pods, and sends events to subscribers. An *observer* has a view
+//! but writes no record, so an observer is not a member.
 
 mod container;
 mod join;

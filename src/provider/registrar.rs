@@ -1,4 +1,7 @@
-//! Keeps our own pod saying what we intend, and takes it back on leaving.
+//! The registrar, which keeps our label and record on our own pod, and removes them when the member leaves.
+//!
+//! The *intent* is what the pod should say. To *reconcile* is to read the pod and patch whatever differs from the
+//! intent.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,11 +23,12 @@ use crate::{
     time::after,
 };
 
-/// Writes in a row that may lose to another writer before that counts as a failure.
+/// How many writes in a row may lose to another writer before the reconciliation fails.
 const CONFLICTS: u64 = 20;
-/// After this long without a repair, the next one is made at once.
+/// A repair writes our label or record again after something else has changed it. After this long without a repair,
+/// the next repair is made at once.
 const CALM: Duration = Duration::from_secs(60);
-/// How long to wait for our own write to come back through the watch. Nothing depends on it.
+/// How long to wait for our own write to come back through the watch. Nothing fails if the write takes longer.
 const ECHO_LIMIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Registrar {
@@ -38,27 +42,26 @@ pub(crate) struct Registrar {
     achieved: watch::Sender<Option<Intent>>,
     /// Our pod as the watch last showed it; `None` if the watch does not select it.
     observed: watch::Sender<Option<Pod>>,
-    /// The pod's version at the last write that was not refused. `None` if nothing was ever written.
+    /// The pod's version at the last write that was not refused, and that may therefore take effect. `None` if
+    /// nothing was ever written.
     in_doubt: Mutex<Option<String>>,
-    /// One reconciliation at a time.
+    /// Held during a reconciliation, so that only one runs at a time.
     reconciling: tokio::sync::Mutex<()>,
 }
 
 impl Registrar {
     pub(super) fn new(api: Arc<Api>, namespace: String, pod: String, intent: Intent) -> Self {
-        let (id, uid) = (intent.record.id.clone(), intent.uid.clone());
-        let (achieved, observed, in_doubt, reconciling) = Default::default();
         Self {
-            id,
+            id: intent.record.id.clone(),
             namespace,
             pod,
-            uid,
+            uid: intent.uid.clone(),
             api,
             intent: watch::Sender::new(intent),
-            achieved,
-            observed,
-            in_doubt,
-            reconciling,
+            achieved: watch::Sender::new(None),
+            observed: watch::Sender::new(None),
+            in_doubt: Mutex::new(None),
+            reconciling: tokio::sync::Mutex::new(()),
         }
     }
 
@@ -71,7 +74,7 @@ impl Registrar {
         self.observed.borrow().as_ref().is_some_and(|pod| pod.phase == "Pending")
     }
 
-    /// Notes that a singleton's term begins or ends here, for the deletion cost.
+    /// Notes that a singleton's term begins or ends on this member. The pod's deletion cost depends on the count.
     pub fn count_term(&self, change: isize) {
         self.intent.send_if_modified(|intent| {
             intent.terms = intent.terms.saturating_add_signed(change);
@@ -79,7 +82,7 @@ impl Registrar {
         });
     }
 
-    /// Changes the record, and waits until the pod has it.
+    /// Changes the record, and waits until the changed record is on the pod.
     pub async fn amend(&self, edit: impl FnOnce(&mut Record)) -> Result<(), Error> {
         let mut checked = Ok(());
         self.intent.send_if_modified(|intent| {
@@ -101,17 +104,18 @@ impl Registrar {
         })
     }
 
-    /// Returns the pod once it is known to have this standing, however long that takes. It never does if
-    /// the member is evicted or has withdrawn its record.
+    /// Writes the standing, and returns the pod once the pod is known to have this standing, however long that takes.
+    /// Never returns if the member is evicted or has withdrawn its record.
     #[cfg(feature = "cluster")]
     pub async fn write_standing(&self, standing: crate::membership::Standing) -> Pod {
-        // This future makes the write, also during a leave, so the actor's loop need not wake.
+        // This future makes the write itself, even during a leave, so the actor's loop need not be woken.
         self.intent.send_if_modified(|intent| {
             intent.record.standing = Some(standing);
             false
         });
-        let (mut delays, mut known) = (self.api.policy.retry.delays(), self.observed.borrow().clone());
-        // A member's identities can depend on this write, so the delays stay short.
+        let mut delays = self.api.policy.retry.delays();
+        let mut known = self.observed.borrow().clone();
+        // Whether this member may run its identities can depend on this write, so the retry delays stay short.
         let longest = Duration::from_secs(2);
         for attempt in 0_u64.. {
             let began = Instant::now();
@@ -151,8 +155,8 @@ impl Registrar {
     /// Waits a moment for the view to show our last write.
     pub async fn echo(&self, deadline: Instant) {
         let shown = |pod: &Option<Pod>| {
-            let (intent, found) =
-                (self.intent.borrow(), pod.as_ref().and_then(|pod| pod.decode_record().ok()));
+            let intent = self.intent.borrow();
+            let found = pod.as_ref().and_then(|pod| pod.decode_record().ok());
             let ours = found.filter(|found| found.id == self.id).map(|mut found| {
                 found.replaced_cost = None;
                 found
@@ -162,7 +166,8 @@ impl Registrar {
         let _ = timeout_at(deadline.min(after(ECHO_LIMIT)), self.observed.subscribe().wait_for(shown)).await;
     }
 
-    /// Reads the pod and writes what differs, until nothing does. A `known` state saves the first read.
+    /// Reads the pod and writes what differs from the intent, until nothing differs. If the caller passes the pod as
+    /// `known`, the first read is skipped.
     pub(super) async fn reconcile(&self, mut known: Option<Pod>) -> Result<Pod, Error> {
         let _reconciling = self.reconciling.lock().await;
         let mut writes: u64 = 0;
@@ -171,7 +176,12 @@ impl Registrar {
                 Some(pod) => pod,
                 None => self.api.get(&self.namespace, &self.pod).await.map_err(gone)?,
             };
-            let (intent, earlier_doubt) = (self.intent.borrow().clone(), self.in_doubt.lock().clone());
+            // The intent stays borrowed while `in_doubt` is read, so the two values are from one moment.
+            let (intent, earlier_doubt) = {
+                let intent = self.intent.borrow();
+                let in_doubt = self.in_doubt.lock();
+                (intent.clone(), in_doubt.clone())
+            };
             let patch = match intent.plan(&pod, earlier_doubt.as_deref()) {
                 Plan::Evicted(why) => return Err(Error::new(ErrorKind::Evicted, why)),
                 Plan::Write(patch) => patch,
@@ -208,7 +218,7 @@ impl Registrar {
         }
     }
 
-    /// Says `leaving`.
+    /// Writes `leaving` into the record, which is the first step of a leave.
     pub async fn announce(&self, deadline: Instant) -> Result<(), Error> {
         if !self.intent.borrow().written {
             return Ok(());
@@ -218,7 +228,7 @@ impl Registrar {
         self.retry_until(known, deadline).await
     }
 
-    /// Removes our keys.
+    /// Removes our record from the pod, and our label too unless the label came from the pod template.
     pub async fn withdraw(&self, deadline: Instant) -> Result<(), Error> {
         self.intent.send_modify(|intent| intent.present = false);
         if self.in_doubt.lock().is_none() {
@@ -228,8 +238,10 @@ impl Registrar {
     }
 
     async fn retry_until(&self, known: Option<Pod>, deadline: Instant) -> Result<(), Error> {
-        // A slow answer needs most of the time there is, and a lost one must not use up all of it.
-        let (limit, known) = (deadline.duration_since(Instant::now()) * 2 / 3, Mutex::new(known));
+        // One attempt gets two thirds of the time. A slow answer needs most of the time, but a lost answer must leave
+        // time for another attempt.
+        let limit = deadline.duration_since(Instant::now()) * 2 / 3;
+        let known = Mutex::new(known);
         let once = || async {
             let known = known.lock().take();
             let silent =
@@ -243,7 +255,7 @@ impl Registrar {
         RetryBudget::new(&self.api, deadline).retry(once).await
     }
 
-    /// The actor's loop. It ends when the member begins to leave, because the leave makes its own writes.
+    /// The actor's loop. The loop ends when the member begins to leave, because the leave makes its own writes.
     pub(super) async fn run(self: Arc<Self>, lifecycle: Lifecycle) {
         let why = tokio::select! {
             biased;
@@ -254,7 +266,8 @@ impl Registrar {
         lifecycle.evict(&self.api.cluster, &why);
     }
 
-    /// Learns of an eviction from the watch. A deleted pod's token is void, so a read might never tell.
+    /// Returns the reason once the watch shows that the member is evicted. A read of the pod might never show that,
+    /// because a deleted pod's service account token is no longer valid.
     async fn seen_evicted(&self) -> String {
         let mut observed = self.observed.subscribe();
         loop {
@@ -267,14 +280,21 @@ impl Registrar {
         }
     }
 
-    /// Returns only if the member is evicted, with the reason.
+    /// Keeps the pod matching the intent. Returns only if the member is evicted, with the reason.
     async fn maintain(&self) -> String {
         let retry = &self.api.policy.retry;
-        let (mut intent, mut observed) = (self.intent.subscribe(), self.observed.subscribe());
-        let (mut failures, mut repairs) = (retry.delays(), retry.delays());
+        let mut intent = self.intent.subscribe();
+        let mut observed = self.observed.subscribe();
+        let mut failures = retry.delays();
+        let mut repairs = retry.delays();
         let mut next_repair = Instant::now();
         loop {
-            let (wanted, pod) = (intent.borrow_and_update().clone(), observed.borrow_and_update().clone());
+            // The intent stays borrowed while the pod is read, so the two values are from one moment.
+            let (wanted, pod) = {
+                let wanted = intent.borrow_and_update();
+                let pod = observed.borrow_and_update();
+                (wanted.clone(), pod.clone())
+            };
             let achieved = self.achieved.borrow().clone();
             let written = achieved.is_some_and(|achieved| wanted.is_met_by(&achieved));
             let intact = pod.is_some_and(|pod| wanted.plan(&pod, None) == Plan::Nothing);

@@ -1,4 +1,4 @@
-//! What to write on our own pod, given what is there.
+//! Decides what to write on our own pod, by comparing the pod with what the pod should say.
 
 use serde_json::{Map, Value, json};
 
@@ -22,13 +22,14 @@ pub(super) struct Intent {
     pub cluster: String,
     pub uid: String,
     pub record: Record,
-    /// False once the keys are to be removed.
+    /// Whether our label and record should be on the pod. False once they are to be removed.
     pub present: bool,
-    /// The record has been on the pod, so another process's record there is a successor's.
+    /// Whether our record has been on the pod. If so, another process's record on the pod can be a successor's
+    /// record.
     pub written: bool,
-    /// The deletion cost to have while holding a singleton.
+    /// The deletion cost that the pod should have while this member holds a singleton.
     pub cost: Option<String>,
-    /// As our record last had it, in case someone removes that.
+    /// The `replaced_cost` that the record on the pod last had. This copy is used if someone removes the record.
     pub replaced_cost: Option<String>,
     /// How many singletons this member holds.
     pub terms: usize,
@@ -42,17 +43,19 @@ pub(super) enum Plan {
 }
 
 impl Intent {
-    /// `in_doubt` is the pod's version at the last write that got no answer.
+    /// Decides what to write on `pod`. `in_doubt` is the pod's version at the last write that got no answer.
     ///
-    /// Such a write may still arrive. It names the version that it builds on, so any newer write
-    /// makes it fail. If the pod is right as it is, a write is made just to change the version.
+    /// Such a write may still arrive. Every write names the version that it builds on, so any newer write makes the
+    /// late write fail. So if the pod is right as it is but still has that version, we write just to change the
+    /// version.
     pub(super) fn plan(&self, pod: &Pod, in_doubt: Option<&str>) -> Plan {
         let found = pod.decode_record().ok();
         if let Some(why) = self.eviction(pod, found.as_ref()) {
             return Plan::Evicted(why);
         }
         let own_cost = self.own_cost(pod, found.as_ref());
-        let (mut labels, mut annotations): (Map<String, Value>, Map<String, Value>) = Default::default();
+        let mut labels: Map<String, Value> = Map::new();
+        let mut annotations: Map<String, Value> = Map::new();
         if self.present {
             if pod.cluster.is_none() {
                 labels.insert(LABEL.into(), json!(self.cluster));
@@ -88,13 +91,15 @@ impl Intent {
             let changed = pod.record.as_ref().map_or_else(farewell, |text| format!("{text} "));
             annotations.insert(ANNOTATION.into(), json!(changed));
         }
-        let (uid, version) = (&self.uid, &pod.version);
         Plan::Write(json!({
-            "metadata": {"uid": uid, "resourceVersion": version, "labels": labels, "annotations": annotations}
+            "metadata": {
+                "uid": self.uid, "resourceVersion": pod.version, "labels": labels, "annotations": annotations
+            }
         }))
     }
 
-    /// The deletion cost that the pod would have without us. It is kept in the record, so that it outlives a crash.
+    /// The deletion cost that the pod would have if we had not set a cost. That cost is kept in the record, so that
+    /// it is still known after a crash.
     fn own_cost<'a>(&'a self, pod: &'a Pod, found: Option<&'a Record>) -> Option<&'a str> {
         let present = pod.deletion_cost.as_deref();
         match found.map_or(&self.replaced_cost, |found| &found.replaced_cost) {
@@ -108,11 +113,12 @@ impl Intent {
         self.cost.as_ref().filter(|_| self.present && self.terms > 0)
     }
 
-    /// Whether a pod that matches `other` matches this too.
+    /// Whether a pod that matches the intent `other` also matches this intent.
     pub(super) fn is_met_by(&self, other: &Self) -> bool {
         (&self.record, self.present, self.cost_due()) == (&other.record, other.present, other.cost_due())
     }
 
+    /// Why the member is evicted from `pod`, or `None` if it is not.
     fn eviction(&self, pod: &Pod, found: Option<&Record>) -> Option<String> {
         let successor = |found: &Record| found.id != self.record.id && found.started >= self.record.started;
         match &pod.cluster {
@@ -124,7 +130,7 @@ impl Intent {
             _ if self.written && found.is_some_and(successor) => {
                 Some("another process has joined from its pod".into())
             }
-            // Peers have taken that as proof of its death, so it may not come back.
+            // Peers have taken that exit as proof of the member's death, so the member may not come back.
             _ if pod.proven_exit(&self.record).is_some_and(|at| at > self.record.started) => Some(format!(
                 "the kubelet says that its container \"{}\" has exited; check `Builder::container`",
                 Escaped(self.record.container.as_deref().unwrap_or_default())

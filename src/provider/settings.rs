@@ -1,4 +1,4 @@
-//! What the builder collects for membership. `docs/settings.md` gives the reason for each default.
+//! The membership settings that the builder collects. `docs/settings.md` gives the reason for each default.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -34,9 +34,9 @@ pub(crate) struct Settings {
     pub key: Option<String>,
     pub standing: Option<Standing>,
     pub deletion_cost: Option<i32>,
-    /// In place of a random id. The stand-in's ids make placement repeatable.
+    /// A fixed id to use in place of a random id. The stand-in sets the id, so that placement is repeatable.
     pub id: Option<String>,
-    /// In place of the wall clock, for the stand-in's node.
+    /// A start time to use in place of the wall clock. The stand-in sets this time from its node's clock.
     pub started: Option<jiff::Timestamp>,
 }
 
@@ -78,7 +78,7 @@ impl Settings {
             )));
         }
         check_duration("request_timeout", self.policy.request_timeout, Duration::from_millis(1))?;
-        // The server counts a watch in whole seconds, and must end it before we give up on it.
+        // The server counts a watch's timeout in whole seconds, and must end the watch before we give up on it.
         check_duration("watch_timeout", self.policy.watch_timeout, Duration::from_secs(2))
     }
 }

@@ -15,12 +15,12 @@ pub(super) struct PodWatcher {
     pub api: Arc<Api>,
     pub namespace: Arc<str>,
     pub topology: TopologyHandle,
-    /// Only for the namespace of our own pod.
+    /// Set only for the namespace of our own pod.
     pub registrar: Option<Arc<Registrar>>,
 }
 
 impl PodWatcher {
-    /// Returns once the first list is in and the watch is open, and leaves an actor watching.
+    /// Returns once the first list has been applied and the watch is open. A supervised actor then goes on watching.
     pub async fn start(self, supervisor: &Supervisor, budget: &mut RetryBudget<'_>) -> Result<(), Error> {
         let mut watcher = self.watcher();
         for update in watcher.sync(budget).await? {

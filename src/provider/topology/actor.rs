@@ -1,4 +1,4 @@
-//! Applies each message to the view, publishes a snapshot, and then sends the events.
+//! The topology actor applies each message to the view, publishes a snapshot, and then sends the events.
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
@@ -22,7 +22,8 @@ const TICK: Duration = Duration::from_secs(1);
 #[cfg(feature = "cluster")]
 impl ractor::Message for Event {}
 
-/// The inbox is part of the state, and not ractor's mailbox, so that a restart loses no message.
+/// The actor's state. The inbox is part of this state, and is not ractor's mailbox, so that a restart loses no
+/// message.
 pub(crate) struct TopologyActor {
     me: Option<String>,
     api: Arc<Api>,
@@ -37,10 +38,10 @@ pub(crate) struct TopologyActor {
     published: watch::Sender<Snapshot>,
 }
 
-/// How one namespace's watch is doing.
+/// The state of one namespace's watch.
 struct Source {
     following: bool,
-    /// The view has everything from before this instant.
+    /// The view has every change from before this instant.
     confirmed: Instant,
     version: u64,
 }
@@ -53,7 +54,8 @@ impl TopologyActor {
         api: Arc<Api>,
         lifecycle: Lifecycle,
     ) -> (Self, TopologyHandle) {
-        let (now, (sender, inbox)) = (Instant::now(), mpsc::unbounded_channel());
+        let now = Instant::now();
+        let (sender, inbox) = mpsc::unbounded_channel();
         let (published, snapshots) = watch::channel(Snapshot::empty());
         let source =
             |name: &String| (name.as_str().into(), Source { following: false, confirmed: now, version: 0 });
@@ -75,7 +77,8 @@ impl TopologyActor {
 
     pub async fn run(mut this: OwnedMutexGuard<Self>) {
         let evicted = this.lifecycle.evicted.clone();
-        let (mut evicted, mut tick) = (pin!(evicted.cancelled()), pin!(sleep(Duration::ZERO)));
+        let mut evicted = pin!(evicted.cancelled());
+        let mut tick = pin!(sleep(Duration::ZERO));
         loop {
             let this = &mut *this;
             tokio::select! {
@@ -90,7 +93,8 @@ impl TopologyActor {
         }
     }
 
-    /// Ends every stream, once the actor has stopped. The last view stays readable, marked stale.
+    /// Ends every subscriber's stream. Call this once the actor has stopped. The last view stays readable, and is
+    /// marked as stale.
     pub fn close(&mut self) {
         self.inbox.close();
         while let Ok(message) = self.inbox.try_recv() {
@@ -126,9 +130,10 @@ impl TopologyActor {
         }
     }
 
-    /// Returns a `Synced` or a `Stale` if one is due.
+    /// Applies an update to the view. Returns a `Synced` or a `Stale` if subscribers need to be sent that event.
     fn apply(&mut self, namespace: &Arc<str>, update: &Update<Pod>) -> Option<Event> {
-        let (source, now) = (self.sources.get_mut(namespace)?, self.api.now());
+        let source = self.sources.get_mut(namespace)?;
+        let now = self.api.now();
         let mut put = |pod: &Pod| {
             if let Some(skipped) = self.view.put(namespace, pod, now) {
                 tracing::warn!(cluster = &*self.api.cluster, "{skipped}");
@@ -156,14 +161,15 @@ impl TopologyActor {
                 self.view.retain(namespace, &names.map(String::as_str).collect());
             }
             Update::Fresh(at) => {
-                (source.following, source.confirmed) = (true, *at);
+                source.following = true;
+                source.confirmed = *at;
                 let all = self.sources.values().all(|source| source.following);
                 return (all && self.draft.freshness != Some(Event::Synced)).then_some(Event::Synced);
             }
             Update::Failed(error) => {
                 source.following = false;
                 tracing::debug!(cluster = &*self.api.cluster, %error, "an attempt failed");
-                // One `Stale` for an outage, and one more each time the server's answer changes.
+                // Send one `Stale` for an outage, and another each time the server's HTTP status changes.
                 let told = matches!(&self.draft.freshness, Some(Event::Stale(old)) if old.status() == error.status());
                 return (!told).then(|| Event::Stale(error.clone()));
             }
@@ -203,8 +209,8 @@ impl TopologyActor {
         if !events.is_empty() {
             self.draft.later.append(events);
         }
-        (self.draft.topology, self.draft.findings) =
-            (self.view.topology().clone(), self.view.findings().clone());
+        self.draft.topology = self.view.topology().clone();
+        self.draft.findings = self.view.findings().clone();
         self.draft.profiles = self.view.profiles().clone();
         self.draft.versions = self.sources.values().map(|source| source.version).collect();
         self.published.send_replace(self.draft.clone());
@@ -214,7 +220,7 @@ impl TopologyActor {
         });
     }
 
-    /// Counts and logs an event, and keeps what a later subscriber has to be told of it.
+    /// Counts and logs an event, and stores the part of its effect that a later subscriber has to be told.
     fn record(&mut self, event: &Event) {
         self.telemetry.count(event, &self.draft.topology);
         self.telemetry.log(event, self.draft.freshness.is_some());

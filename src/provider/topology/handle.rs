@@ -1,4 +1,4 @@
-//! How the other parts read the view, and send the topology actor their changes.
+//! The handle through which the other parts read the view and send their changes to the topology actor.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::{Events, Snapshot, snapshot::Cursor, subscriber::Subscriber};
 use crate::{Topology, kubernetes::Update, membership::Pod};
 
-/// The inbox needs no bound of its own. A watcher waits for each update to be applied, and the other
-/// messages come once for each subscriber and for each link that comes or goes.
+/// A message to the topology actor. The inbox needs no size limit. A watcher waits for each update to be applied, and
+/// the other messages come only once for each subscriber and for each link that comes or goes.
 pub(super) enum Message {
     Apply(Arc<str>, Arc<Update<Pod>>, oneshot::Sender<()>),
-    /// The subscriber has been told all that came before the cursor.
+    /// A new subscriber, which has already been told everything that came before the cursor.
     Subscribe(Box<dyn Subscriber>, Cursor),
     #[cfg(feature = "cluster")]
     Reachable(String, bool),
@@ -33,7 +33,7 @@ impl TopologyHandle {
         self.snapshots.borrow().clone()
     }
 
-    /// Each snapshot is published before the events that describe it are sent.
+    /// A receiver of the snapshots. Each snapshot is published before the events that describe it are sent.
     pub fn watch(&self) -> watch::Receiver<Snapshot> {
         self.snapshots.clone()
     }
@@ -44,18 +44,18 @@ impl TopologyHandle {
         events
     }
 
-    /// Tells a subscriber the present state before it returns. The actor sends every later change.
+    /// Sends the present state to a subscriber before this method returns. The actor sends every later change.
     pub fn subscribe(&self, mut subscriber: impl Subscriber + 'static) {
         let snapshot = self.snapshot();
         if snapshot.replay().all(|event| subscriber.send(&event)) {
-            // Fails once the member has stopped, and dropping the subscriber then ends its stream.
+            // The send fails once the member has stopped. The subscriber is then dropped, which ends its stream.
             let _ = self.inbox.send(Message::Subscribe(Box::new(subscriber), snapshot.later));
         }
     }
 
     /// Returns once the update is in the view.
     pub(in crate::provider) async fn apply(&self, namespace: &Arc<str>, update: &Arc<Update<Pod>>) {
-        // If the actor fails halfway, the update is sent again. Applying it twice changes nothing.
+        // If the actor fails halfway, the update is sent again. Applying an update twice does no harm.
         loop {
             let (done, applied) = oneshot::channel();
             let message = Message::Apply(namespace.clone(), update.clone(), done);
@@ -69,7 +69,7 @@ impl TopologyHandle {
         self.refresh.subscribe()
     }
 
-    /// Makes the watchers open new watches, in case the old ones have gone silent.
+    /// Makes the watchers open new watches, in case the old watches have gone silent.
     #[cfg(feature = "cluster")]
     pub fn refresh(&self) {
         self.refresh.send_modify(|_| ());

@@ -1,4 +1,4 @@
-//! All that the topology actor knows at one moment, for others to read with no round trip.
+//! Everything that the topology actor knows at one moment. Other parts read a snapshot without messaging the actor.
 
 use std::{
     collections::BTreeSet,
@@ -15,9 +15,9 @@ pub(crate) struct Snapshot {
     pub topology: Topology,
     pub findings: Findings,
     pub profiles: Profiles,
-    /// The newest resource version from each namespace, in the order of their names.
+    /// The newest resource version from each namespace, in the order of the namespaces' names.
     pub versions: Arc<[u64]>,
-    /// How many lists the view has had. Each may have skipped changes.
+    /// How many full lists the view has taken in. Each list may have skipped changes that a watch would have shown.
     pub lists: u64,
     /// The last `Synced` or `Stale`.
     pub(super) freshness: Option<Event>,
@@ -33,22 +33,20 @@ pub(super) struct Cursor(Arc<OnceLock<(Vec<Event>, Cursor)>>);
 
 impl Snapshot {
     pub(super) fn empty() -> Self {
-        let (findings, profiles, versions, lists, freshness, unreachable, evicted, later) =
-            Default::default();
         Self {
             topology: Topology::new(),
-            findings,
-            profiles,
-            versions,
-            lists,
-            freshness,
-            unreachable,
-            evicted,
-            later,
+            findings: Findings::default(),
+            profiles: Profiles::default(),
+            versions: Arc::default(),
+            lists: 0,
+            freshness: None,
+            unreachable: Arc::default(),
+            evicted: false,
+            later: Cursor::default(),
         }
     }
 
-    /// The events that tell a new subscriber this state.
+    /// The events that describe this snapshot to a new subscriber.
     pub(super) fn replay(&self) -> impl Iterator<Item = Event> {
         let unreachable = self.unreachable.iter().filter_map(|id| self.topology.member(id)).cloned();
         (self.topology.members().cloned().map(Event::Joined))
@@ -59,12 +57,13 @@ impl Snapshot {
 }
 
 impl Cursor {
-    /// Adds events at the end of the sequence, where this cursor is, and moves past them.
+    /// Adds events at the end of the sequence, and moves this cursor past them. The cursor must be at the end.
     pub fn append(&mut self, events: Vec<Event>) {
         *self = self.0.get_or_init(|| (events, Self::default())).1.clone();
     }
 
-    /// Visits the events from here to the end, until `visit` returns false. Returns whether it never did.
+    /// Visits the events from here to the end, and stops early if `visit` returns false. Returns true if `visit`
+    /// returned true for every event.
     pub fn all(mut self, mut visit: impl FnMut(&Event) -> bool) -> bool {
         while let Some((events, next)) = self.0.get() {
             if !events.iter().all(&mut visit) {
@@ -76,7 +75,7 @@ impl Cursor {
     }
 }
 
-/// Frees the events in a loop, because a long sequence would overflow the stack.
+/// Frees the events in a loop, because dropping a long sequence recursively would overflow the stack.
 impl Drop for Cursor {
     fn drop(&mut self) {
         let take_next = |cursor: &mut Self| Arc::get_mut(&mut cursor.0)?.take().map(|(_, next)| next);

@@ -15,7 +15,7 @@ use ractor::{ActorRef, ActorStatus, Message};
 use crate::{Event, membership::Backlog};
 
 pub(crate) trait Subscriber: Send {
-    /// Never blocks. Returns whether the subscriber wants more.
+    /// Sends an event, and never blocks. Returns whether the subscriber wants more events.
     fn send(&mut self, event: &Event) -> bool;
 
     fn is_open(&self) -> bool;
@@ -24,7 +24,7 @@ pub(crate) trait Subscriber: Send {
 impl<M: Message, F: Fn(Event) -> M + Send> Subscriber for (ActorRef<M>, F) {
     fn send(&mut self, event: &Event) -> bool {
         let (actor, wrap) = self;
-        // A panic in one application's closure must not cost the other subscribers their events.
+        // A panic in one subscriber's closure must not keep the other subscribers from getting their events.
         catch_unwind(AssertUnwindSafe(|| actor.cast(wrap(event.clone())).is_ok())).unwrap_or(false)
     }
 
@@ -33,7 +33,7 @@ impl<M: Message, F: Fn(Event) -> M + Send> Subscriber for (ActorRef<M>, F) {
     }
 }
 
-/// The events of a cluster, as a [`Stream`]. It ends when the member has left.
+/// The events of a cluster, as a [`Stream`]. The stream ends when the member has left.
 ///
 /// A reader that falls more than 1,024 events behind gets each member's events merged into the
 /// few that have the same effect.

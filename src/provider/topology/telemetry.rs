@@ -9,7 +9,7 @@ pub(super) struct Telemetry {
 }
 
 impl Telemetry {
-    /// The gauges are exported from the start, so that an alert on none being up has one to look at.
+    /// Exports the gauge of each status from the start, so that an alert on "no member is up" has a value to test.
     pub fn new(cluster: Arc<str>) -> Self {
         let telemetry = Self { cluster };
         for status in [Status::Up, Status::NotReady, Status::Leaving, Status::Down, Status::Aside] {
@@ -18,7 +18,7 @@ impl Telemetry {
         telemetry
     }
 
-    /// `before` is the view without the event.
+    /// Updates the metrics for an event. `before` is the view before the event.
     pub fn count(&self, event: &Event, before: &Topology) {
         let cluster = || self.cluster.clone();
         let (Event::Joined(member) | Event::Changed(member) | Event::Left(member, _)) = event else { return };
@@ -36,7 +36,7 @@ impl Telemetry {
         }
     }
 
-    /// Takes a stopped member's view out of the gauges, which other members of the process may share.
+    /// Subtracts a stopped member's view from the gauges, which other members in the same process may share.
     pub fn uncount(&self, topology: &Topology) {
         topology.members().for_each(|member| self.members(member.status()).decrement(1));
     }
@@ -45,7 +45,7 @@ impl Telemetry {
         metrics::gauge!("ractor_kube_view_age_seconds", "cluster" => self.cluster.clone()).set(age);
     }
 
-    /// The first list is logged at debug level, as it can hold thousands of members.
+    /// Logs an event. The joins from the first list are logged at debug level, because there can be thousands.
     pub fn log(&self, event: &Event, after_first_list: bool) {
         let cluster = &*self.cluster;
         match event {
