@@ -1,7 +1,7 @@
 //! An embedded stand-in for Kubernetes, to test actors with no cluster (feature `local`).
 //!
-//! It serves the API over a real [`kube::Client`], so members run the same code as in production.
-//! It opens no socket, and works on tokio's paused time.
+//! The stand-in serves the Kubernetes API through a real [`kube::Client`], so members run the same code as in
+//! production. The stand-in opens no socket, and works on tokio's paused time.
 //!
 //! ```
 //! use std::time::Duration;
@@ -9,7 +9,8 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), ractor_kube::Error> {
 //! let kubernetes = Kubernetes::new();
-//! let (pod_a, pod_b) = (kubernetes.add_pod("a"), kubernetes.add_pod("b"));
+//! let pod_a = kubernetes.add_pod("a");
+//! let pod_b = kubernetes.add_pod("b");
 //! let a = Cluster::builder("shop").kind("cart").local(&pod_a).join().await?;
 //! let _b = Cluster::builder("shop").kind("cart").local(&pod_b).join().await?;
 //! a.wait_for(|topology| topology.len() == 2, Duration::from_secs(5)).await?;
@@ -37,7 +38,7 @@ pub use world::Fault;
 use world::Shared;
 pub(crate) use world::{NAMESPACE, Process};
 
-/// An API server with pods and Leases, and the kubelet of those pods. Clones share it.
+/// An API server with pods and Leases, and the kubelet of those pods. Clones share the same server.
 #[derive(Clone, Default)]
 pub struct Kubernetes(Shared);
 
@@ -47,7 +48,7 @@ impl Kubernetes {
         Self::default()
     }
 
-    /// Adds a running, Ready pod with an address of its own. It replaces any pod of that name.
+    /// Adds a running, Ready pod with an address of its own. The new pod replaces any pod of that name.
     pub fn add_pod(&self, name: &str) -> Pod {
         let ip = Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + self.0.next_serial());
         self.add_pod_at(name, ip.into())
@@ -71,7 +72,7 @@ impl Kubernetes {
         self.0.change(|world| world.faults.insert(None, fault));
     }
 
-    /// Ends every fault of the API, also those of single pods.
+    /// Ends every fault of the API, including the faults that were set for single pods.
     pub fn repair_api(&self) {
         self.0.change(|world| world.faults.clear());
     }
@@ -81,8 +82,8 @@ impl Kubernetes {
         self.0.change(|world| world.store.compact());
     }
 
-    /// Silently drops all traffic between these pods and the others, until [`heal`](Self::heal).
-    /// Both sides still reach the API.
+    /// Silently drops all traffic between the pods of `side` and all other pods, until [`heal`](Self::heal). Both
+    /// sides still reach the API.
     pub fn partition<'a>(&self, side: impl IntoIterator<Item = &'a Pod>) {
         let island: BTreeSet<String> = side.into_iter().map(|pod| pod.name().to_owned()).collect();
         self.0.change(|world| world.island = island);

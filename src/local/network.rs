@@ -20,7 +20,7 @@ use crate::{
 const BUFFER: usize = 64 * 1024;
 const BACKLOG: usize = 128;
 
-/// One member's place on the network.
+/// One member's endpoint on the in-memory network.
 struct Endpoint {
     pod: Pod,
     incoming: Mutex<mpsc::Receiver<DuplexStream>>,
@@ -69,12 +69,13 @@ impl Endpoint {
             kubernetes.world().listeners.get(&address).cloned().ok_or(io::ErrorKind::ConnectionRefused)?;
         let ends = [self.pod.name().to_owned(), listener.pod];
         until_cut(&kubernetes, &ends, false).await;
-        let ((ours, mut near), (mut far, theirs)) = (duplex(BUFFER), duplex(BUFFER));
+        let (ours, mut near) = duplex(BUFFER);
+        let (mut far, theirs) = duplex(BUFFER);
         listener.queue.try_send(theirs).map_err(|_| io::ErrorKind::ConnectionRefused)?;
         tokio::spawn(async move {
             tokio::select! {
                 biased;
-                // Both ends hear nothing while it lasts, and then find the connection gone.
+                // Both ends receive nothing while a partition lasts, and find the connection closed afterwards.
                 () = until_cut(&kubernetes, &ends, true) => until_cut(&kubernetes, &ends, false).await,
                 _ = copy_bidirectional(&mut near, &mut far) => {}
             }
@@ -83,7 +84,7 @@ impl Endpoint {
     }
 }
 
-/// Waits until there is, or is not, a partition between two pods.
+/// With `cut`, waits until a partition separates the two pods. Without `cut`, waits until no partition does.
 async fn until_cut(kubernetes: &Shared, [one, other]: &[String; 2], cut: bool) {
     let mut changed = kubernetes.changes();
     let is_cut = || {

@@ -12,7 +12,7 @@ use super::{
     world::Shared,
 };
 
-/// A pod with one container. Give it to [`Builder::local`](crate::Builder::local) to run a member in it.
+/// A pod with one container. Give the pod to [`Builder::local`](crate::Builder::local) to run a member in the pod.
 ///
 /// Once the pod is deleted or replaced, its methods change nothing on the server.
 #[derive(Clone)]
@@ -64,7 +64,7 @@ impl Pod {
         self.report(|container| container.ready = ready);
     }
 
-    /// Kills the process: its member stops with no leave, and the kubelet reports the exit.
+    /// Kills the pod's process. The member stops without leaving the cluster, and the kubelet reports the exit.
     pub async fn crash(&self) {
         let process = self.process();
         self.kubernetes.change(|_| process.dead.cancel());
@@ -77,13 +77,14 @@ impl Pod {
     pub fn restart(&self) {
         self.report(|container| {
             if let Some(exited) = container.exited.filter(|_| container.process.dead.is_cancelled()) {
-                (container.process, container.started) = (Process::new(self.name()), self.now(exited));
+                container.process = Process::new(self.name());
+                container.started = self.now(exited);
                 container.restarts += 1;
             }
         });
     }
 
-    /// Marks the pod as terminating. It stays, as on a dead node, until [`delete`](Self::delete).
+    /// Marks the pod as terminating. The pod then stays until [`delete`](Self::delete), as it would on a dead node.
     pub fn terminate(&self, grace: Duration) {
         self.kubernetes.change(|world| {
             if world.store.get(&self.key).is_ok_and(|pod| pod["metadata"]["uid"] == self.uid) {
@@ -114,11 +115,12 @@ impl Pod {
         format!("{}.{}", self.name(), self.kubernetes.next_serial())
     }
 
-    /// The kubelet's time, in whole seconds and no earlier than what it reported before.
+    /// The kubelet's time, in whole seconds. The result is never before `earlier`, a time that was already reported.
     fn now(&self, earlier: Timestamp) -> Timestamp {
         whole(self.kubernetes.node_time()).max(earlier)
     }
 
+    /// Changes the container, and writes the pod's new status to the server as a kubelet would.
     fn report(&self, change: impl FnOnce(&mut Container)) {
         let mut container = self.container.lock();
         change(&mut container);

@@ -18,7 +18,7 @@ use super::{
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
-/// One client's way to the server.
+/// One client's connection to the server.
 #[derive(Clone)]
 struct Session {
     kubernetes: Shared,
@@ -42,8 +42,8 @@ impl Session {
         if self.process.as_ref().is_some_and(|process| process.dead.is_cancelled()) {
             return Some(Fault::Down);
         }
-        let (faults, pod) =
-            (&self.kubernetes.world().faults, self.process.as_ref().map(|process| process.pod.clone()));
+        let faults = &self.kubernetes.world().faults;
+        let pod = self.process.as_ref().map(|process| process.pod.clone());
         faults.get(&pod).or(faults.get(&None)).copied()
     }
 
@@ -79,7 +79,8 @@ impl Session {
     }
 
     fn execute(&self, call: Call) -> Result<Value, Rejection> {
-        let (Call { key, body, .. }, kubernetes) = (&call, &self.kubernetes);
+        let Call { key, body, .. } = &call;
+        let kubernetes = &self.kubernetes;
         match call.verb {
             "get" => kubernetes.world().store.get(key),
             "list" => {
@@ -113,7 +114,8 @@ impl Session {
         StreamBody::new(lines).boxed_unsync()
     }
 
-    /// Waits for the lines that follow `from`. Also gives the version to go on from, unless they are the last.
+    /// Waits for the watch events that follow the version `from`. Returns their lines, and the version to go on from,
+    /// which is `None` if the watch ends with these lines.
     async fn next_lines(
         &self,
         call: &Call,
@@ -181,8 +183,8 @@ impl Call {
         let query: HashMap<String, String> =
             form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         let mut path = head.uri.path().split_once("/v1/namespaces/")?.1.split('/');
-        let (namespace, resource) =
-            (path.next()?, path.next().filter(|it| matches!(*it, "pods" | "leases"))?);
+        let namespace = path.next()?;
+        let resource = path.next().filter(|resource| matches!(*resource, "pods" | "leases"))?;
         let (verb, name) = match (head.method.as_str(), path.next()) {
             ("GET", None) if query.contains_key("watch") => ("watch", ""),
             ("GET", None) => ("list", ""),

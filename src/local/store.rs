@@ -28,7 +28,7 @@ pub(super) type Rejection = (u16, String);
 
 pub(super) struct Store {
     objects: BTreeMap<Key, Arc<Value>>,
-    /// The last changes. Each raised `version` by one.
+    /// The most recent changes. Each change raised `version` by one.
     history: VecDeque<Change>,
     pub version: u64,
     epoch: (Timestamp, Instant),
@@ -47,13 +47,13 @@ impl Default for Store {
     }
 }
 
-/// Kubernetes keeps its times in whole seconds.
+/// Cuts a time to whole seconds, as Kubernetes keeps its times.
 pub(super) fn whole(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 impl Store {
-    /// Follows tokio's clock, so that grace periods also end on paused time.
+    /// The server's time. It follows tokio's clock, so that grace periods also end on paused time.
     pub fn clock(&self) -> Timestamp {
         self.epoch.0.checked_add(self.epoch.1.elapsed()).unwrap_or(Timestamp::MAX)
     }
@@ -73,7 +73,7 @@ impl Store {
         json!({"metadata": {"resourceVersion": self.version.to_string()}, "items": items})
     }
 
-    /// The watch events since `version`, a line each; `None` if they are forgotten.
+    /// The watch events since `version`, one on each line. `None` if the history no longer holds those events.
     pub fn events(&self, collection: &Key, selector: &str, version: u64) -> Option<String> {
         let count = usize::try_from(self.version.checked_sub(version)?).ok()?;
         let changes = self.history.range(self.history.len().checked_sub(count)?..);
@@ -133,7 +133,8 @@ impl Store {
         self.put(key, object)
     }
 
-    /// A pod is first marked as terminating, and goes only when it is deleted with no grace period.
+    /// Deletes an object. A pod is first marked as terminating, and is removed only when it is deleted with no grace
+    /// period.
     pub fn delete(&mut self, key: &Key, grace: Duration) -> Result<Value, Rejection> {
         let mut object = self.get(key)?;
         let pod = key.resource == "pods";
@@ -189,7 +190,7 @@ fn validate(metadata: &Map<String, Value>) -> Result<(), String> {
     }
 }
 
-/// Selectors may hold `key` and `key=value` terms.
+/// Whether the object is in `collection` and matches the label selector, which may hold `key` and `key=value` terms.
 fn selects(collection: &Key, selector: &str, key: &Key, object: &Value) -> bool {
     let labels = &object["metadata"]["labels"];
     (&key.resource, &key.namespace) == (&collection.resource, &collection.namespace)

@@ -25,13 +25,13 @@ pub(crate) struct Shared {
 #[derive(Default)]
 pub(super) struct World {
     pub store: Store,
-    /// By pod name. `None` stands for every client.
+    /// The active faults, by pod name. The key `None` stands for every client.
     pub faults: BTreeMap<Option<String>, Fault>,
-    /// The pods that are cut off from the others.
+    /// The pods on one side of a partition, which are cut off from all other pods.
     pub island: BTreeSet<String>,
     #[cfg(feature = "cluster")]
     pub listeners: BTreeMap<std::net::SocketAddr, Listener>,
-    /// How many pods and members there have been.
+    /// How many pod addresses and member ids have been given out.
     serial: u32,
 }
 
@@ -47,7 +47,7 @@ pub(super) struct Listener {
 pub(crate) struct Process {
     pub pod: String,
     pub dead: CancellationToken,
-    /// The members in it that have not stopped yet.
+    /// The members in this process that have not stopped yet.
     pub members: TaskTracker,
 }
 
@@ -74,8 +74,9 @@ pub enum Fault {
 }
 
 impl Shared {
-    /// The clock of the pods' node. It follows tokio's, so that a seed repeats on paused time. It
-    /// stays ahead of the wall clock, which a member that joins through a plain client reads.
+    /// The clock of the pods' node. This clock follows tokio's clock, so that a test with the same random seed
+    /// repeats on paused time. It never falls behind the wall clock, because a member that joins through a plain
+    /// client reads the wall clock.
     pub fn node_time(&self) -> Timestamp {
         let clock = self.world().store.clock();
         clock.checked_add(Duration::from_secs(2)).unwrap_or(clock).max(Timestamp::now())
