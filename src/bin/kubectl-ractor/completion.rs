@@ -1,4 +1,4 @@
-//! Completion for `kubectl ractor`. kubectl runs `kubectl_complete-ractor` with the words so far.
+//! Shell completion for `kubectl ractor`. kubectl runs `kubectl_complete-ractor` with the words typed so far.
 
 use std::io;
 
@@ -9,13 +9,13 @@ use crate::output::print_line;
 /// Tells kubectl not to offer file names.
 const NO_FILES: &str = ":4";
 
-/// The last of `words` is the one to complete.
+/// Prints the possible completions of the last word in `words`.
 pub fn complete(mut root: Command, words: &[String]) -> io::Result<()> {
     root.build();
     let (last, before) = words.split_last().map_or(("", words), |(last, before)| (last, before));
     let command = before.iter().find_map(|word| root.find_subcommand(word)).unwrap_or(&root);
     let names = |flag: &clap::Arg| {
-        [flag.get_long().map(|it| format!("--{it}")), flag.get_short().map(|it| format!("-{it}"))]
+        [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|short| format!("-{short}"))]
     };
     let awaited = command.get_arguments().find(|flag| {
         flag.get_action().takes_values()

@@ -32,8 +32,10 @@ pub struct Flags {
 type Account = (String, String);
 
 pub async fn run(scope: &Scope, flags: Flags) -> Result<ExitCode> {
-    let (mut findings, mut notes): (Vec<Finding>, Vec<String>) = Default::default();
-    let (mut accounts, mut labelled): (BTreeSet<Account>, usize) = Default::default();
+    let mut findings: Vec<Finding> = Vec::new();
+    let mut notes: Vec<String> = Vec::new();
+    let mut accounts: BTreeSet<Account> = BTreeSet::new();
+    let mut labelled: usize = 0;
     scope
         .each_pod(|cluster, pod| {
             if cluster.is_empty() {
@@ -43,7 +45,8 @@ pub async fn run(scope: &Scope, flags: Flags) -> Result<ExitCode> {
                 )));
             }
             labelled += 1;
-            // A server with no admission of service accounts leaves this empty, and its members use other credentials.
+            // A server without the ServiceAccount admission controller leaves this field empty. Members on such a
+            // server use other credentials.
             let account = pod.spec.as_ref().and_then(|spec| given(spec.service_account_name.clone()));
             accounts.extend(pod.namespace().zip(account));
         })
@@ -61,7 +64,8 @@ pub async fn run(scope: &Scope, flags: Flags) -> Result<ExitCode> {
 
     for observed in scope.observe().await? {
         let survey = Survey::with_singletons(scope, &observed).await?;
-        let (found, up) = (findings::all(&survey), survey.count_up());
+        let found = findings::all(&survey);
+        let up = survey.count_up();
         let name = if scope.all_namespaces {
             format!("{}/{}", survey.namespace, survey.cluster)
         } else {
@@ -72,7 +76,9 @@ pub async fn run(scope: &Scope, flags: Flags) -> Result<ExitCode> {
         notes
             .extend(survey.singletons_unknown.map(|why| format!("skipped  the singletons of {name}: {why}")));
         let place = if scope.all_namespaces { format!("in {name}, ") } else { String::new() };
-        findings.extend(found.into_iter().map(|it| Finding { text: format!("{place}{}", it.text), ..it }));
+        findings.extend(
+            found.into_iter().map(|finding| Finding { text: format!("{place}{}", finding.text), ..finding }),
+        );
     }
     for account in &accounts {
         match missing_rules(scope, account, flags.singletons).await {
@@ -84,7 +90,7 @@ pub async fn run(scope: &Scope, flags: Flags) -> Result<ExitCode> {
             }
             Ok(missing) => findings.extend(missing.into_iter().map(problem)),
             Err(error) if named.is_some() => return Err(error),
-            // Not every user may ask, and that is no fault of the cluster's.
+            // Not every user may ask about an account's permissions, and that is not a problem of the cluster.
             Err(error) => {
                 notes.push(format!("skipped  the permissions of {}/{}: {error}", account.0, account.1))
             }
@@ -96,7 +102,7 @@ pub async fn run(scope: &Scope, flags: Flags) -> Result<ExitCode> {
         .into_iter()
         .chain(findings.iter().map(ToString::to_string))
         .try_for_each(|line| print_line(&line));
-    // A problem decides the exit code even if nobody reads it.
+    // A problem decides the exit code even if printing failed because nobody reads the output.
     if findings::has_problem(&findings) {
         Ok(ExitCode::FAILURE)
     } else {
@@ -142,23 +148,29 @@ async fn missing_rules(scope: &Scope, (home, name): &Account, singletons: bool) 
     Ok(missing)
 }
 
-/// A namespace's administrator may ask in that namespace. Others may have only the right to ask cluster-wide.
+/// Asks the API server whether `spec` is allowed. A namespace's administrator may ask only in that namespace, and
+/// other users may have only the right to ask cluster-wide. So this function tries both ways.
 async fn is_allowed(scope: &Scope, namespace: &str, spec: SubjectAccessReviewSpec) -> Result<bool> {
-    let (client, how) = (&scope.client, PostParams::default());
+    let client = &scope.client;
+    let params = PostParams::default();
     let metadata = ObjectMeta { namespace: Some(namespace.into()), ..ObjectMeta::default() };
     let local =
         LocalSubjectAccessReview { metadata, spec: spec.clone(), ..LocalSubjectAccessReview::default() };
     let status = match scope
         .request(
             "create localsubjectaccessreviews",
-            Api::namespaced(client.clone(), namespace).create(&how, &local),
+            Api::namespaced(client.clone(), namespace).create(&params, &local),
         )
         .await
     {
         Ok(answer) => answer.status,
         Err(first) => {
             let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-            scope.request("", Api::all(client.clone()).create(&how, &review)).await.map_err(|_| first)?.status
+            scope
+                .request("", Api::all(client.clone()).create(&params, &review))
+                .await
+                .map_err(|_| first)?
+                .status
         }
     };
     Ok(status.is_some_and(|status| status.allowed))

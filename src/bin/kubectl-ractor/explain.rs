@@ -12,7 +12,8 @@ use crate::{
 };
 
 pub async fn run(scope: &Scope, kind: &str, identity: &str, format: Format) -> Result<ExitCode> {
-    let (mut matching, mut known): (Vec<(Survey, Option<String>)>, BTreeSet<String>) = Default::default();
+    let mut matching: Vec<(Survey, Option<String>)> = Vec::new();
+    let mut known: BTreeSet<String> = BTreeSet::new();
     let mut doubts: Vec<String> = Vec::new();
     for observed in scope.observe().await? {
         let survey = Survey::with_singletons(scope, &observed).await?;
@@ -21,13 +22,13 @@ pub async fn run(scope: &Scope, kind: &str, identity: &str, format: Format) -> R
                 .singletons_unknown
                 .clone()
                 .into_iter()
-                .chain(survey.non_members.iter().map(|it| it.explanation.clone())),
+                .chain(survey.non_members.iter().map(|pod| pod.explanation.clone())),
         );
         let hosted = survey.members.iter().flat_map(|member| &member.kinds);
         let kinds: Vec<String> = hosted.chain(survey.singletons.iter().map(|it| &it.name)).cloned().collect();
         if kinds.iter().any(|it| it == kind) {
-            matching
-                .push((survey, observed.cluster.topology().owner(kind, identity).map(|it| it.id().into())));
+            let owner = observed.cluster.topology().owner(kind, identity).map(|owner| owner.id().into());
+            matching.push((survey, owner));
         }
         known.extend(kinds);
     }
@@ -39,7 +40,7 @@ pub async fn run(scope: &Scope, kind: &str, identity: &str, format: Format) -> R
                 .insert(0, format!("no member hosts the kind \"{kind}\"; the kinds are {}", or_none(&known)));
             return Err(doubts.join("; ").into());
         }
-        _ => return Err(scope.ambiguous(matching.iter().map(|(it, _)| &*it.cluster)).into()),
+        _ => return Err(scope.ambiguous(matching.iter().map(|(survey, _)| &*survey.cluster)).into()),
     };
     let (owner, findings) = obstacles(survey, kind, owner.as_deref());
     match format {
@@ -51,13 +52,13 @@ pub async fn run(scope: &Scope, kind: &str, identity: &str, format: Format) -> R
         }
         Format::Name => owner.iter().try_for_each(|owner| output::print_name(&owner.pod))?,
         Format::Table | Format::Wide => {
-            print_line(&owner.map_or("owner    <none>".into(), |it| {
+            print_line(&owner.map_or("owner    <none>".into(), |owner| {
                 format!(
                     "owner    pod {} on node {}, {} at {}",
-                    it.pod,
-                    or_none(&it.node),
-                    it.status,
-                    it.address
+                    owner.pod,
+                    or_none(&owner.node),
+                    owner.status,
+                    owner.address
                 )
             }))?;
             findings.iter().try_for_each(|finding| print_line(&finding.to_string()))?;
@@ -71,14 +72,17 @@ pub async fn run(scope: &Scope, kind: &str, identity: &str, format: Format) -> R
     Ok(if findings::has_problem(&findings) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// The member that a call goes to, and what is in its way.
+/// The member that a call goes to, and the findings that could make the call fail or wait.
 fn obstacles<'a>(survey: &'a Survey, kind: &str, owner: Option<&str>) -> (Option<&'a Member>, Vec<Finding>) {
     let is_host = |member: &Member| member.hosts(kind);
-    let singleton =
-        survey.singletons.iter().find(|it| it.name == kind && !survey.members.iter().any(is_host));
-    let owner = singleton.map_or(owner, |it| it.holder.as_deref()).and_then(|id| survey.member(id));
+    let singleton = survey
+        .singletons
+        .iter()
+        .find(|singleton| singleton.name == kind && !survey.members.iter().any(is_host));
+    let owner =
+        singleton.map_or(owner, |singleton| singleton.holder.as_deref()).and_then(|id| survey.member(id));
     let mut found: Vec<Finding> =
-        singleton.and_then(|it| findings::of_singleton(survey, it)).into_iter().collect();
+        singleton.and_then(|singleton| findings::of_singleton(survey, singleton)).into_iter().collect();
     match owner {
         None if singleton.is_none() => found.push(problem(format!("no host of kind \"{kind}\" is up"))),
         Some(Member { protocol: 0, pod, .. }) => {
@@ -86,16 +90,22 @@ fn obstacles<'a>(survey: &'a Survey, kind: &str, owner: Option<&str>) -> (Option
         }
         _ => {}
     }
-    let has_lapsed =
-        |it: &&Singleton| it.expired && singleton.is_none() && it.holder.as_ref() == owner.map(|it| &it.id);
+    let has_lapsed = |held: &&Singleton| {
+        held.expired && singleton.is_none() && held.holder.as_ref() == owner.map(|owner| &owner.id)
+    };
     found.extend(
-        survey.singletons.iter().filter(has_lapsed).filter_map(|it| findings::of_singleton(survey, it)),
+        survey
+            .singletons
+            .iter()
+            .filter(has_lapsed)
+            .filter_map(|lapsed| findings::of_singleton(survey, lapsed)),
     );
-    // While there is an owner, calls from the pods of its own protocol still work.
+    // While there is an owner, calls from the pods with the owner's protocol still work, so this is only a warning.
     found.extend(findings::mixed_protocols(survey).map(if owner.is_some() { warning } else { problem }));
     for member in &survey.members {
         let Some(Finding { level, text }) = findings::of_member(survey, member) else { continue };
-        let is_cut_off = owner.is_some_and(|owner| member.cannot_reach.iter().any(|it| it.id == owner.id));
+        let is_cut_off =
+            owner.is_some_and(|owner| member.cannot_reach.iter().any(|fault| fault.id == owner.id));
         if Some(member) == owner || (owner.is_none() && is_host(member)) {
             found.push(Finding { level, text });
         } else if is_cut_off && member.status == "aside" {

@@ -1,4 +1,4 @@
-//! What is wrong with a cluster, going by its survey.
+//! Works out from a cluster's survey what is wrong with the cluster. Each problem or warning is a *finding*.
 
 use std::{
     cmp::Reverse,
@@ -15,7 +15,7 @@ use crate::survey::{Fault, Member, Singleton, Survey};
 pub enum Level {
     /// Something fails now.
     Problem,
-    /// Nothing fails yet, or it is meant so.
+    /// Nothing fails yet, or the state is intended.
     Warning,
 }
 
@@ -43,7 +43,7 @@ pub fn has_problem(findings: &[Finding]) -> bool {
     findings.iter().any(|finding| finding.level == Level::Problem)
 }
 
-/// Problems come first.
+/// All findings about a cluster, with the problems before the warnings.
 pub fn all(survey: &Survey) -> Vec<Finding> {
     let mut findings: Vec<Finding> = mixed_protocols(survey).map(problem).into_iter().collect();
     findings.extend(survey.non_members.iter().map(|it| problem(it.explanation.clone())));
@@ -72,8 +72,8 @@ pub fn mixed_protocols(survey: &Survey) -> Option<String> {
     let (older, newer): (Vec<&Member>, Vec<&Member>) = survey
         .members
         .iter()
-        .filter(|it| has_incompatible_peer(survey, it))
-        .partition(|it| it.has_older_protocol());
+        .filter(|member| has_incompatible_peer(survey, member))
+        .partition(|member| member.has_older_protocol());
     if older.is_empty() {
         return None;
     }
@@ -89,7 +89,7 @@ fn has_incompatible_peer(survey: &Survey, member: &Member) -> bool {
     survey.members.iter().any(|peer| member.is_incompatible_with(peer))
 }
 
-/// Such as `protocol 3 (a, b) or protocol 4 (c)`.
+/// Lists the pods by protocol, for example `protocol 3 (a, b) or protocol 4 (c)`.
 fn pods_by_protocol(members: &[&Member]) -> String {
     let mut pods: BTreeMap<u32, Vec<&str>> = BTreeMap::new();
     for member in members {
@@ -101,7 +101,8 @@ fn pods_by_protocol(members: &[&Member]) -> String {
 }
 
 pub fn of_member(survey: &Survey, member: &Member) -> Option<Finding> {
-    let (pod, why) = (&member.pod, member.explanation.as_deref().unwrap_or_default());
+    let pod = &member.pod;
+    let why = member.explanation.as_deref().unwrap_or_default();
     match (&*member.status, member.reason.as_deref()) {
         ("leaving", _) => None,
         ("down", _) => Some(problem(format!("pod {pod} is down: {why}"))),
@@ -109,7 +110,8 @@ pub fn of_member(survey: &Survey, member: &Member) -> Option<Finding> {
         ("aside", reason) => {
             let is_for_links = matches!(reason, Some("starting" | "unreachable" | "protocol"));
             let is_mixed = has_incompatible_peer(survey, member);
-            // An older member does not know that cause, and its own explanation blames the secret or the port.
+            // An older member cannot tell that the protocols differ, so its own explanation blames the secret or the
+            // port.
             let why =
                 if is_for_links && is_mixed { "it cannot link to the pods of another protocol" } else { why };
             Some(problem(format!("pod {pod} stands aside: {}", causes(survey, member).unwrap_or(why.into()))))
@@ -119,17 +121,18 @@ pub fn of_member(survey: &Survey, member: &Member) -> Option<Finding> {
     }
 }
 
-/// A member that stands aside is the likelier fault, and has its own line. But if nobody at all can link to
-/// this one, it may be this one.
+/// Reports `member` if its peers cannot reach it. A peer that stands aside is ignored, because the fault is more
+/// likely with that peer, which gets its own finding. But if no peer at all can link to `member`, the fault may be
+/// with `member`, so those peers count too.
 pub fn unreachable(survey: &Survey, member: &Member) -> Option<Finding> {
     let peers = survey
         .members
         .iter()
-        .filter(|it| it.id != member.id && matches!(&*it.status, "up" | "aside"))
-        .filter(|it| it.has_mesh() && !it.is_incompatible_with(member));
+        .filter(|peer| peer.id != member.id && matches!(&*peer.status, "up" | "aside"))
+        .filter(|peer| peer.has_mesh() && !peer.is_incompatible_with(member));
     let losses: Vec<(&Member, &Fault)> = peers
         .clone()
-        .filter_map(|it| Some((it, it.cannot_reach.iter().find(|it| it.id == member.id)?)))
+        .filter_map(|peer| Some((peer, peer.cannot_reach.iter().find(|fault| fault.id == member.id)?)))
         .collect();
     let is_alone = losses.len() == peers.count();
     let losses: Vec<(&Member, &Fault)> =
@@ -141,8 +144,9 @@ pub fn unreachable(survey: &Survey, member: &Member) -> Option<Finding> {
         .then(|| problem(format!("pod {} is unreachable from {}: {cause}", member.pod, pods.join(", "))))
 }
 
-/// The commonest cause comes first. Members that are out themselves would only add noise, and
-/// [`mixed_protocols`] has the true cause for peers of another protocol.
+/// Says why `member` cannot link to its peers, with the commonest cause first. If any of those peers is up, the peers
+/// that are not up are left out, because they would only add noise. Peers of an incompatible protocol are always left
+/// out, because [`mixed_protocols`] gives the true cause for them.
 fn causes(survey: &Survey, member: &Member) -> Option<String> {
     let is_up = |fault: &&Fault| survey.member(&fault.id).is_some_and(|peer| peer.status == "up");
     let is_incompatible =
@@ -185,7 +189,7 @@ pub fn of_singleton(survey: &Survey, singleton: &Singleton) -> Option<Finding> {
 }
 
 pub fn of_kind(survey: &Survey, kind: &str) -> Option<Finding> {
-    let hosts = survey.members.iter().filter(|it| it.status == "up" && it.hosts(kind));
+    let hosts = survey.members.iter().filter(|member| member.status == "up" && member.hosts(kind));
     let nodes: Vec<Option<&String>> = hosts.map(|host| host.node.as_ref()).collect();
     match nodes[..] {
         [] => Some(problem(format!("no host of kind \"{kind}\" is up"))),

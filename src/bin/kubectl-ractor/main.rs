@@ -82,9 +82,11 @@ struct Output {
 async fn main() -> ExitCode {
     match run().await {
         Ok(code) => code,
-        // The reader, such as `head`, has all that it wants.
+        // The program that reads our output, such as `head`, has closed the pipe because it has all that it wants.
         Err(error)
-            if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref()
+                .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }
@@ -109,9 +111,11 @@ async fn run() -> Result<ExitCode> {
         Command::Status { watch, format } => status::run(&scope()?, watch, format.output).await?,
         Command::Members { watch: false, format } => members::list(&scope()?, format.output).await?,
         Command::Members { watch: true, format } => members::watch(&scope()?, format.output).await?,
-        Command::Owner(it) => members::owner(&scope()?, &it.kind, &it.identity, it.format.output).await?,
-        Command::Explain(it) => {
-            return explain::run(&scope()?, &it.kind, &it.identity, it.format.output).await;
+        Command::Owner(target) => {
+            members::owner(&scope()?, &target.kind, &target.identity, target.format.output).await?
+        }
+        Command::Explain(target) => {
+            return explain::run(&scope()?, &target.kind, &target.identity, target.format.output).await;
         }
         Command::Doctor(flags) => return doctor::run(&scope()?, flags).await,
         Command::Completion { shell } => {

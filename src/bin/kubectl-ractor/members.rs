@@ -38,12 +38,11 @@ impl Columns {
 
     fn row(self, survey: &Survey, member: &Member) -> Vec<String> {
         let details = survey.member(member.id());
-        let (node, protocol) = (
-            or_none(details.and_then(|it| it.node.as_ref())),
-            or_none(&details.map(|it| it.protocol.to_string())),
-        );
-        let (status, address, kinds) =
-            (member.status().to_string(), member.address().to_string(), or_none(member.kinds()));
+        let node = or_none(details.and_then(|details| details.node.as_ref()));
+        let protocol = or_none(&details.map(|details| details.protocol.to_string()));
+        let status = member.status().to_string();
+        let address = member.address().to_string();
+        let kinds = or_none(member.kinds());
         self.choose([
             member.namespace(),
             &survey.cluster,
@@ -75,14 +74,14 @@ pub async fn list(scope: &Scope, format: Format) -> Result<()> {
         clusters.push((Survey::of(&observed)?, members));
     }
     let members: Vec<(&Survey, &Member)> =
-        clusters.iter().flat_map(|(survey, all)| all.iter().map(move |it| (survey, it))).collect();
+        clusters.iter().flat_map(|(survey, all)| all.iter().map(move |member| (survey, member))).collect();
     if members.is_empty() {
         scope.say_none_found().await?;
     }
     print(scope, &members, format, Value::Array)
 }
 
-/// `whole` makes the document of the members' objects.
+/// Prints the members. For JSON and YAML, `whole` combines the members' objects into the document to print.
 fn print(
     scope: &Scope,
     members: &[(&Survey, &Member)],
@@ -92,7 +91,7 @@ fn print(
     match format {
         Format::Json | Format::Yaml => {
             output::print_value(
-                &whole(members.iter().map(|(survey, it)| object(&survey.cluster, it)).collect()),
+                &whole(members.iter().map(|(survey, member)| object(&survey.cluster, member)).collect()),
                 format,
             )?;
         }
@@ -111,7 +110,7 @@ pub async fn owner(scope: &Scope, kind: &str, identity: &str, format: Format) ->
     let clusters = scope.observe().await?;
     let owners: Vec<(&Observed, Member)> = clusters
         .iter()
-        .filter_map(|it| Some((it, it.cluster.topology().owner(kind, identity)?.clone())))
+        .filter_map(|observed| Some((observed, observed.cluster.topology().owner(kind, identity)?.clone())))
         .collect();
     match &owners[..] {
         [] if clusters.iter().all(|it| it.cluster.topology().is_empty()) => {
@@ -124,7 +123,7 @@ pub async fn owner(scope: &Scope, kind: &str, identity: &str, format: Format) ->
         [(observed, member)] => {
             print(scope, &[(&Survey::of(observed)?, member)], format, |mut one| one.remove(0))
         }
-        _ => Err(scope.ambiguous(owners.iter().map(|(it, _)| it.cluster.name())).into()),
+        _ => Err(scope.ambiguous(owners.iter().map(|(observed, _)| observed.cluster.name())).into()),
     }
 }
 
@@ -132,8 +131,10 @@ pub async fn watch(scope: &Scope, format: Format) -> Result<()> {
     let clusters = scope.observe_to_show(true).await?;
     let streams =
         clusters.iter().map(|observed| observed.cluster.events().map(move |event| (observed, event)));
-    let (mut events, mut table) = (futures::stream::select_all(streams), Table::default());
-    let (columns, is_table) = (Columns::new(scope, format), matches!(format, Format::Table | Format::Wide));
+    let mut events = futures::stream::select_all(streams);
+    let mut table = Table::default();
+    let columns = Columns::new(scope, format);
+    let is_table = matches!(format, Format::Table | Format::Wide);
     let mut rows: Vec<Vec<String>> = vec![[vec!["EVENT".into()], columns.headings()].concat()];
     let mut survey: Option<Survey> = None;
     loop {
@@ -158,8 +159,8 @@ pub async fn watch(scope: &Scope, format: Format) -> Result<()> {
             _ => continue,
         };
         if is_table {
-            // A survey costs as much as the cluster is large, so one serves for as long as it has the member.
-            let known = survey.take().filter(|it| it.member(member.id()).is_some());
+            // The cost of a survey grows with the cluster, so the last survey is reused if it contains the member.
+            let known = survey.take().filter(|survey| survey.member(member.id()).is_some());
             let survey = survey.insert(known.map_or_else(|| Survey::of(observed), Ok)?);
             rows.push([vec![what.into()], columns.row(survey, member)].concat());
         } else if format == Format::Name {

@@ -13,7 +13,7 @@ pub enum Format {
     Name,
 }
 
-/// Control characters, and those that reorder or hide text.
+/// Whether `c` is a control character, or a character that reorders or hides text.
 fn is_unsafe(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{fffe}' | '\u{ffff}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -35,24 +35,25 @@ pub fn print_name(pod: &str) -> io::Result<()> {
     print_line(&format!("pod/{pod}"))
 }
 
-/// A cell with these words, or kubectl's mark for none.
+/// A table cell that lists these words, or kubectl's `<none>` if there are no words.
 pub fn or_none<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
     let words: Vec<&str> = words.into_iter().map(String::as_str).collect();
     if words.is_empty() { "<none>".into() } else { clean(&words.join(",")) }
 }
 
-/// One line of JSON, or one document of YAML.
+/// Prints one line of JSON, or one document of YAML.
 pub fn print_value(value: &Value, format: Format) -> io::Result<()> {
     let text = if format == Format::Yaml { format!("---\n{}", yaml(value).join("\n")) } else { json(value) };
     writeln!(io::stdout(), "{text}")
 }
 
-/// JSON itself escapes only the first 32 control characters.
+/// The value as JSON with every unsafe character escaped. JSON itself escapes only the first 32 control characters.
 fn json(value: &Value) -> String {
     escape(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c)))
 }
 
-/// Text is quoted as in JSON, which is valid YAML and keeps peers' control characters off the terminal.
+/// The value as lines of YAML. Text is quoted as in JSON, which is valid YAML and keeps peers' control characters off
+/// the terminal.
 fn yaml(value: &Value) -> Vec<String> {
     let indented = |lines: Vec<String>| lines.into_iter().map(|line| format!("  {line}"));
     let mut lines: Vec<String> = Vec::new();
@@ -81,7 +82,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// One very long cell should not push every other row off the screen.
+    /// The most that a column is padded to, so that one very long cell does not push every other row off the screen.
     const WIDEST: usize = 64;
 
     pub fn print(&mut self, rows: &[Vec<String>]) -> io::Result<()> {

@@ -54,20 +54,21 @@ pub struct Flags {
 
 pub struct Scope {
     pub client: Client,
-    /// The main one comes first.
+    /// The main namespace comes first, and then the peer namespaces.
     pub namespaces: Vec<String>,
     pub all_namespaces: bool,
     cluster: Option<String>,
     timeout: Duration,
 }
 
-/// An observer, and the namespaces that it covers.
+/// An observer of one cluster, and the namespaces that the observer covers. An observer follows the cluster's members
+/// without joining.
 pub struct Observed {
     pub namespaces: Vec<String>,
     pub cluster: Cluster,
 }
 
-/// As for kubectl, a bare number is in seconds.
+/// Parses a timeout. As in kubectl, a bare number is in seconds.
 fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
     let with_unit = || text.trim().parse::<jiff::SignedDuration>().ok()?.try_into().ok();
     let time = text
@@ -86,8 +87,8 @@ pub fn given(flag: Option<String>) -> Option<String> {
 
 impl Scope {
     pub fn new(flags: Flags) -> Result<Self> {
-        let (file, context) =
-            (flags.kubeconfig.filter(|path| !path.as_os_str().is_empty()), given(flags.context));
+        let file = flags.kubeconfig.filter(|path| !path.as_os_str().is_empty());
+        let context = given(flags.context);
         let loaded = match (file, context) {
             (None, None) => Source::infer(),
             (file, context) => Source::Kubeconfig { file, context }.load(),
@@ -95,8 +96,8 @@ impl Scope {
         let (_, mut config) =
             loaded.map_err(|cause| format!("no usable Kubernetes configuration: {cause}"))?;
         if let Some(user) = given(flags.user) {
-            (config.auth_info.impersonate, config.auth_info.impersonate_groups) =
-                (Some(user), Some(flags.groups));
+            config.auth_info.impersonate = Some(user);
+            config.auth_info.impersonate_groups = Some(flags.groups);
         }
         let mut namespaces = vec![given(flags.namespace).unwrap_or_else(|| config.default_namespace.clone())];
         namespaces.extend(flags.peer_namespaces.into_iter().filter_map(|name| given(Some(name))));
@@ -106,11 +107,16 @@ impl Scope {
             return Err(format!("\"{bad}\" cannot be the name of a namespace").into());
         }
         let client = connect::client(&config).map_err(|cause| format!("cannot make a client: {cause}"))?;
-        let (all_namespaces, timeout) = (flags.all_namespaces, flags.request_timeout);
-        Ok(Self { client, namespaces, all_namespaces, cluster: given(flags.cluster), timeout })
+        Ok(Self {
+            client,
+            namespaces,
+            all_namespaces: flags.all_namespaces,
+            cluster: given(flags.cluster),
+            timeout: flags.request_timeout,
+        })
     }
 
-    /// Gives a request a deadline, and its failure a subject.
+    /// Runs a request with a deadline. If the request fails, the error says `what` was being done.
     pub async fn request<T>(&self, what: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
         match tokio::time::timeout(self.timeout, request).await {
             Ok(Ok(answer)) => Ok(answer),
@@ -138,11 +144,12 @@ impl Scope {
     }
 
     async fn each_labelled_pod(&self, mut visit: impl FnMut(&str, &Pod)) -> Result<()> {
-        let one =
+        let namespaced =
             |name: &String| (format!("namespace \"{name}\""), Api::namespaced(self.client.clone(), name));
-        let places: Vec<(String, Api<Pod>)> = match self.all_namespaces {
-            true => vec![("all namespaces".into(), Api::all(self.client.clone()))],
-            false => self.namespaces.iter().map(one).collect(),
+        let places: Vec<(String, Api<Pod>)> = if self.all_namespaces {
+            vec![("all namespaces".into(), Api::all(self.client.clone()))]
+        } else {
+            self.namespaces.iter().map(namespaced).collect()
         };
         for (place, pods) in places {
             let mut page = ListParams::default().labels(LABEL).limit(500);
@@ -162,7 +169,7 @@ impl Scope {
 
     /// An observer of each cluster in scope.
     pub async fn observe(&self) -> Result<Vec<Observed>> {
-        // Such a name is no label's value, and is usual for a kubeconfig's cluster.
+        // A name with these characters cannot be a label's value, but is usual for a cluster in a kubeconfig.
         if self.cluster.as_ref().is_some_and(|name| name.contains([':', '/', '@'])) {
             return Err(self.none_found().await?.into());
         }
@@ -188,7 +195,8 @@ impl Scope {
                 .client(self.client.clone())
                 .namespace(&namespaces[0])
                 .peer_namespaces(&namespaces);
-            // The cause of a failure is known only once a request has ended.
+            // The cause of a failure is known only once a request has ended, so requests time out before the join
+            // does.
             let cluster = builder
                 .request_timeout(self.timeout.mul_f64(0.9).max(Duration::from_millis(1)))
                 .join_timeout(self.timeout)
@@ -199,7 +207,8 @@ impl Scope {
         Ok(clusters)
     }
 
-    /// Like `observe`, and says so if there are no members. A watch needs a cluster to wait for.
+    /// Like `observe`, but also tells the user if there are no members. With `watch`, finding no cluster is an error,
+    /// because a watch needs a cluster to wait for.
     pub async fn observe_to_show(&self, watch: bool) -> Result<Vec<Observed>> {
         let clusters = self.observe().await?;
         if watch && clusters.is_empty() {
@@ -214,11 +223,12 @@ impl Scope {
         Ok(clusters)
     }
 
-    /// What to say if there are no members. A `--cluster` that matches nothing may have been meant for kubectl.
+    /// The message for when there are no members. If `--cluster` matches nothing, the user may have meant kubectl's
+    /// flag of that name, so the message explains the difference.
     pub async fn none_found(&self) -> Result<String> {
         let place = if self.all_namespaces { "any" } else { &self.namespaces[0] };
-        let (mut text, mut names): (String, BTreeSet<String>) =
-            (format!("No members found in {place} namespace."), BTreeSet::new());
+        let mut text = format!("No members found in {place} namespace.");
+        let mut names: BTreeSet<String> = BTreeSet::new();
         if let Some(wanted) = &self.cluster {
             self.each_labelled_pod(|cluster, _| names.extend(given(Some(cluster.into())))).await?;
             if !names.contains(wanted) {

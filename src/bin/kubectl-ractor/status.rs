@@ -11,7 +11,8 @@ use crate::{
     survey::{Member, Survey},
 };
 
-/// The members come from a watch, and the Leases from one small list each time.
+/// How often `--watch` checks for changes. The members come from a watch, so each check costs only a small list of
+/// the Leases.
 const REFRESH: Duration = Duration::from_secs(1);
 
 pub async fn run(scope: &Scope, watch: bool, format: Format) -> Result<()> {
@@ -44,9 +45,10 @@ fn print(surveys: &[Survey], format: Format) -> Result<()> {
     };
     match format {
         Format::Json | Format::Yaml => output::print_value(&surveys.iter().map(object).collect(), format)?,
-        Format::Name => {
-            surveys.iter().flat_map(|it| &it.members).try_for_each(|it| output::print_name(&it.pod))?
-        }
+        Format::Name => surveys
+            .iter()
+            .flat_map(|survey| &survey.members)
+            .try_for_each(|member| output::print_name(&member.pod))?,
         Format::Table | Format::Wide => {
             for (index, survey) in surveys.iter().enumerate() {
                 if index > 0 {
@@ -69,7 +71,9 @@ fn print_screen(survey: &Survey, wide: bool) -> Result<()> {
         [headings.map(String::from)].into_iter().chain(members.iter().map(|member| row(survey, member)));
     print_table(rows.map(|row| row[..if wide { 10 } else { 7 }].into()).collect())?;
 
-    let rows = singletons.iter().map(|it| vec![clean(&it.name), or_none(&it.pod), it.token.to_string()]);
+    let rows = singletons
+        .iter()
+        .map(|singleton| vec![clean(&singleton.name), or_none(&singleton.pod), singleton.token.to_string()]);
     print_table(
         [["SINGLETON", "HOLDER", "TOKEN"].map(String::from).into()].into_iter().chain(rows).collect(),
     )?;

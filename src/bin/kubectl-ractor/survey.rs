@@ -1,4 +1,4 @@
-//! All that the pods and the Leases say about one cluster.
+//! The survey, which is everything that the pods and the Leases say about one cluster.
 
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -14,12 +14,12 @@ use crate::{
     scope::{LABEL, Observed},
 };
 
-/// Members of this protocol or a later one cannot link to members of an earlier one.
+/// Members of this protocol or a later protocol cannot link to members of an earlier protocol.
 const FIRST_ENCRYPTED_PROTOCOL: u32 = 3;
 /// The protocol that is reported for a record that names none. Such a member may have a mesh or not.
 const UNNAMED_PROTOCOL: u32 = 1;
 
-/// The library's report, with the singletons.
+/// The library's report on a cluster, with the singletons added.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Survey {
@@ -31,7 +31,7 @@ pub struct Survey {
     pub non_members: Vec<NonMember>,
     #[serde(default)]
     pub singletons: Vec<Singleton>,
-    /// Why the singletons are not known, if they are not.
+    /// Why the singletons could not be listed, if listing them failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub singletons_unknown: Option<String>,
 }
@@ -76,11 +76,11 @@ pub struct Singleton {
     pub name: String,
     #[serde(default)]
     pub lease: String,
-    /// The member's id.
+    /// The id of the member that holds the singleton.
     pub holder: Option<String>,
     pub pod: Option<String>,
     pub token: u64,
-    /// Its holder has not renewed it in time.
+    /// Whether the holder has failed to renew the Lease in time.
     #[serde(default)]
     pub expired: bool,
 }
@@ -121,12 +121,13 @@ impl Member {
         self.has_mesh() && self.protocol < FIRST_ENCRYPTED_PROTOCOL
     }
 
-    /// Whether the two members need a link, and their protocols keep them from ever making one.
+    /// Whether the two members need a link, but can never make a link because of their protocols.
     pub fn is_incompatible_with(&self, peer: &Member) -> bool {
         self.is_too_old_for(peer) || peer.is_too_old_for(self)
     }
 
-    /// As in the library, a record that names no protocol matters only to the hosts of its own kinds.
+    /// Whether this member's protocol is too old to link with `peer`. As in the library, a member whose record names
+    /// no protocol matters only to peers that host one of the member's kinds.
     fn is_too_old_for(&self, peer: &Member) -> bool {
         let matters = || self.protocol != UNNAMED_PROTOCOL || self.kinds.iter().any(|kind| peer.hosts(kind));
         self.has_older_protocol() && peer.protocol >= FIRST_ENCRYPTED_PROTOCOL && matters()
@@ -134,12 +135,13 @@ impl Member {
 }
 
 async fn singletons(scope: &Scope, observed: &Observed) -> Result<Vec<Singleton>> {
-    let (mut all, selected): (Vec<Singleton>, _) =
-        (Vec::new(), ListParams::default().labels(&format!("{LABEL}={}", observed.cluster.name())));
+    let mut all: Vec<Singleton> = Vec::new();
+    let selected = ListParams::default().labels(&format!("{LABEL}={}", observed.cluster.name()));
     for namespace in &observed.namespaces {
         let request = Request::new(Lease::url_path(&(), Some(namespace))).list(&selected)?;
         let what = format!("list leases in namespace \"{namespace}\"");
-        // Holders write the server's time, and this machine's clock may differ from that.
+        // A raw request gives us the `Date` header. Holders write the server's time into a Lease, and the local clock
+        // may differ from the server's clock.
         let (head, body) = scope
             .request(&what, async {
                 let (head, body) = scope.client.send(request.map(Into::into)).await?.into_parts();
@@ -147,7 +149,8 @@ async fn singletons(scope: &Scope, observed: &Observed) -> Result<Vec<Singleton>
             })
             .await?;
         if !head.status.is_success() {
-            let said = serde_json::from_slice(&body).map_or(head.status.to_string(), |it: Status| it.message);
+            let said = serde_json::from_slice(&body)
+                .map_or(head.status.to_string(), |status: Status| status.message);
             return Err(format!("cannot {what}: {said}").into());
         }
         let now = head
