@@ -1,4 +1,4 @@
-//! The handle's methods for calling actors, and for topics.
+//! The methods of `Cluster` for calling actors, and for topics.
 
 use std::sync::Arc;
 
@@ -17,14 +17,15 @@ impl Cluster {
         self.address(kind, Target::Identity(identity.into()))
     }
 
-    /// The address of a singleton. A member that is no candidate needs `list` and `watch` on Leases.
+    /// The address of a singleton. A member that is not a candidate for the singleton needs the permissions `list`
+    /// and `watch` on Leases.
     pub fn singleton<M, R>(&self, kind: Kind<M, R>) -> EntityRef<M, R> {
         let locate = self.parts.leases.locator(kind.name(), self.parts.provider.topology.clone());
         self.address(kind, Target::Singleton(Arc::new(locate)))
     }
 
-    /// The address of whichever [worker](crate::Builder::workers) of `kind` is free, on any `up` host. If
-    /// none is found, a job waits on a host that is less busy than others. Jobs keep no order.
+    /// The address of whichever [worker](crate::Builder::workers) of `kind` is free, on any `up` host. If no free
+    /// worker is found, the job waits on a host that is less busy than others. Jobs may run in any order.
     pub fn worker<M, R>(&self, kind: Kind<M, R>) -> EntityRef<M, R> {
         self.address(kind, Target::AnyWorker)
     }
@@ -35,14 +36,16 @@ impl Cluster {
         self.address(kind, Target::Worker(member.into()))
     }
 
-    /// The address of all the hosts of `kind`, to call a worker on each or to cast to their active entities.
+    /// The address of all the hosts of `kind`. Use it to call a worker on each host, or to cast to all active
+    /// entities.
     pub fn hosts<M, R>(&self, kind: Kind<M, R>) -> Hosts<M, R> {
         Hosts::new(self.router(), self.parts.provider.topology.clone(), kind)
     }
 
     /// Sends a message to the topic's subscribers on all members, this one included.
     ///
-    /// It waits for none of them. Only just after the join does it wait, for up to 3 s, to learn who they are.
+    /// Publishing does not wait for the subscribers. Just after the join, it can wait up to 3 s to learn which
+    /// members subscribe.
     ///
     /// # Errors
     /// If the message cannot be encoded or is too large, or if this member has no mesh or has left.
@@ -54,11 +57,12 @@ impl Cluster {
         Broker::publish(self.broker(), topic, message)
     }
 
-    /// Subscribes to a topic. Returns once the other members know, so that it gets all that is published
-    /// afterwards. One that does not answer is waited for no longer than 3 s, and is told when it can be.
+    /// Subscribes to a topic. Returns once the other members know of the subscription, so the subscription gets
+    /// every message that is published afterwards. If a member does not answer within 3 s, this method returns
+    /// anyway, and that member is told as soon as it can be reached.
     ///
     /// # Errors
-    /// If this member has no mesh, has left, or subscribes to 65,536 other topics.
+    /// If this member has no mesh, has left, or already subscribes to 65,536 other topics.
     pub async fn subscribe_to<T>(&self, topic: &Topic<T>) -> Result<Subscription<T>, CallError> {
         Broker::subscribe(self.broker(), topic).await
     }

@@ -9,30 +9,33 @@ use crate::{
     runtime::Condition,
 };
 
-/// What a member without a mesh writes. With one, the ownership actor writes the standing.
+/// The standing that a member without a mesh writes to its record. With a mesh, the ownership actor writes the
+/// standing.
 pub(super) fn requested_standing() -> Standing {
     Standing { aside: Some(Aside::Requested), ..Standing::default() }
 }
 
 impl Cluster {
-    /// Gives up this member's identities and terms, to drain its pod. It stays a ready member with the
-    /// status [`Aside`](Status::Aside), and can still call others. Returns once its actors have stopped.
+    /// Gives up this member's entities and singletons, to drain its pod. The member stays in the cluster and stays
+    /// ready, with the status [`Aside`](Status::Aside), and can still call other members. Returns once the member's
+    /// entities and singletons have stopped.
     ///
-    /// If no other member hosts a kind, calls to that kind fail until one does.
+    /// If no other member hosts a kind, calls to that kind fail until some member hosts it.
     ///
     /// # Errors
-    /// It has to write to its pod, so without the API server it gives [`Timeout`](ErrorKind::Timeout) after
-    /// [`leave_timeout`](crate::Builder::leave_timeout). The request then still stands. It gives
-    /// [`Config`](ErrorKind::Config) if a later `come_back` overtakes it, and fails at once for an observer
-    /// and for a member that has left or is evicted.
+    /// - [`Timeout`](ErrorKind::Timeout) after [`leave_timeout`](crate::Builder::leave_timeout), for example if the
+    ///   API server is down, because the member has to write to its pod. The request still stands after a timeout.
+    /// - [`Config`](ErrorKind::Config) if `come_back` is called before this call has finished.
+    ///
+    /// The call fails at once for an observer, and for a member that has left or is evicted.
     pub async fn stand_aside(&self) -> Result<(), Error> {
         self.request(true).await
     }
 
-    /// Undoes [`stand_aside`](Self::stand_aside). Returns once this member takes part again.
+    /// Undoes [`stand_aside`](Self::stand_aside). Returns once this member can run entities and singletons again.
     ///
     /// # Errors
-    /// As for [`stand_aside`](Self::stand_aside). It also times out while a fault keeps the member aside.
+    /// As for [`stand_aside`](Self::stand_aside). The call also times out while a fault keeps the member aside.
     pub async fn come_back(&self) -> Result<(), Error> {
         self.request(false).await
     }
@@ -44,7 +47,7 @@ impl Cluster {
             let wanted = if aside { Condition::Drained } else { Condition::Serving };
             if let Some(mut mandates) = parts.mandates.clone() {
                 return mandates
-                    .wait_for(|it| it.condition == wanted)
+                    .wait_for(|mandate| mandate.condition == wanted)
                     .await
                     .map(drop)
                     .map_err(|_| Error::stopped());
@@ -60,8 +63,8 @@ impl Cluster {
             }
             Ok(())
         };
-        let (what, mut requested) =
-            (if aside { "stand aside" } else { "come back" }, parts.requested.subscribe());
+        let what = if aside { "stand aside" } else { "come back" };
+        let mut requested = parts.requested.subscribe();
         let outcome = tokio::select! {
             biased;
             outcome = timeout(parts.leave_timeout, self.unless_ending(done)) => outcome,

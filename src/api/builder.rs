@@ -17,8 +17,8 @@ use crate::{AddressFamily, Error, Retry, text::setting};
 
 /// Sets up a member or an observer. Start with [`Cluster::builder`].
 ///
-/// Names lose the white space round them, and an empty one counts as not given. Kinds and metadata
-/// are kept exactly. Nothing is checked until [`join`](Self::join) or [`observe`](Self::observe).
+/// White space around a name is trimmed, and an empty name counts as not given. Kinds and metadata are kept exactly
+/// as given. No setting is checked until [`join`](Self::join) or [`observe`](Self::observe).
 #[must_use]
 pub struct Builder(Setup);
 
@@ -35,7 +35,7 @@ impl Builder {
         self
     }
 
-    /// Adds a kind of actor that this member hosts: any non-empty text.
+    /// Adds a kind of actor that this member hosts. The kind may be any non-empty text.
     pub fn kind(self, kind: impl Into<String>) -> Self {
         self.kinds([kind])
     }
@@ -45,7 +45,7 @@ impl Builder {
         self.with(|it| it.settings.kinds.extend(kinds.into_iter().map(Into::into)))
     }
 
-    /// Adds a pair of the application's own, such as a version or a zone, for peers to read.
+    /// Adds a key and a value to this member's metadata, such as a version or a zone. Peers can read the metadata.
     pub fn meta(self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.with(|it| drop(it.settings.meta.insert(key.into(), value.into())))
     }
@@ -60,42 +60,43 @@ impl Builder {
         self.with(|it| it.settings.host = setting(host.as_ref()))
     }
 
-    /// Which address of a dual-stack peer to prefer. By default it is this pod's own family if it
-    /// has only one, and otherwise the peer's first address.
+    /// Which address to prefer when a peer has both IPv4 and IPv6. By default, a pod with only one address family
+    /// prefers that family, and a dual-stack pod prefers the peer's first address.
     pub fn address_family(self, family: AddressFamily) -> Self {
         self.with(|it| it.settings.family = Some(family))
     }
 
-    /// The container that this process runs in. Needed only if the pod has several, and the runtime hides
-    /// the kubelet's mounts, as gVisor may. The member warns of that.
+    /// The name of the container that this process runs in. Set it only if the pod has several containers and the
+    /// container runtime hides the kubelet's mounts, as gVisor may. The member logs a warning in that case.
     pub fn container(self, name: impl AsRef<str>) -> Self {
         self.with(|it| it.settings.container = setting(name.as_ref()))
     }
 
-    /// The name of this pod. By default it is `POD_NAME`, else the host name.
+    /// The name of this pod. The default is the environment variable `POD_NAME`, or else the host name.
     pub fn pod_name(self, name: impl AsRef<str>) -> Self {
         self.with(|it| it.settings.pod = setting(name.as_ref()))
     }
 
-    /// The namespace of this pod. By default it is `POD_NAMESPACE`, else the client's.
+    /// The namespace of this pod. The default is the environment variable `POD_NAMESPACE`, or else the client's
+    /// namespace.
     pub fn namespace(self, name: impl AsRef<str>) -> Self {
         self.with(|it| it.settings.namespace = setting(name.as_ref()))
     }
 
-    /// Also looks for members in these namespaces. Give every member the same ones.
+    /// Also looks for members in these namespaces. Give every member the same namespaces.
     pub fn peer_namespaces(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.with(|it| {
             it.settings.other_namespaces.extend(names.into_iter().filter_map(|name| setting(name.as_ref())))
         })
     }
 
-    /// Uses this client in place of one from the environment. Build it with `default_retry` off,
-    /// or kube's own retries will hide the cause of an outage.
+    /// Uses this client instead of configuring a client from the environment. Build the client with `default_retry`
+    /// off, or kube's own retries will hide the cause of an outage.
     pub fn client(self, client: kube::Client) -> Self {
         self.with(|it| it.settings.client = Some(client))
     }
 
-    /// Links the member's root actor under this supervisor, which then hears when it stops. If the
+    /// Links the member's root actor under this supervisor, so the supervisor is told when the member stops. If the
     /// supervisor stops, the member removes its record and stops too.
     pub fn supervisor(self, supervisor: impl Into<ActorCell>) -> Self {
         self.with(|it| it.settings.supervisor = Some(supervisor.into()))
@@ -106,7 +107,7 @@ impl Builder {
         self.with(|it| it.settings.policy.retry = retry.into())
     }
 
-    /// How long a join keeps trying through passing failures. The default is 60 s.
+    /// How long a join keeps retrying after temporary failures. The default is 60 s.
     pub fn join_timeout(self, timeout: Duration) -> Self {
         self.with(|it| it.join_timeout = timeout)
     }
@@ -121,43 +122,45 @@ impl Builder {
         self.with(|it| it.settings.policy.request_timeout = timeout)
     }
 
-    /// The time within which a watch that has gone silent is noticed. The default is 35 s, and the
-    /// least is 2 s. A healthy watch is renewed a little more often than this.
+    /// The time within which the member notices that a watch has gone silent. The default is 35 s, and the minimum
+    /// is 2 s. A healthy watch is renewed a little more often than this.
     pub fn watch_timeout(self, timeout: Duration) -> Self {
         self.with(|it| it.settings.policy.watch_timeout = timeout)
     }
 
-    /// How long an entity or a singleton may take to finish what it has begun and stop, before it is
-    /// killed. The default is 5 s, and a kind can have its own.
+    /// How long an entity or a singleton may take to finish what it has begun and stop, before it is killed. The
+    /// default is 5 s, and a kind can set its own timeout.
     pub fn stop_timeout(self, timeout: Duration) -> Self {
         self.with(|it| it.stop_timeout = timeout)
     }
 
-    /// How many members of any status, this one included, it takes for [`Cluster::health`] to be ready.
+    /// How many members this member has to see before [`Cluster::health`] reports ready. Members of any status
+    /// count, and so does this member.
     pub fn min_members(self, count: usize) -> Self {
         self.with(|it| it.min_members = count)
     }
 
-    /// Joins as if [`Cluster::stand_aside`] had been called, for a preview that should own nothing
-    /// until [`Cluster::come_back`].
+    /// Joins as if [`Cluster::stand_aside`] had been called. Use it for a preview deployment that should own
+    /// nothing until [`Cluster::come_back`] is called.
     pub fn stand_aside(self) -> Self {
         self.with(|it| it.stand_aside = true)
     }
 
-    /// Joins the cluster. Returns once the first list is in, the watch is open and the record is
-    /// written. It does not wait for the pod to be Ready.
+    /// Joins the cluster. Returns once the member has listed the cluster's pods, opened a watch on them, and
+    /// written its record to its own pod. The join does not wait for the pod to be Ready.
     ///
-    /// With a mesh, it also waits up to 5.5 s for the member to take part. That takes a moment, but
-    /// 3.5 s for the first host of entities, which waits out any member that was removed just before.
+    /// With a mesh, the join also waits up to 5.5 s until the member may run actors. That usually takes a moment.
+    /// The first host of entities needs 3.5 s, because a member that was removed just before may still be running.
     ///
     /// # Errors
-    /// At once for a bad setting, within 10 s if the API server refuses, and otherwise after
-    /// [`join_timeout`](Self::join_timeout). A join that fails or is dropped takes its record back.
+    /// A bad setting fails at once. A refusal by the API server fails within 10 s, and any other failure after
+    /// [`join_timeout`](Self::join_timeout). A join that fails or is dropped removes its record from the pod.
     pub async fn join(self) -> Result<Cluster, Error> {
         Box::pin(start(self.0, true)).await
     }
 
-    /// Watches the cluster without being a member. It needs no pod, and only `list` and `watch`.
+    /// Watches the cluster without being a member. An observer needs no pod, and only the permissions `list` and
+    /// `watch`.
     ///
     /// # Errors
     /// As for [`join`](Self::join). An observer can have no mesh, entities or singletons.

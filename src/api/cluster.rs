@@ -16,7 +16,7 @@ use crate::{
     runtime::contain, text::distinct, time::after,
 };
 
-/// A member of a cluster, or an observer of one. Clones share it.
+/// A handle to a member of a cluster, or to an observer. Clones refer to the same member.
 ///
 /// When the last handle is dropped, the member leaves in the background and all its tasks end. A
 /// process that is about to exit should await [`leave`](Self::leave) instead.
@@ -24,11 +24,11 @@ use crate::{
 #[must_use = "dropping the last handle leaves the cluster"]
 pub struct Cluster {
     pub(super) parts: Arc<Parts>,
-    /// Dropping the last of these begins the leave. The handles that factories get have none.
+    /// Dropping the last clone of this guard begins the leave. The handles that factories get have no guard.
     _keep: Option<Arc<DropGuard>>,
 }
 
-/// A factory's way to the member, which does not exist yet when the factory is registered.
+/// Gives a factory access to the member, which does not exist yet when the factory is registered.
 #[derive(Clone, Default)]
 pub(super) struct WeakCluster(Arc<OnceLock<Weak<Parts>>>);
 
@@ -37,7 +37,7 @@ impl WeakCluster {
         let _ = self.0.set(Arc::downgrade(parts));
     }
 
-    /// Runs an application's factory. An error is the cause of its failure.
+    /// Runs an application's factory. The error says why the factory failed.
     pub fn make<T>(&self, factory: impl FnOnce(Cluster) -> T) -> Result<T, String> {
         let parts = self.0.get().and_then(Weak::upgrade).ok_or("its member has stopped")?;
         contain(|| factory(Cluster { parts, _keep: None }))
@@ -64,20 +64,20 @@ impl Cluster {
         self.topology().member(self.id()?).cloned()
     }
 
-    /// The members as they are now known. It is never behind an event that was already received.
+    /// The members as they are now known. The topology already includes every event that has been received.
     pub fn topology(&self) -> Topology {
         self.parts.provider.topology.current()
     }
 
-    /// The pods that have the cluster's label and are no members, each with the reason.
+    /// The pods that have the cluster's label but are not members, each with the reason.
     pub fn non_members(&self) -> Vec<NonMember> {
         self.parts.provider.topology.snapshot().findings.non_members()
     }
 
-    /// Sends `actor` the present members and then every change, in order, until either stops.
+    /// Sends `actor` the present members and then every change, in order, until the actor or this member stops.
     ///
-    /// `wrap` makes the actor's message of an event. It may use this handle. It should be quick,
-    /// because the next event waits for it.
+    /// `wrap` turns an event into the actor's message, and may use this handle. `wrap` should be quick, because the
+    /// next event waits for it.
     pub fn subscribe<M: Message>(&self, actor: &ActorRef<M>, wrap: impl Fn(Event) -> M + Send + 'static) {
         self.parts.provider.topology.subscribe((actor.clone(), wrap));
     }
@@ -96,7 +96,8 @@ impl Cluster {
         mut condition: impl FnMut(&Topology) -> bool,
         timeout: Duration,
     ) -> Result<Topology, Error> {
-        let (lifecycle, deadline) = (self.parts.lifecycle(), after(timeout));
+        let lifecycle = self.parts.lifecycle();
+        let deadline = after(timeout);
         let mut changes = self.parts.provider.topology.watch();
         loop {
             let topology = changes.borrow_and_update().topology.clone();
@@ -106,8 +107,9 @@ impl Cluster {
             let changed =
                 timeout_at(deadline, lifecycle.stopped.run_until_cancelled(changes.changed())).await;
             let late = |_| {
-                let (name, count, stale) =
-                    (self.name(), topology.len(), if topology.is_stale() { "stale " } else { "" });
+                let name = self.name();
+                let count = topology.len();
+                let stale = if topology.is_stale() { "stale " } else { "" };
                 let message = format!(
                     "after {timeout:?}, the {stale}view of \"{name}\" with {count} members does not meet the condition"
                 );
@@ -117,17 +119,18 @@ impl Cluster {
         }
     }
 
-    /// Replaces this member's kinds, except those of its entities and workers. Returns once the pod has them.
+    /// Replaces this member's kinds. The kinds of its entities and workers always stay. Returns once the change is
+    /// written to the pod.
     ///
     /// # Errors
-    /// [`Config`](ErrorKind::Config) changes nothing. After a [`Timeout`](ErrorKind::Timeout) the
-    /// write is still retried.
+    /// After a [`Config`](ErrorKind::Config) error, nothing has changed. After a [`Timeout`](ErrorKind::Timeout),
+    /// the member keeps retrying the write.
     pub async fn set_kinds(&self, kinds: impl IntoIterator<Item = impl Into<String>>) -> Result<(), Error> {
         let kinds = distinct(kinds.into_iter().map(Into::into).chain(self.parts.entity_kinds.clone()));
         self.amend(|record| record.kinds = kinds).await
     }
 
-    /// Replaces this member's metadata. Returns once the pod has it.
+    /// Replaces this member's metadata. Returns once the change is written to the pod.
     ///
     /// # Errors
     /// As for [`set_kinds`](Self::set_kinds).
@@ -158,11 +161,11 @@ impl Cluster {
         }
     }
 
-    /// Reads from the API server who holds the singleton `name`. A holder that has just died is
-    /// named until another takes over.
+    /// Reads from the API server which member holds the singleton `name`. A holder that has just died is still
+    /// returned until another member takes over.
     ///
     /// # Errors
-    /// If the request fails. It needs `get` on Leases.
+    /// If the request fails. The request needs the permission `get` on Leases.
     pub async fn holder(&self, name: &str) -> Result<Option<Holder>, Error> {
         self.parts.leases.holder(name).await
     }
@@ -172,8 +175,11 @@ impl Cluster {
         Health::of(&self.parts)
     }
 
-    /// Says `leaving`, hands over this member's entities and singletons, waits for the replies that they
-    /// have left to other tasks, removes its record, and ends its tasks. It goes on if the caller stops waiting, and every call gives the same result.
+    /// Leaves the cluster gracefully. The member sets its status to `leaving`, and hands over its entities and
+    /// singletons. It waits for the replies that those actors have left to other tasks. Then it removes its record,
+    /// and ends its tasks.
+    ///
+    /// The leave continues if the caller stops waiting, and every call gives the same result.
     ///
     /// # Errors
     /// If the record could not be removed within [`leave_timeout`](crate::Builder::leave_timeout). The

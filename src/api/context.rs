@@ -1,11 +1,11 @@
-//! What the factories of entities and singletons are given.
+//! The values that the factories of entities and singletons receive.
 
 use std::fmt;
 
 use super::Cluster;
 use crate::runtime::LocalLease;
 
-/// One start of an entity, as its factory gets it.
+/// One run of an entity, from its start to its stop. The entity's factory receives this value.
 #[cfg(feature = "cluster")]
 #[derive(Clone)]
 pub struct Activation {
@@ -21,22 +21,23 @@ impl Activation {
         &self.identity
     }
 
-    /// The fencing token, which is greater than that of every earlier activation of this identity, on
-    /// any member. Send it with each write, and have the store refuse a token lower than the highest
-    /// that it has seen. It is about the API server's time in microseconds, so an `i64` holds it.
+    /// The fencing token, which is greater than that of every earlier activation of this identity, on any member.
+    /// Send the token with each write, and have the store refuse a token lower than the highest that the store has
+    /// seen. The token is roughly the API server's time in microseconds, so it fits in an `i64`.
     pub fn token(&self) -> u64 {
         self.grant.token
     }
 
-    /// Whether the activation may still act. The actor itself is held at each `await` while it may not,
-    /// so ask in long blocking work, and in the tasks that it spawns.
+    /// Whether the activation may still act. While it may not, the actor is paused at each `await`. Long blocking
+    /// work and tasks that the actor spawns are not paused, so check this method there.
     ///
-    /// It is false for good once the actor has stopped, and false for a while if this member is suspended.
+    /// The result is false permanently once the actor has stopped, and false temporarily while this member is
+    /// suspended.
     pub fn is_current(&self) -> bool {
         self.grant.is_current()
     }
 
-    /// A handle for the actor to keep, to call others. It does not keep the member from leaving.
+    /// A handle that the actor can keep, to call other actors. The handle does not keep the member from leaving.
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
@@ -52,7 +53,8 @@ impl fmt::Debug for Activation {
     }
 }
 
-/// One term of a singleton, as its factory gets it.
+/// One term of a singleton: a period in which this member holds the singleton's Lease. The singleton's factory
+/// receives this value.
 #[derive(Clone)]
 pub struct Term {
     pub(super) token: u64,
@@ -61,19 +63,19 @@ pub struct Term {
 }
 
 impl Term {
-    /// The fencing token, which is greater than that of every earlier term. Send it with each write,
-    /// and have the store refuse a token lower than the highest that it has seen.
+    /// The fencing token, which is greater than that of every earlier term. Send the token with each write, and
+    /// have the store refuse a token lower than the highest that the store has seen.
     pub fn token(&self) -> u64 {
         self.token
     }
 
-    /// Whether the term still runs. The actor itself is held at each `await` while it does not, so ask in
-    /// long blocking work, and in the tasks that it spawns.
+    /// Whether the term is still running. While it is not, the actor is paused at each `await`. Long blocking work
+    /// and tasks that the actor spawns are not paused, so check this method there.
     pub fn is_current(&self) -> bool {
         self.lease.is_held()
     }
 
-    /// A handle for the actor to keep. It does not keep the member from leaving.
+    /// A handle that the actor can keep. The handle does not keep the member from leaving.
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }

@@ -16,27 +16,31 @@ use crate::{
 };
 
 const LOOK: Duration = Duration::from_secs(1);
-/// Causes that keep changing cost no more than one write in this time.
+/// Link faults that keep changing cause at most one write to the record in this time.
 const REST: Duration = Duration::from_secs(4);
-/// So many writes go without a rest, because one fault's causes come in as each dial ends.
+/// How many writes may follow each other without that delay. One fault's causes arrive one by one, as each dial
+/// ends.
 const BURST: u32 = 3;
-/// A few names show what is wrong as well as all of them do.
+/// How many unlinked peers the record names. A few names show what is wrong as well as the full list would.
 const MOST_UNLINKED: usize = 8;
 const SAMPLE: Duration = Duration::from_secs(2);
 
-/// Keeps the causes in the record while the member stands aside for its links. If every member wrote
-/// them, one dead peer would cost a write from each.
+/// Writes the causes of failed links to the record, but only while this member stands aside because of its links.
+/// If every member wrote its causes, one dead peer would cost a write from each member.
 pub(super) async fn record_link_faults(
     member: Arc<MemberContext>,
     registrar: Arc<Registrar>,
     mandates: watch::Receiver<Mandate>,
 ) {
-    let is_shut_out =
-        |it: &Mandate| matches!(it.condition, Condition::Aside(Aside::Starting | Aside::Unreachable));
-    let (mut written, mut rested) = (registrar.record().unlinked, Instant::now());
+    let is_shut_out = |mandate: &Mandate| {
+        matches!(mandate.condition, Condition::Aside(Aside::Starting | Aside::Unreachable))
+    };
+    let mut written = registrar.record().unlinked;
+    let mut rested = Instant::now();
     loop {
         sleep(LOOK).await;
-        let (topology, is_aside) = (member.topology.current(), is_shut_out(&mandates.borrow()));
+        let topology = member.topology.current();
+        let is_aside = is_shut_out(&mandates.borrow());
         let is_wanted = |peer: &&Member| is_aside && !matches!(peer.status(), Status::Leaving | Status::Down);
         let fault = |peer: &Member| {
             Some(Unlinked { member: Seed::of(peer.id()), cause: member.links.fault(peer.id())? })
@@ -53,7 +57,7 @@ pub(super) async fn record_link_faults(
     }
 }
 
-/// These change with every message, so they are sampled and not counted.
+/// The sizes of the queues change with every message, so the gauges are sampled and not updated on each change.
 pub(super) async fn sample_queues(member: Arc<MemberContext>) {
     let gauge = |queue: &'static str| metrics::gauge!("ractor_kube_queued_bytes", "cluster" => member.cluster.clone(), "queue" => queue);
     loop {

@@ -1,4 +1,4 @@
-//! Sends damaged frames of every kind to a running member on the stand-in. It exists only in tests and in the fuzzer.
+//! Sends damaged frames of every kind to a running member on the stand-in. Only tests and the fuzzer compile this.
 
 mod samples;
 #[cfg(test)]

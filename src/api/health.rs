@@ -7,8 +7,8 @@ use crate::{Status, membership::Aside, runtime::Condition};
 
 /// Whether a member is live and ready. `Display` gives the reason, for the body of a probe.
 ///
-/// An outage of the API server fails neither, because it would fail every pod at once. Only past an
-/// `api_outage_limit`, if one is set, is a member not ready.
+/// An outage of the API server fails neither probe, because the probes of every pod would fail at once. The
+/// exception is `api_outage_limit`: if that is set, a longer outage makes the member not ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Health(State);
 
@@ -26,13 +26,15 @@ enum State {
 
 impl Health {
     pub(super) fn of(parts: &Parts) -> Self {
-        let (lifecycle, topology) = (parts.lifecycle(), parts.provider.topology.current());
+        let lifecycle = parts.lifecycle();
+        let topology = parts.provider.topology.current();
         let registrar = parts.provider.registrar.as_ref();
         let me = registrar.and_then(|registrar| topology.member(&registrar.id));
         // A pod may stay Pending until this very probe passes.
         let is_left_out = me.is_none() && registrar.is_some_and(|registrar| !registrar.is_pending());
-        // Members that are not Ready count, or else none could become the first.
-        let (members, wanted) = (topology.len(), parts.min_members);
+        // Members that are not Ready count too. Otherwise no member could be the first to become Ready.
+        let members = topology.len();
+        let wanted = parts.min_members;
         let condition = parts.mandates.as_ref().map(|mandates| mandates.borrow().condition);
         Self(if lifecycle.evicted.is_cancelled() {
             State::Evicted
@@ -53,13 +55,13 @@ impl Health {
         })
     }
 
-    /// False once the member is evicted or stopped, which only a new process can mend.
+    /// False once the member is evicted or stopped. Only a restart of the process fixes that.
     pub fn is_live(&self) -> bool {
         !matches!(self.0, State::Evicted | State::Stopped)
     }
 
-    /// Whether it is a member in its own view, is not leaving, can do its job, and sees
-    /// [`min_members`](crate::Builder::min_members). One that stands aside on request is ready.
+    /// True if the member appears in its own view, is not leaving, can do its job, and sees at least
+    /// [`min_members`](crate::Builder::min_members) members. A member that stands aside on request is ready.
     pub fn is_ready(&self) -> bool {
         self.0 == State::Ready
     }

@@ -1,4 +1,4 @@
-//! The kinds that the application has registered, and the routes that are made of them.
+//! The kinds that the application has registered, and the routes that are built from those kinds.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 const WORKER_LIMIT: usize = 4096;
-/// Each is looked at again whenever ownership changes.
+/// The most identities of one kind that always run. Each is checked again whenever ownership changes.
 const KEPT_LIMIT: usize = 65_536;
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ impl Hosted {
         self.kinds.push((settings, codec, actors));
     }
 
-    /// Takes one more than the limit at most, because `identities` may have no end.
+    /// Takes at most one identity more than the limit, because `identities` may be endless.
     pub fn keep(&mut self, kind: &'static str, identities: impl Iterator<Item = String>) {
         self.kept.entry(kind).or_default().extend(identities.take(KEPT_LIMIT + 1).map(Arc::from));
     }
@@ -70,7 +70,7 @@ impl Hosted {
             |kind: &str, fault: &str| Err(Error::config(format!("the kind \"{}\" {fault}", Escaped(kind))));
         let mut roles: BTreeMap<&str, Role> = BTreeMap::new();
         for (kind, _, actors) in &self.kinds {
-            // Singletons have names of their own.
+            // Singletons have a separate set of names, which `Setup` checks for duplicates.
             let fault =
                 if actors.role() != Role::Singleton && roles.insert(kind.name, actors.role()).is_some() {
                     "is registered twice"
@@ -97,7 +97,7 @@ impl Hosted {
         Ok(())
     }
 
-    /// `stop_timeout` is the member's.
+    /// `stop_timeout` is the member's default, for kinds that set none.
     pub fn routes(
         mut self,
         member: &Arc<MemberContext>,

@@ -1,4 +1,4 @@
-//! Starts and stops the mesh and all that runs on it, which exist only together.
+//! Starts and stops the mesh, together with everything that needs the mesh.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -31,7 +31,7 @@ use crate::{
     topic::Broker,
 };
 
-/// How long killed entities get to be dropped. One that blocks its thread cannot be waited for.
+/// How long to wait for killed entities to be dropped. The wait is bounded because an entity may block its thread.
 const KILL_WAIT: Duration = Duration::from_millis(250);
 
 /// The fewest bytes of a secret. A shorter secret could be guessed.
@@ -39,7 +39,7 @@ const SHORTEST_SECRET: usize = 16;
 /// How long a join waits for the TLS files to be read.
 const TLS_READ: Duration = Duration::from_secs(10);
 
-/// It may block.
+/// Loads the application's TLS configuration. The function may block.
 type LoadTls = dyn FnOnce() -> Result<Tls, Error> + Send + Sync;
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ pub(super) struct MeshSetup {
     pub on_dead_letter: Option<Box<OnDeadLetter>>,
 }
 
-/// A mesh that has its port, and has not started yet.
+/// A mesh that has bound its port, and has not started yet.
 pub(super) struct Listening {
     setup: MeshSetup,
     secrets: Vec<String>,
@@ -118,7 +118,8 @@ impl MeshSetup {
                 Box::new(tcp)
             }
         };
-        (settings.protocol, settings.standing) = (PROTOCOL, Some(first_standing()));
+        settings.protocol = PROTOCOL;
+        settings.standing = Some(first_standing());
         settings.key = Some(key.public.clone());
         Ok(Some(Listening { setup: self, secrets, key, tls, network }))
     }
@@ -140,9 +141,11 @@ impl Listening {
         requested: watch::Receiver<bool>,
     ) -> Option<MeshParts> {
         let Provider { api, supervisor, topology, registrar, .. } = provider;
-        let (me, lifecycle) = (&registrar.as_ref()?.id, &supervisor.lifecycle);
+        let me = &registrar.as_ref()?.id;
+        let lifecycle = &supervisor.lifecycle;
         let MeshSetup { timing, hosted, on_dead_letter, .. } = self.setup;
-        let (links, (ownership, inbox)) = (Links::default(), OwnershipHandle::new());
+        let links = Links::default();
+        let (ownership, inbox) = OwnershipHandle::new();
         let member = Arc::new(MemberContext {
             cluster: api.cluster.clone(),
             me: me.clone(),
@@ -171,8 +174,10 @@ impl Listening {
         };
         let mandates = OwnershipActor::start(wiring, supervisor);
 
-        let (sampled, faulty, registrar, conditions) =
-            (member.clone(), member.clone(), registrar.clone()?, mandates.clone());
+        let sampled = member.clone();
+        let faulty = member.clone();
+        let registrar = registrar.clone()?;
+        let conditions = mandates.clone();
         supervisor.keep("queues", move || diagnostics::sample_queues(sampled.clone()));
         supervisor.keep("link faults", move || {
             diagnostics::record_link_faults(faulty.clone(), registrar.clone(), conditions.clone())
@@ -196,14 +201,15 @@ impl MeshParts {
         entities.chain(self.pools.iter().map(|pool| pool.kind())).map(String::from).collect()
     }
 
-    /// Starts the actors that need no message for that.
+    /// Starts the actors that run without a first message: the workers, and the entities that always run.
     pub fn start_actors(&self) {
         self.pools.iter().for_each(|pool| pool.start(self.admission()));
         self.directories.iter().for_each(Directory::start_kept);
     }
 
-    /// Gives true once workers may start, or false if this member ends first. Workers own nothing, so they start at
-    /// once. Only beside members of an older protocol do they wait until this member takes part.
+    /// Gives true once workers may start, or false if this member ends first. Workers own nothing, so they normally
+    /// start at once. If the view has members of an older protocol, the workers wait until this member no longer
+    /// stands aside.
     fn admission(&self) -> impl Future<Output = bool> + use<> {
         let member = &self.router.member;
         let has_older = member.topology.current().members().any(Member::has_older_protocol);
@@ -217,15 +223,17 @@ impl MeshParts {
                 biased;
                 () = lifecycle.ending() => false,
                 () = lifecycle.stopped.cancelled() => false,
-                seen = mandates.wait_for(|it| !matches!(it.condition, Condition::Aside(_))) => seen.is_ok(),
+                seen = mandates.wait_for(|mandate| !matches!(mandate.condition, Condition::Aside(_))) => seen.is_ok(),
             }
         }
     }
 
-    /// Waits a while for a new member to take part. One that cannot still joins, and is not ready.
+    /// Waits a limited time until a new member may run actors. If the time runs out, the member still joins, but is
+    /// not ready.
     pub async fn settled(&self, deadline: Instant) {
-        let is_settled =
-            |it: &Mandate| !matches!(it.condition, Condition::Aside(Aside::Starting) | Condition::Changing);
+        let is_settled = |mandate: &Mandate| {
+            !matches!(mandate.condition, Condition::Aside(Aside::Starting) | Condition::Changing)
+        };
         let _ = timeout_at(
             deadline.min(after(self.timing.joining())),
             self.mandates.clone().wait_for(is_settled),
@@ -234,7 +242,7 @@ impl MeshParts {
     }
 
     /// Stops the entities, and waits for the `terms` of singletons. Actors that miss the deadline are killed,
-    /// because peers take the end of a leave as proof that none runs here.
+    /// because peers take the end of a leave as proof that no actor runs here.
     pub async fn drain(&self, terms: &TaskTracker, deadline: Instant) {
         let drained =
             || join(join_all(self.directories.iter().map(|directory| directory.drain())), terms.wait());
@@ -251,7 +259,7 @@ impl MeshParts {
         }
     }
 
-    /// Lets the workers finish their jobs. One that blocks its thread cannot be waited for.
+    /// Lets the workers finish their jobs. The wait is bounded because a worker may block its thread.
     pub async fn finish_jobs(&self, deadline: Instant) {
         let _ =
             timeout_at(deadline + KILL_WAIT, join_all(self.pools.iter().map(|pool| pool.drain(deadline))))

@@ -1,4 +1,4 @@
-//! The builder and the handle, which put the layers together.
+//! The public entry points, [`Builder`] and [`Cluster`]. They start the lower layers, connect them, and stop them.
 
 #[cfg(feature = "cluster")]
 mod actors;

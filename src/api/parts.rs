@@ -22,13 +22,13 @@ pub(super) struct Parts {
     pub entity_kinds: Vec<String>,
     pub min_members: usize,
     pub leave_timeout: Duration,
-    /// Holds a token for each term of a singleton. It is closed, so that it can be waited for at any time.
+    /// Tracks each running term of a singleton. The tracker is closed, so `wait` returns whenever no term runs.
     pub terms: TaskTracker,
     /// Whether the application wants this member to stand aside.
     pub requested: watch::Sender<bool>,
     /// `None` without a mesh.
     pub mandates: Option<watch::Receiver<Mandate>>,
-    /// How the leave went, once it is over.
+    /// The result of the leave, once the leave is over.
     pub left: watch::Sender<Option<Result<(), Error>>>,
 }
 

@@ -14,7 +14,8 @@ use crate::{
 
 /// What a member or an observer knows at one moment, from [`Cluster::report`]. Serialize it to read it.
 ///
-/// `docs/operating.md` lists its fields. Later versions may add some. Its sentences are for people, and may change.
+/// `docs/operating.md` lists the report's fields. Later versions may add fields. The explanations in a report are
+/// for people to read, and their wording may change.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -78,14 +79,15 @@ struct Link {
 }
 
 impl Cluster {
-    /// The members with their witnesses and faults, this member's links, and its entities with their
-    /// longest queues. It makes no request, and looks at every entity once.
+    /// A snapshot for operators: the members with their witnesses and faults, this member's links, and its entities
+    /// with their longest queues. The method makes no request, and looks at every entity once.
     pub fn report(&self) -> Report {
         let Snapshot { topology, profiles, .. } = self.parts.provider.topology.snapshot();
-        let seeds: BTreeMap<Seed, &Member> = topology.members().map(|it| (Seed::of(it.id()), it)).collect();
+        let seeds: BTreeMap<Seed, &Member> =
+            topology.members().map(|member| (Seed::of(member.id()), member)).collect();
         let mut members: Vec<Entry> = seeds
             .iter()
-            .map(|(seed, it)| Entry::new(it, profiles.get(*seed).map(|it| &**it), &seeds))
+            .map(|(seed, member)| Entry::new(member, profiles.get(*seed).map(|profile| &**profile), &seeds))
             .collect();
         members.sort_by(|one, other| (&one.namespace, &one.pod).cmp(&(&other.namespace, &other.pod)));
         Report {
@@ -96,10 +98,10 @@ impl Cluster {
             non_members: self
                 .non_members()
                 .iter()
-                .map(|it| NonMember {
-                    namespace: it.namespace().into(),
-                    pod: it.pod().into(),
-                    explanation: it.to_string(),
+                .map(|non_member| NonMember {
+                    namespace: non_member.namespace().into(),
+                    pod: non_member.pod().into(),
+                    explanation: non_member.to_string(),
                 })
                 .collect(),
             #[cfg(feature = "cluster")]
@@ -119,8 +121,9 @@ impl Cluster {
 
 #[cfg(feature = "cluster")]
 impl Cluster {
-    /// A page of the identities of `kind` that are active on this member, in order: the first `limit` that
-    /// sort after `after`. For the next page, give the last of these. Each call looks at every entity of the kind.
+    /// One page of the identities of `kind` that are active on this member, in sorted order: the first `limit`
+    /// identities that sort after `after`. For the next page, pass the last identity of this page as `after`. Each
+    /// call looks at every entity of the kind.
     ///
     /// `None` if this member hosts no entities of that kind.
     pub fn identities(&self, kind: &str, after: Option<&str>, limit: usize) -> Option<Vec<String>> {
@@ -129,13 +132,14 @@ impl Cluster {
             .mesh
             .iter()
             .flat_map(|mesh| &mesh.directories)
-            .find(|it| crate::ownership::Host::kind(&***it) == kind);
+            .find(|directory| crate::ownership::Host::kind(&***directory) == kind);
         directory.map(|directory| directory.identities(after, limit))
     }
 
     fn link_to(&self, peer: &Entry) -> Option<Link> {
         let member = &self.parts.mesh.as_ref()?.router.member;
-        let (link, cause) = (member.links.get(&peer.id).ok(), member.links.fault(&peer.id));
+        let link = member.links.get(&peer.id).ok();
+        let cause = member.links.fault(&peer.id);
         (peer.id != member.me && peer.protocol > 0).then(|| Link {
             id: peer.id.clone(),
             pod: peer.pod.clone(),

@@ -8,14 +8,16 @@ use tokio_util::sync::CancellationToken;
 use super::parts::Parts;
 use crate::{Error, provider::Provider, time::after};
 
-/// The time for removing the record of a join that failed. A join that is refused still ends within 10 s.
+/// The time for removing the record after a failed join. It is short, so that a refused join still ends within
+/// 10 s.
 const UNDO_JOIN: Duration = Duration::from_secs(2);
 
-/// Waits for a reason to stop, and then stops everything. It is a plain task and no actor, so that it
-/// can still remove the record after the supervisor is gone.
+/// Waits for a reason to stop, and then stops everything. This is a plain task and not an actor, so that it can
+/// still remove the record after the supervisor is gone.
 pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: CancellationToken) {
-    let (lifecycle, supervisor, leave_timeout) =
-        (parts.lifecycle(), &parts.provider.supervisor, parts.leave_timeout);
+    let lifecycle = parts.lifecycle();
+    let supervisor = &parts.provider.supervisor;
+    let leave_timeout = parts.leave_timeout;
     let evicted = async {
         lifecycle.evicted.cancelled().await;
         let deadline = after(leave_timeout);
@@ -32,7 +34,7 @@ pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: Cancellat
     let time = if join_failed.is_cancelled() { UNDO_JOIN.min(leave_timeout) } else { leave_timeout };
     let deadline = after(time);
     let outcome = lifecycle.stopped.run_until_cancelled(leave(&parts, time)).await;
-    // An application's code that blocks its thread cannot be waited for.
+    // The wait is bounded because the application's code may block its thread.
     let _ = timeout_at(deadline, supervisor.stop()).await;
     let mut close = pin!(parts.provider.close());
     let is_closed = timeout_at(deadline, &mut close).await.is_ok();
@@ -42,9 +44,10 @@ pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: Cancellat
     }
 }
 
-/// Each step has its share of the time, so that one that hangs does not cost the later ones theirs.
+/// Each step has its own share of the time, so that a step that hangs leaves time for the later steps.
 async fn leave(parts: &Parts, time: Duration) -> Result<(), Error> {
-    let (Provider { registrar, topology, .. }, began) = (&parts.provider, Instant::now());
+    let Provider { registrar, topology, .. } = &parts.provider;
+    let began = Instant::now();
     let by = |percent: u32| began + time * percent / 100;
     let registrar = registrar.as_ref().filter(|_| !parts.lifecycle().evicted.is_cancelled());
     let announce = async {
@@ -71,7 +74,7 @@ async fn leave(parts: &Parts, time: Duration) -> Result<(), Error> {
     outcome.map_err(|error| error.during("the record is still on the pod"))
 }
 
-/// Stops the application's actors. No other member waits for workers to stop, so they can have longer.
+/// Stops the application's actors. No other member waits for workers to stop, so workers can have a later deadline.
 #[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
 async fn drain(parts: &Parts, deadline: Instant, for_workers: Instant) {
     #[cfg(feature = "cluster")]
@@ -90,8 +93,8 @@ async fn disconnect(parts: &Parts, deadline: Instant) {
     }
 }
 
-/// Stops a member of the stand-in with no leave if its process is killed, and lets the killer wait
-/// for that.
+/// On the stand-in, stops the member without a leave when its simulated process is killed. The code that kills the
+/// process can wait for that stop.
 #[cfg(feature = "local")]
 pub(super) fn unless_killed(
     process: Option<crate::local::Process>,

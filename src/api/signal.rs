@@ -11,16 +11,19 @@ use tokio::time::sleep;
 
 use crate::{Error, ErrorKind};
 
-/// How long a join may go on after a signal. An application that listens itself acts first.
+/// How long a join may continue after a signal. The delay lets an application with its own signal handler act
+/// first.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
 
-/// What a join has listened with, until the application listens itself. Signals belong to the process.
+/// The listener that a join has installed, kept until the application calls `shutdown_signal`. It is a static
+/// because signals belong to the whole process.
 static EARLY: Mutex<Option<Shared<BoxFuture<'static, ()>>>> = Mutex::new(None);
 
-/// Starts listening for SIGTERM and Ctrl-C, and returns a future that ends at the first of them.
+/// Starts listening for SIGTERM and Ctrl-C, and returns a future that ends when either signal comes.
 ///
-/// For an application that has more to do than [`Cluster::leave_on_signal`](crate::Cluster::leave_on_signal), such as closing its
-/// own server first. From this call on, neither signal ends the process by itself.
+/// Use this function instead of [`Cluster::leave_on_signal`](crate::Cluster::leave_on_signal) if the application
+/// has more to do, such as closing its own server first. From this call on, neither signal ends the process by
+/// itself.
 ///
 /// # Errors
 /// If the system refuses the signal handlers.
@@ -36,8 +39,8 @@ pub fn shutdown_signal() -> Result<impl Future<Output = ()> + Send + 'static, Er
 
 /// Fails a join a moment after a signal, and keeps the signal for [`shutdown_signal`].
 ///
-/// Only PID 1 needs this, for which the kernel drops a signal that has no handler. Any other process
-/// ends by itself, and would no longer do so once we had listened.
+/// Only PID 1 needs this, because the kernel drops a signal to PID 1 that has no handler. A signal ends any other
+/// process by default, and installing a handler would turn that default off.
 pub(super) async fn interruption() -> Error {
     let early = (std::process::id() == 1).then(listen).and_then(Result::ok);
     let Some(early) = early else { return pending().await };
@@ -55,8 +58,11 @@ fn listen() -> Result<impl Future<Output = ()> + Send + 'static, Error> {
         [SignalKind::terminate(), SignalKind::interrupt()].map(signal)
     };
     #[cfg(windows)]
-    let (first, second) = (tokio::signal::windows::ctrl_shutdown(), tokio::signal::windows::ctrl_c());
-    let (mut first, mut second) = (first.map_err(refused)?, second.map_err(refused)?);
+    let first = tokio::signal::windows::ctrl_shutdown();
+    #[cfg(windows)]
+    let second = tokio::signal::windows::ctrl_c();
+    let mut first = first.map_err(refused)?;
+    let mut second = second.map_err(refused)?;
     Ok(async move {
         tokio::select! {
             _ = first.recv() => {}

@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub(super) async fn start(setup: Setup, member: bool) -> Result<Cluster, Error> {
-    // The stand-in needs no driver for I/O in its runtime, and signals do.
+    // Listening for signals needs tokio's I/O driver, and the stand-in has to work in a runtime without that
+    // driver.
     #[cfg(feature = "local")]
     if setup.local.is_some() {
         return start_parts(setup, member).await;
@@ -30,7 +31,8 @@ pub(super) async fn start(setup: Setup, member: bool) -> Result<Cluster, Error> 
 async fn start_parts(mut setup: Setup, member: bool) -> Result<Cluster, Error> {
     setup.check(member)?;
     crate::telemetry::describe();
-    let (deadline, weak) = (after(setup.join_timeout), setup.cluster.clone());
+    let deadline = after(setup.join_timeout);
+    let weak = setup.cluster.clone();
     #[cfg(feature = "local")]
     let process = setup.local.as_ref().map(|pod| {
         setup.settings.started = Some(pod.kubernetes.node_time());
@@ -41,7 +43,8 @@ async fn start_parts(mut setup: Setup, member: bool) -> Result<Cluster, Error> {
     weak.set(&parts);
 
     // From here on, dropping this future or the last handle leaves the cluster.
-    let (cluster, join_failed) = (Cluster::new(parts.clone()), CancellationToken::new());
+    let cluster = Cluster::new(parts.clone());
+    let join_failed = CancellationToken::new();
     let running = shutdown::run_until_shutdown(parts.clone(), join_failed.clone());
     #[cfg(feature = "local")]
     let running = shutdown::unless_killed(process, parts.provider.supervisor.clone(), running);
@@ -56,7 +59,7 @@ async fn start_parts(mut setup: Setup, member: bool) -> Result<Cluster, Error> {
     Err(error)
 }
 
-/// Builds each layer, and hands it the parts of the lower ones that it needs.
+/// Builds each layer, and hands it the parts that it needs from the lower layers.
 async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts, Error> {
     let Setup { stop_timeout, lease_duration, min_members, leave_timeout, .. } = setup;
     let mut settings = setup.settings;
@@ -71,7 +74,8 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
     };
 
     let provider = Provider::new(settings, member, deadline).await?;
-    let (terms, requested) = (TaskTracker::new(), watch::Sender::new(setup.stand_aside));
+    let terms = TaskTracker::new();
+    let requested = watch::Sender::new(setup.stand_aside);
     terms.close();
     #[cfg(feature = "cluster")]
     let mesh = listening.and_then(|listening| {
@@ -81,7 +85,9 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
     #[cfg(feature = "cluster")]
     let (mandates, entity_kinds) = mesh.as_ref().map(|mesh| (mesh.mandates.clone(), mesh.kinds())).unzip();
     #[cfg(not(feature = "cluster"))]
-    let (mandates, entity_kinds) = (None, None);
+    let mandates = None;
+    #[cfg(not(feature = "cluster"))]
+    let entity_kinds = None;
 
     let namespace = setup.lease_namespace.unwrap_or_else(|| provider.namespaces[0].clone());
     let leases = LeaseCache::new(provider.api.clone(), namespace, provider.supervisor.clone());

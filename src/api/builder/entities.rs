@@ -15,11 +15,11 @@ use crate::{
 };
 
 impl Builder {
-    /// Hosts entities of `kind`. On the first message to an identity that this member owns, it
-    /// starts the actor that `factory` gives, with the arguments that it gives.
+    /// Hosts entities of `kind`. When the first message comes for an identity that this member owns, the member
+    /// calls `factory`, and starts the returned actor with the returned arguments.
     ///
-    /// The factory should only build those two: slow work, such as loading state, belongs in the
-    /// actor's `pre_start`. An entity that stops or fails is started anew for the next message.
+    /// The factory should only build the actor and its arguments: slow work, such as loading state, belongs in the
+    /// actor's `pre_start`. An entity that stops or fails is started again for the next message.
     pub fn entity<M, R, A>(
         mut self,
         kind: Kind<M, R>,
@@ -34,7 +34,7 @@ impl Builder {
             let activation =
                 |cluster| Activation { identity: identity.into(), grant: grant.clone(), cluster };
             let (actor, arguments) = cluster.make(|cluster| factory(activation(cluster)))?;
-            // The factory may have taken any time.
+            // The factory may have run for so long that the grant has ended.
             if !grant.is_current() {
                 return Err("this member may no longer run the actor".into());
             }
@@ -44,12 +44,12 @@ impl Builder {
         self.kind(kind.name())
     }
 
-    /// Runs these identities of an [`entity`](Self::entity) kind at all times, such as one consumer for
-    /// each partition. Give every host of the kind the same ones, up to 65,536.
+    /// Runs these identities of an [`entity`](Self::entity) kind at all times, such as one consumer for each
+    /// partition. Give every host of the kind the same identities, up to 65,536.
     ///
-    /// Each starts on its owner with no message, and again after a move. If it stops or fails, it is started
-    /// again, after a delay that grows to 5 s while that keeps happening. It never goes idle, and does not
-    /// count towards [`Kind::max_active`].
+    /// Each of these entities starts on its owner without a message, and starts again after a move. An entity that
+    /// stops or fails is restarted, after a delay that grows to 5 s while that keeps happening. These entities
+    /// never go idle, and do not count towards [`Kind::max_active`].
     pub fn keep_running<M, R>(
         mut self,
         kind: Kind<M, R>,
@@ -59,12 +59,13 @@ impl Builder {
         self
     }
 
-    /// Runs `count` workers of `kind` on this member, from 1 to 4,096, for as long as it is one. Any member
-    /// can give them jobs through [`Cluster::worker`], [`Cluster::worker_on`] and [`Cluster::hosts`].
+    /// Runs `count` workers of `kind`, from 1 to 4,096, on this member until it leaves the cluster. Any member can
+    /// give the workers jobs through [`Cluster::worker`], [`Cluster::worker_on`] and [`Cluster::hosts`].
     ///
-    /// They share one queue, and one that stops or fails is started anew. They have no identity and never
-    /// move, so only this member's own leave can interrupt a job, after three quarters of
-    /// [`leave_timeout`](Self::leave_timeout). The handle that `factory` gets does not keep it from leaving.
+    /// The workers share one queue, and a worker that stops or fails is restarted. Workers have no identity and
+    /// never move. So only this member's own leave can interrupt a job, after three quarters of
+    /// [`leave_timeout`](Self::leave_timeout). The handle that `factory` gets does not keep the member from
+    /// leaving.
     pub fn workers<M, R, A>(
         mut self,
         kind: Kind<M, R>,
@@ -84,7 +85,7 @@ impl Builder {
         self.kind(kind.name())
     }
 
-    /// Like [`singleton`](Self::singleton), for one that any member can call through
+    /// Like [`singleton`](Self::singleton), for a singleton that any member can call through
     /// [`Cluster::singleton`](crate::Cluster::singleton).
     pub fn callable_singleton<M, R, A>(
         mut self,
@@ -95,12 +96,16 @@ impl Builder {
         R: Replies<M>,
         A: Actor<Msg: From<Request<M, R>>>,
     {
-        let (host, cluster, factory) =
-            (Arc::<SingletonHost>::default(), self.0.cluster.clone(), Arc::new(factory));
+        let host = Arc::<SingletonHost>::default();
+        let cluster = self.0.cluster.clone();
+        let factory = Arc::new(factory);
         self.0.mesh.hosted.add(kind.settings, R::codec::<A::Msg>(), Actors::Singleton(host.clone()));
         let run = Box::new(move |tenure: Tenure| {
-            let (host, cluster, factory) = (host.clone(), cluster.clone(), factory.clone());
-            let (token, lease) = (tenure.token, tenure.lease.clone());
+            let host = host.clone();
+            let cluster = cluster.clone();
+            let factory = factory.clone();
+            let token = tenure.token;
+            let lease = tenure.lease.clone();
             let start = move |mailbox| {
                 let (actor, arguments) =
                     cluster.make(|cluster| factory(Term { token, lease: lease.clone(), cluster }))?;
@@ -112,8 +117,9 @@ impl Builder {
         self
     }
 
-    /// Gives `hook` each cast that this member has accepted and cannot have handled. Each is also logged,
-    /// and counted in `ractor_kube_dead_letters_total`. The hook should be quick, because a leave waits for it.
+    /// Calls `hook` with each dead letter: a cast that this member has accepted, but that no actor will handle.
+    /// Each dead letter is also logged, and counted in `ractor_kube_dead_letters_total`. The hook should be quick,
+    /// because a leave waits for it.
     pub fn on_dead_letter(mut self, hook: impl Fn(DeadLetter) + Send + Sync + 'static) -> Self {
         self.0.mesh.on_dead_letter = Some(Box::new(hook));
         self

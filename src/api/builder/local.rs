@@ -4,8 +4,8 @@ use super::Builder;
 use crate::local::{NAMESPACE, Pod};
 
 impl Builder {
-    /// Runs the member in a pod of the [stand-in](crate::local), in place of real Kubernetes. Its
-    /// mesh then opens no socket, and its id is the same in every run.
+    /// Runs the member in a pod of the [stand-in](crate::local), in place of real Kubernetes. The member's mesh
+    /// then opens no socket, and the member's id is the same in every run.
     ///
     /// # Panics
     /// Outside a tokio runtime.
