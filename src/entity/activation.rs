@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{runtime::Instance, time::after};
 
-/// How often a stopping actor may answer its own messages with further ones. Some never cease to.
+/// How many rounds of messages a stopping actor may send to itself. Some actors never stop sending them.
 const ROUNDS: usize = 1024;
-/// An entity that is past its idle timeout but still busy is looked at again no sooner than this.
+/// The least time between checks of an entity that is past its idle timeout but still busy.
 const BUSY_RECHECK: Duration = Duration::from_secs(1);
 
 pub(super) struct Activation {
@@ -24,7 +24,7 @@ pub(super) struct Activation {
     missed: Option<Missed>,
 }
 
-/// The deadline for which an actor was killed.
+/// Which deadline an actor has missed, and was killed for.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Missed {
     Start,
@@ -35,10 +35,10 @@ pub(super) enum Missed {
 pub(super) struct Ending {
     pub failure: Option<String>,
     pub missed: Option<Missed>,
-    /// It began one of our messages, and it finished one.
+    /// Whether the actor began a message from our mailbox, and whether it finished such a message.
     pub has_begun: bool,
     pub has_finished: bool,
-    /// It had started, and ran long enough to count as healthy.
+    /// The actor had started, and ran long enough to count as healthy.
     pub was_stable: bool,
 }
 
@@ -48,7 +48,7 @@ impl Ending {
     }
 }
 
-/// When an actor that works off its backlog gets no more, so that it has time for `post_stop`.
+/// The time after which a stopping actor gets no more of its backlog, so that it has time for `post_stop`.
 pub(super) fn last_feed(deadline: Instant, stop_timeout: Duration) -> Instant {
     deadline.checked_sub(stop_timeout / 10).unwrap_or(deadline)
 }
@@ -59,18 +59,23 @@ impl Activation {
         Self { instance, mailbox, began: Instant::now(), start_by, missed: None }
     }
 
-    /// Waits for the first sign that the actor will end, and pauses its mailbox once it is idle. Call
-    /// [`run`](Self::run) afterwards. An idle entity spends its life here, so this holds one timer and little else.
+    /// Waits for the first sign that the actor will end, and pauses the mailbox once the actor is idle. Call
+    /// [`run`](Self::run) afterwards. An idle entity spends its life in this future, so the future holds one timer
+    /// and little else.
     pub async fn serve(&mut self, idle_timeout: Duration) {
         let mut idle_by = after(idle_timeout);
         loop {
             let changed = self.mailbox.changed();
-            let due =
-                match self.mailbox.read(|it| (it.paused, it.actor.has_started, it.actor.takes_messages())) {
-                    (false, true, true) => idle_by,
-                    (false, false, _) if Instant::now() < self.start_by => idle_by.min(self.start_by),
-                    _ => return,
-                };
+            let (is_paused, has_started, takes_messages) = self
+                .mailbox
+                .read(|state| (state.paused, state.actor.has_started, state.actor.takes_messages()));
+            let due = if !is_paused && has_started && takes_messages {
+                idle_by
+            } else if !is_paused && !has_started && Instant::now() < self.start_by {
+                idle_by.min(self.start_by)
+            } else {
+                return;
+            };
             tokio::select! {
                 biased;
                 () = self.instance.ended() => return,
@@ -85,9 +90,12 @@ impl Activation {
         }
     }
 
-    /// Returns when the actor is gone, or has missed a deadline. `stop` says when to stop it, and by when.
+    /// Returns when the actor is gone, or has missed a deadline. The future `stop` completes when the actor should
+    /// stop, and gives the deadline for the stop.
     pub async fn run(&mut self, stop: Pin<&mut impl Future<Output = Instant>>) {
-        let (mailbox, cell, start_by) = (&*self.mailbox, self.instance.cell.clone(), self.start_by);
+        let mailbox = &*self.mailbox;
+        let cell = self.instance.cell.clone();
+        let start_by = self.start_by;
         // An actor can begin to end by itself.
         let unasked = async {
             let ending = || mailbox.until(|state| state.actor.has_started && !state.actor.takes_messages());
@@ -116,7 +124,8 @@ impl Activation {
     pub async fn end(mut self) -> Ending {
         self.mailbox.ending();
         self.instance.kill().await;
-        let (actor, context) = (self.mailbox.ended().await, &self.mailbox.context);
+        let actor = self.mailbox.ended().await;
+        let context = &self.mailbox.context;
         let killed = self.missed.map(|missed| match missed {
             Missed::Start => {
                 format!("it did not start within {:?}, and was killed", context.settings.start_timeout)
@@ -124,14 +133,15 @@ impl Activation {
             Missed::Stop => format!("it did not stop within {:?}, and was killed", context.stop_timeout),
         });
         let failure = self.instance.failure().map(String::from).or(killed);
-        let (has_begun, has_finished) = (actor.has_begun, actor.has_finished);
+        let has_begun = actor.has_begun;
+        let has_finished = actor.has_finished;
         let was_stable = actor.has_started && self.began.elapsed() >= STABLE;
         Ending { failure, missed: self.missed, has_begun, has_finished, was_stable }
     }
 }
 
-/// Lets the actor finish what it has begun, and stops it. Unless its mailbox is paused, that includes the
-/// backlog. It never returns.
+/// Lets the actor finish what it has begun, and stops the actor. Unless the mailbox is paused, the actor first
+/// handles its backlog. This function never returns.
 async fn wind_down(mailbox: &Mailbox, actor: &ActorCell, deadline: Instant) {
     mailbox.watch();
     let worked_off = mailbox.until(|state| state.paused || state.is_idle());
@@ -139,7 +149,8 @@ async fn wind_down(mailbox: &Mailbox, actor: &ActorCell, deadline: Instant) {
     mailbox.pause();
     mailbox.until(|state| state.is_free()).await;
 
-    // A reply may depend on a message that the actor has yet to send itself. Half is left for `post_stop`.
+    // A reply may depend on a message that the actor has yet to send itself. Wait for such replies for half of the
+    // remaining time, and leave the other half for `post_stop`.
     let halfway = after(deadline.saturating_duration_since(Instant::now()) / 2);
     let _ = timeout_at(halfway, mailbox.until(|state| state.actor.owed == 0)).await;
     // ractor's `drain` would refuse the actor's messages to itself, and so fail their handlers.

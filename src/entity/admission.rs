@@ -1,4 +1,4 @@
-//! Bounds the calls and casts that a member has under way, so that stuck ones leave room for the others.
+//! Bounds the calls and casts that a member has under way, so that stuck calls leave room for other calls.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -8,9 +8,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-/// So many calls are not counted by their target, which saves a member with few the cost of that.
+/// The first calls, up to this many, are not counted by target. So a member with few calls avoids that cost.
 const UNCOUNTED: usize = 1024;
-/// Past this many in all, a call is admitted only if its target has few.
+/// With this many calls under way, a call is admitted only if its target has under `FEW` calls, and the target's
+/// owner has under `OWNER_LIMIT`.
 const CROWDED: usize = 8192;
 const FEW: usize = 8;
 const OWNER_LIMIT: usize = 16_384;
@@ -19,25 +20,27 @@ const LIMIT: usize = 65_536;
 #[derive(Default)]
 pub(super) struct Admission {
     total: AtomicUsize,
-    /// By the hash of each target, and of each owner.
+    /// The number of calls under way, by the hash of each target and of each owner.
     counts: Mutex<HashMap<u64, usize>>,
     is_closed: AtomicBool,
     emptied: Notify,
 }
 
-/// The place of one call, with the keys under which it is counted.
+/// Counts one call as under way until it is dropped. It holds the keys under which the call is counted.
 pub(super) struct Place<'a>(&'a Admission, Option<[u64; 2]>);
 
 impl Admission {
     /// `keys` gives the hashes of the target and of its owner. An error says which bound is reached.
     pub fn admit(&self, keys: impl FnOnce() -> [u64; 2]) -> Result<Place<'_>, &'static str> {
-        let (others, mut place) = (self.total.fetch_add(1, SeqCst), Place(self, None));
+        let others = self.total.fetch_add(1, SeqCst);
+        let mut place = Place(self, None);
         if self.is_closed.load(SeqCst) || others >= LIMIT {
             return Err("this member has too many calls under way");
         } else if others < UNCOUNTED {
             return Ok(place);
         }
-        let ([target, owner], mut counts) = (keys(), self.counts.lock());
+        let [target, owner] = keys();
+        let mut counts = self.counts.lock();
         let has = |key: u64, limit: usize| others >= CROWDED && counts.get(&key) >= Some(&limit);
         if has(owner, OWNER_LIMIT) {
             return Err("this member has too many calls under way to its owner");
@@ -50,7 +53,7 @@ impl Admission {
         Ok(place)
     }
 
-    /// Admits no more, and waits for those under way.
+    /// Refuses further calls, and waits for the calls that are under way.
     pub async fn close(&self) {
         let emptied = self.emptied.notified();
         self.is_closed.store(true, SeqCst);

@@ -1,8 +1,8 @@
 //! Chooses the host for a job.
 //!
-//! The job is offered to the host that has the fewest of this member's jobs, and that takes it only if a
-//! worker is free. Otherwise it answers with its load. After a few such answers, the job is queued on the
-//! host with the least. So other members' jobs count too, and nothing is sent while there are none.
+//! The caller offers the job to the host that has the fewest of this member's jobs. That host takes the job only if
+//! a worker is free, and otherwise answers with its load. After a few such answers, the caller queues the job on
+//! the host with the lowest load. So other members' jobs count too, and no load is sent while there are no jobs.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::{CallErrorKind::*, failure::Failure, protocol::Load};
 use crate::{Member, membership::placement};
 
-/// How many hosts are asked. More would cost round trips, and hardly find a shorter queue.
+/// How many hosts get an offer. More offers would cost round trips, and would rarely find a shorter queue.
 const OFFERS: usize = 3;
 
 /// This member's jobs, by the hash of their kind and their host.
@@ -20,20 +20,20 @@ pub(super) struct Outstanding(Mutex<BTreeMap<u64, Tally>>);
 
 #[derive(Default)]
 struct Tally {
-    /// The jobs that are on the host, or are still choosing between it and others.
+    /// The jobs that are on the host, or that were offered to the host and are still looking for a place.
     jobs: usize,
-    /// How many have been sent to wait there.
+    /// How many jobs have been sent to wait in the host's queue.
     queued: u64,
 }
 
 /// The search for a host for one job.
 pub(super) struct Search<'a> {
     outstanding: &'a Outstanding,
-    /// The keys under which the job is counted, each with its `queued` as of the offer.
+    /// The keys under which the job is counted, each with the value of `Tally::queued` at the time of the offer.
     counted: Vec<(u64, u64)>,
-    /// The hosts that have refused it, each with its load if that was why.
+    /// The hosts that have refused the job. A host that refused because it was busy has its load here.
     refusals: BTreeMap<String, Option<Load>>,
-    /// Some refusal may not last.
+    /// At least one refusal may be temporary.
     has_hope: bool,
 }
 
@@ -42,13 +42,14 @@ impl<'a> Search<'a> {
         Self { outstanding, counted: Vec::new(), refusals: BTreeMap::new(), has_hope: false }
     }
 
-    /// The next host to try, and whether it is to take the job only if a worker is free.
+    /// The next host to try, and whether the job is only an offer, which the host takes only if a worker is free.
     pub fn choose<'m>(
         &mut self,
         kind: &str,
         hosts: impl Iterator<Item = &'m Member>,
     ) -> Option<(Member, bool)> {
-        let (mut untried, mut busy): (Vec<&Member>, Vec<(&Member, Load)>) = Default::default();
+        let mut untried: Vec<&Member> = Vec::new();
+        let mut busy: Vec<(&Member, Load)> = Vec::new();
         for host in hosts {
             match self.refusals.get(host.id()) {
                 None => untried.push(host),
@@ -56,8 +57,10 @@ impl<'a> Search<'a> {
             }
         }
         fastrand::shuffle(&mut untried);
-        let (key, mut tallies) = (|host: &Member| placement::key(kind, host.id()), self.outstanding.0.lock());
-        // Without our jobs since its answer, a burst would all go to the one that was least busy before it.
+        let key = |host: &Member| placement::key(kind, host.id());
+        let mut tallies = self.outstanding.0.lock();
+        // Add the jobs that we have queued on the host since it reported its load. Otherwise a whole burst would go
+        // to the host that was least busy before the burst.
         let present_load = |(host, load): &&(&Member, Load)| {
             let then = self.counted.iter().find(|(counted, _)| *counted == key(host));
             let since = then.and_then(|(key, queued)| Some(tallies.get(key)?.queued - queued));
@@ -71,7 +74,8 @@ impl<'a> Search<'a> {
             None => (busy.iter().min_by_key(present_load)?.0, false),
         };
         let tally = tallies.entry(key(host)).or_default();
-        (tally.jobs, tally.queued) = (tally.jobs + 1, tally.queued + u64::from(!is_offer));
+        tally.jobs += 1;
+        tally.queued += u64::from(!is_offer);
         let counted = (key(host), tally.queued);
         drop(tallies);
         if !is_offer {
@@ -87,14 +91,15 @@ impl<'a> Search<'a> {
             failure.kind,
             NoHost | Unreachable | Overloaded | Undecodable | UnknownMessage | Unsupported
         );
-        // A host that gives its load again would otherwise be asked for ever.
+        // A host's load counts only the first time. Otherwise a host that keeps reporting its load would be asked
+        // forever.
         let load = failure.load.filter(|_| !self.refusals.contains_key(host.id()));
         self.refusals.insert(host.id().into(), load);
         self.has_hope |= failure.transient;
         !failure.delivered && (is_of_host || failure.transient)
     }
 
-    /// Begins anew. Returns whether the hosts that have refused may do otherwise after a wait.
+    /// Starts the search again. Returns whether a host that has refused may accept the job after a wait.
     pub fn restart(&mut self) -> bool {
         self.uncount();
         self.refusals.clear();

@@ -1,6 +1,7 @@
 //! Gives a cast to each entity of a kind that is active on this member.
 //!
-//! The cast is for that activation alone. One that starts later loads its state later, and does not need it.
+//! The cast is only for the present activation. An activation that starts later also loads its state later, and so
+//! does not need the cast.
 
 use std::sync::Arc;
 
@@ -14,9 +15,10 @@ use super::{
     reply_to::ReplyTo,
 };
 
-/// How many may be under way for one kind.
+/// How many such casts may be under way for one kind.
 pub(super) const CONCURRENT: usize = 64;
-/// After waking so many entities, it lets them run. Pings would otherwise wait behind all of them.
+/// After waking this many entities, the task yields to let them run. Pings would otherwise wait behind all
+/// entities.
 const BATCH: usize = 256;
 
 /// The reply: how many entities have the message, and how many had no room for it.
@@ -26,8 +28,10 @@ pub(super) fn start(directory: &Arc<Directory>, message: &[u8], headers: &Header
     let Ok(permit) = directory.broadcasts.clone().try_acquire_owned() else {
         return reply_to.respond(Code::Overloaded, Vec::new());
     };
-    let (message, headers) = (Bytes::copy_from_slice(message), headers.clone());
-    let (lifecycle, directory) = (&directory.context.member.lifecycle, directory.clone());
+    let message = Bytes::copy_from_slice(message);
+    let headers = headers.clone();
+    let lifecycle = &directory.context.member.lifecycle;
+    let directory = directory.clone();
     lifecycle.spawn(async move {
         match run(&directory, &message, &headers).await {
             Ok(tally) => _ = reply_to.reply(tally),
@@ -38,12 +42,14 @@ pub(super) fn start(directory: &Arc<Directory>, message: &[u8], headers: &Header
 }
 
 async fn run(directory: &Directory, message: &[u8], headers: &Headers) -> Result<Tally, (Code, String)> {
-    let (codec, (mut queued, mut refused)) = (directory.context.codec, (0, 0));
+    let codec = directory.context.codec;
+    let mut queued = 0;
+    let mut refused = 0;
     // A message that cannot be read is an error even if no entity is active.
     codec.decode(message)?;
     for batch in directory.mailboxes().chunks(BATCH) {
         for mailbox in batch {
-            // A host need not be able to clone the messages of its kind.
+            // Decode again for each entity, because the kind's messages need not implement `Clone`.
             let mut letter = Letter::fleeting(codec.decode(message)?, message.len());
             letter.envelope.headers = headers.clone();
             match mailbox.push(letter) {

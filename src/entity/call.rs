@@ -36,7 +36,7 @@ pub(super) struct Call<'a> {
     head: Head<'a>,
     timeout: Duration,
     deadline: Instant,
-    /// Tells of a cycle, in case this call turns out to be queued.
+    /// Receives a likely cycle. The cycle is real if this call turns out to be still queued.
     suspicion: Option<oneshot::Receiver<Chain>>,
     /// Only for a job that any worker may do.
     search: Option<Box<Search<'a>>>,
@@ -58,8 +58,11 @@ impl<'a> Call<'a> {
     /// Takes the encoded message, and gives the encoded reply. The reply to a cast is empty.
     pub async fn make(&mut self, message: &[u8]) -> Result<Bytes, Failure> {
         self.check_sizes()?;
-        let (router, (kind, identity)) = (self.router, (self.head.kind, self.target.identity()));
-        let (lifecycle, mut host) = (&router.member.lifecycle, self.host());
+        let router = self.router;
+        let kind = self.head.kind;
+        let identity = self.target.identity();
+        let lifecycle = &router.member.lifecycle;
+        let mut host = self.host();
         let gone = || Failure::new(NotDelivered, "this member has left the cluster");
         let keys = || [chain::key(kind, identity), host.as_ref().map_or(0, |host| Seed::of(host.id()).0)];
         let place = router.admission.admit(keys);
@@ -91,7 +94,8 @@ impl<'a> Call<'a> {
             } else if !failure.transient || after(delay + LONGEST_DELAY) >= self.deadline {
                 return Err(failure);
             }
-            // A call that comes back with a stamp has a new owner waiting for it.
+            // A call that comes back with a new stamp is retried at once, because a new owner is waiting for the
+            // call.
             if self.head.stamp == stamp {
                 Box::pin(sleep(delay)).await;
                 delay = (delay * 2).min(LONGEST_DELAY);
@@ -123,8 +127,8 @@ impl<'a> Call<'a> {
         self.head.time_left = self.head.time_left.map(|_| self.deadline.duration_since(Instant::now()));
     }
 
-    /// If an actor's hook makes this call, notes who waits for it, and fails if the target does. Returns
-    /// the target's key in chains.
+    /// If an actor's hook makes this call, records which actors wait for the call. Fails if the target is among
+    /// those actors. Returns the target's key in chains.
     fn join_chain(&mut self) -> Result<u64, Failure> {
         let is_here = |caller: &Arc<Mailbox>| caller.context.member.cluster == self.router.member.cluster;
         let Ok(Some(caller)) = CURRENT.try_with(|caller| is_here(caller).then(|| caller.clone())) else {

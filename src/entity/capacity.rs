@@ -1,4 +1,4 @@
-//! A kind's cap on its running entities. The idle one that was least recently used makes room.
+//! Enforces a kind's cap on running entities. To make room, it stops the idle entity that was least recently used.
 
 use std::{
     collections::BTreeMap,
@@ -20,16 +20,17 @@ use super::mailbox::Mailbox;
 
 /// How often to look for an idle entity while all are busy.
 const RECHECK: Duration = Duration::from_millis(5);
-/// How long an entity waits for room, if another entity waits for it.
+/// How long an entity waits for room if another entity is waiting for its reply. Then it runs beyond the cap.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-/// By the last use of each, as of when it was put in. A message does not touch this.
+/// The running entities, by their last use at the time of insertion. Messages do not update this map; `stop_one`
+/// corrects the entries that are out of date.
 type ByUse = BTreeMap<u64, (Arc<Mailbox>, Arc<AtomicU64>)>;
 
 pub(super) struct Capacity {
     slots: Arc<Semaphore>,
     running: Arc<Mutex<ByUse>>,
-    /// Of those that wait for room, one at a time looks for an entity to stop.
+    /// Of the entities that wait for room, only one at a time looks for an entity to stop.
     search: tokio::sync::Mutex<()>,
 }
 
@@ -46,7 +47,8 @@ impl Capacity {
         Self { slots, running: Arc::default(), search: tokio::sync::Mutex::default() }
     }
 
-    /// `None` means to run beyond the cap, because those that fill it may all be waiting for this one.
+    /// Waits for room. `None` means that the entity should run beyond the cap, because the entities that fill the
+    /// cap may all be waiting for this entity.
     pub async fn reserve(&self, mailbox: &Arc<Mailbox>) -> Option<Slot> {
         let make_room = async {
             let search = self.search.lock().await;
@@ -75,14 +77,16 @@ impl Capacity {
     }
 
     fn stop_one(&self) -> bool {
-        let (mut running, mut from) = (self.running.lock(), 0);
+        let mut running = self.running.lock();
+        let mut from = 0;
         while let Some((&listed, (mailbox, key))) = running.range(from..).next() {
             if mailbox.pause_if(|state| {
                 state.used.1 == listed && state.is_unused() && !state.actor.is_handling && !state.paused
             }) {
                 return true;
             }
-            let (used, entry) = (mailbox.read(|state| state.used.1), (mailbox.clone(), key.clone()));
+            let used = mailbox.read(|state| state.used.1);
+            let entry = (mailbox.clone(), key.clone());
             if used != listed {
                 entry.1.store(used, Relaxed);
                 running.remove(&listed);

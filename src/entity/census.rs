@@ -28,7 +28,8 @@ struct Backlog {
 
 impl Directory {
     pub fn census(&self) -> Census {
-        let (mut active, mut waiting): (usize, Vec<(usize, usize, Arc<str>)>) = (0, Vec::new());
+        let mut active: usize = 0;
+        let mut waiting: Vec<(usize, usize, Arc<str>)> = Vec::new();
         for mailbox in self.mailboxes() {
             let (is_active, (messages, bytes)) =
                 mailbox.read(|state| (state.actor.takes_messages(), state.backlog()));

@@ -1,10 +1,10 @@
-//! The entities that wait for a call, so that a cycle is found before it blocks them all.
+//! The entities that wait for a call. With this list, a cycle of calls is found before it blocks them all.
 
 use std::{fmt, sync::Arc};
 
 use crate::{membership::placement, text::Escaped};
 
-/// A longer cycle is not found.
+/// The most hops in a chain. A longer cycle is not found.
 const LENGTH_LIMIT: usize = 64;
 const NAME_LIMIT: usize = 200;
 
@@ -12,11 +12,11 @@ const NAME_LIMIT: usize = 200;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Hop {
     pub key: u64,
-    /// Only for errors.
+    /// Used only in error messages.
     pub name: Arc<str>,
 }
 
-/// Each waits for the next, and the last waits for the call that carries the chain.
+/// Each actor waits for the next actor, and the last actor waits for the call that carries the chain.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Chain(pub Vec<Hop>);
 
@@ -31,7 +31,8 @@ impl Hop {
         Self { key: key(kind, identity), name: name[..name.floor_char_boundary(NAME_LIMIT)].into() }
     }
 
-    /// Stands for whichever worker gets one call. The other workers of its kind wait for nothing of that.
+    /// Stands for whichever worker gets one call. The key is random, because the kind's other workers are not
+    /// waiting.
     pub fn job(kind: &str) -> Self {
         Self { key: fastrand::u64(..), ..Self::new(kind, None) }
     }
@@ -51,7 +52,7 @@ impl Chain {
         self.0.iter().any(|hop| hop.key == key)
     }
 
-    /// The cycle that arises if the last of this chain calls `target`.
+    /// The cycle that arises if the last actor in this chain calls `target`.
     pub fn cycle(&self, target: u64) -> Option<Self> {
         let hops = self.0.iter().skip_while(|hop| hop.key != target);
         Some(Self(hops.clone().chain([hops.clone().next()?]).cloned().collect()))

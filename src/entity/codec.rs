@@ -1,4 +1,4 @@
-//! All that depends on the types of a kind: reading its messages, and giving them to its actors.
+//! The code that depends on a kind's types: decoding the kind's messages, and giving them to its actors.
 
 use ractor::{ActorCell, Message};
 use serde::{Serialize, Serializer, de::DeserializeOwned};
@@ -15,8 +15,9 @@ pub(super) type Decoder = fn(&[u8]) -> Result<Value, (Code, String)>;
 #[derive(Clone, Copy)]
 pub struct Codec {
     decode: Decoder,
-    /// Makes a request of a letter, converts it into the actor's own type of message, and sends that.
-    /// The last argument is called between the conversion and the sending. Returns whether the actor took the message.
+    /// Turns a letter into a request, converts the request into the actor's own type of message, and sends that
+    /// message. The last argument is called between the conversion and the sending. Returns whether the actor took
+    /// the message.
     pub(super) deliver: fn(Letter, Ticket, &ActorCell, &dyn Fn()) -> bool,
 }
 
@@ -27,8 +28,8 @@ impl Codec {
     }
 }
 
-/// What a host needs of a `Kind<M, Self>`: either that it can read `M` and write `Self` with serde, or that
-/// `Self` is [`PerMessage`] and `M` is defined by [`messages!`](crate::messages).
+/// The bound that a `Kind<M, Self>` has to meet to be hosted. Either `M` implements `Deserialize` and `Self`
+/// implements `Serialize`, or `Self` is [`PerMessage`] and `M` is defined by [`messages!`](crate::messages).
 #[diagnostic::on_unimplemented(
     message = "a `Kind<{M}, {Self}>` cannot be hosted",
     note = "its message needs `Deserialize` and its reply `Serialize`; with `messages!`, write `Kind<{M}, PerMessage>`"
@@ -96,7 +97,7 @@ fn deliver<M, R, T: Message + From<Request<M, R>>>(
     send().is_ok()
 }
 
-/// A message as it is encoded. With a name, that is as the variant of an enum.
+/// A message to encode. A message with a name is encoded as the enum variant of that name.
 #[derive(Clone)]
 pub(super) struct Named<M>(pub Option<&'static str>, pub M);
 

@@ -1,4 +1,4 @@
-//! What all entities of a member share, and all of one kind.
+//! The state that all entities of a member share, and the state that all entities of one kind share.
 
 use std::{
     sync::{
@@ -49,7 +49,8 @@ pub(crate) enum Role {
 impl Role {
     /// The receiver of a message, for errors.
     pub(super) fn describe(self, kind: &str, identity: &str) -> String {
-        let (kind, identity) = (Escaped(kind), Escaped(identity));
+        let kind = Escaped(kind);
+        let identity = Escaped(identity);
         match self {
             Self::Entity => format!("\"{identity}\" of kind \"{kind}\""),
             Self::Singleton => format!("the singleton \"{kind}\""),
@@ -64,7 +65,7 @@ pub(crate) struct KindContext {
     pub(super) stop_timeout: Duration,
     pub(super) role: Role,
     pub(super) codec: Codec,
-    /// Whether a request has reached a hook unopened, and whether the kind's `From` has opened one.
+    /// Whether a request has ever reached a hook unopened, and whether the kind's `From` has ever opened a request.
     pub(super) seen_whole: AtomicBool,
     pub(super) seen_opened: AtomicBool,
     /// Counts the messages of a kind that has a cap, to order its entities by their last use.
@@ -73,7 +74,7 @@ pub(crate) struct KindContext {
 }
 
 impl KindContext {
-    /// `stop_timeout` is the member's.
+    /// `stop_timeout` is the member's default, for a kind that sets none.
     pub fn new(
         member: Arc<MemberContext>,
         settings: Settings,
@@ -81,7 +82,6 @@ impl KindContext {
         role: Role,
         codec: Codec,
     ) -> Self {
-        let (seen_whole, seen_opened, uses, has_withheld_headers) = Default::default();
         let stop_timeout = settings.stop_timeout.unwrap_or(stop_timeout);
         let context = Self {
             member,
@@ -89,23 +89,26 @@ impl KindContext {
             stop_timeout,
             role,
             codec,
-            seen_whole,
-            seen_opened,
-            uses,
-            has_withheld_headers,
+            seen_whole: AtomicBool::new(false),
+            seen_opened: AtomicBool::new(false),
+            uses: AtomicU64::new(0),
+            has_withheld_headers: AtomicBool::new(false),
         };
-        // Exported from the start, so that an alert sees the first loss.
+        // Export the counters from the start, so that an alert sees the first loss.
         Loss::ALL.into_iter().for_each(|loss| context.dead_letters(loss).increment(0));
         context
     }
 
     fn dead_letters(&self, loss: Loss) -> metrics::Counter {
-        let (cluster, kind) = (self.member.cluster.clone(), self.settings.name);
+        let cluster = self.member.cluster.clone();
+        let kind = self.settings.name;
         metrics::counter!("ractor_kube_dead_letters_total", "cluster" => cluster, "kind" => kind, "reason" => loss.label())
     }
 
     pub(super) fn warn(&self, identity: &str, what: &str, cause: &str) {
-        let (kind, identity, cause) = (Escaped(self.settings.name), Escaped(identity), Escaped(cause));
+        let kind = Escaped(self.settings.name);
+        let identity = Escaped(identity);
+        let cause = Escaped(cause);
         tracing::warn!(%kind, %identity, %cause, "{what}");
     }
 
@@ -120,7 +123,8 @@ impl KindContext {
         }
     }
 
-    /// The letter of a cast that the actor's `From` has opened. `None` if the message does not decode a second time.
+    /// Rebuilds the letter of a cast that the actor's `From` has opened. `None` if the message does not decode
+    /// again.
     pub(super) fn restore(&self, envelope: Box<Envelope>) -> Option<Letter> {
         Some(Letter { message: self.codec.decode(&envelope.encoded).ok()?, envelope })
     }
@@ -128,14 +132,15 @@ impl KindContext {
     /// Sends the calls back to their callers, who will try again. The casts are lost.
     pub(super) fn discard(&self, identity: &Arc<str>, letters: Vec<Letter>, loss: Loss) {
         let (calls, casts): (Vec<Letter>, Vec<Letter>) =
-            letters.into_iter().partition(|it| it.call().is_some());
+            letters.into_iter().partition(|letter| letter.call().is_some());
         calls.into_iter().for_each(|call| call.refuse(Code::NotHere));
         self.lose(identity, casts.into_iter().map(Some).collect(), loss);
     }
 
-    /// A cast is `None` if its message cannot be got back.
+    /// Reports the casts as dead letters. A cast is `None` if its message cannot be recovered.
     pub(super) fn lose(&self, identity: &Arc<str>, casts: Vec<Option<Letter>>, loss: Loss) {
-        let (kind, count) = (self.settings.name, casts.len());
+        let kind = self.settings.name;
+        let count = casts.len();
         if count == 0 {
             return;
         }
@@ -143,8 +148,9 @@ impl KindContext {
         self.dead_letters(loss).increment(count as u64);
         let Some(hook) = &self.member.on_dead_letter else { return };
         for cast in casts {
-            let (message, envelope) = cast.map(|it| (it.message, it.envelope)).unzip();
-            let (in_doubt, headers) = envelope.map(|it| (it.in_doubt, it.headers)).unwrap_or_default();
+            let (message, envelope) = cast.map(|letter| (letter.message, letter.envelope)).unzip();
+            let (in_doubt, headers) =
+                envelope.map(|envelope| (envelope.in_doubt, envelope.headers)).unwrap_or_default();
             let letter = DeadLetter {
                 kind,
                 identity: identity.clone(),

@@ -6,7 +6,8 @@ use super::{Headers, Kind, Role, reply_to::Value};
 
 /// A cast that was accepted, and that this member could neither handle nor send on.
 ///
-/// [`Builder::on_dead_letter`](crate::Builder::on_dead_letter) gets it. Its `Display` says why it was lost.
+/// The hook of [`Builder::on_dead_letter`](crate::Builder::on_dead_letter) receives each dead letter. `Display`
+/// says why the cast was lost.
 pub struct DeadLetter {
     pub(super) kind: &'static str,
     pub(super) identity: Arc<str>,
@@ -61,17 +62,17 @@ impl Loss {
 }
 
 impl DeadLetter {
-    /// The name of the kind that it was sent to.
+    /// The name of the kind that the cast was sent to.
     pub fn kind(&self) -> &str {
         self.kind
     }
 
-    /// The identity that it was sent to. Empty for a singleton or a worker.
+    /// The identity that the cast was sent to. Empty for a singleton or a worker.
     pub fn identity(&self) -> &str {
         &self.identity
     }
 
-    /// The headers that it was sent with.
+    /// The headers that the cast was sent with.
     pub fn headers(&self) -> &Headers {
         &self.headers
     }
@@ -81,7 +82,7 @@ impl DeadLetter {
         self.in_doubt
     }
 
-    /// Takes the message out, if it is of this kind.
+    /// Takes the message out, if the cast was sent to `kind`.
     pub fn take_message<M: 'static, R>(&mut self, kind: Kind<M, R>) -> Option<M> {
         (kind.name() == self.kind).then(|| self.take())?
     }

@@ -1,7 +1,8 @@
 //! The identities of one kind that this member has: running, waiting to start, or being handed over.
 //!
-//! An identity is taken in only under a permit, and stays in this member's claim until its entry is gone.
-//! So once an entry is *cleared*, no other member can start the identity for as long as the entry exists.
+//! The directory adds an identity only if the permit allows that. The identity then stays in this member's claim
+//! until its entry is removed. An entry is *cleared* once every peer that might still have the identity has
+//! released it. From then on, no other member can start the identity for as long as the entry exists.
 
 mod entry;
 mod kept;
@@ -45,9 +46,9 @@ pub(crate) struct Directory {
     pub(super) killed: CancellationToken,
     pub(super) running: AtomicUsize,
     pub(super) permit_changed: Notify,
-    /// A permit for each cast to all active entities that may be under way.
+    /// Limits how many casts to all active entities are under way at once.
     pub(super) broadcasts: Arc<Semaphore>,
-    /// The identities that always run, and the sign that one of them may have to be taken in.
+    /// The identities that always run. `review_kept` is notified when one of them may need an entry.
     kept: BTreeSet<Arc<str>>,
     review_kept: Notify,
     ownership: OwnershipHandle,
@@ -59,11 +60,11 @@ pub(crate) struct Directory {
 struct Table {
     entries: HashMap<Arc<str>, Entry, Salt>,
     permit: Option<Permit>,
-    /// For each ended epoch, how many of its identities are still here.
+    /// For each ended epoch, how many of its identities still have an entry here.
     held: BTreeMap<u64, usize>,
     /// The member is leaving, and owns nothing whatever the permit says.
     is_draining: bool,
-    /// How many entries there have been.
+    /// How many entries have ever been created.
     created: u64,
 }
 
@@ -71,7 +72,7 @@ struct Table {
 pub(super) enum Accepted {
     Nothing,
     Feed(Arc<Mailbox>),
-    /// Its identity is new here.
+    /// The letter's identity is new here, and needs a driver.
     Drive(Arc<Mailbox>, LocalLease),
 }
 
@@ -83,9 +84,9 @@ impl Accepted {
 
 /// What an identity with no activation needs next.
 pub(super) enum Step {
-    /// Nothing. Its entry is removed.
+    /// Nothing. The identity's entry has been removed.
     Gone,
-    /// Nothing yet, and it lingers.
+    /// Nothing yet, but the entry stays for a while so that its failures are remembered.
     Linger,
     HandOver,
     Ask(Arc<str>),
@@ -93,12 +94,12 @@ pub(super) enum Step {
     Start,
 }
 
-/// What an identity that is ours needs here while no message waits for it.
+/// What an identity that this member owns needs while no message waits for it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Need {
-    /// Nothing but to have its messages handled.
+    /// Nothing: the identity is here only to have its messages handled.
     Messages,
-    /// Its entry, to remember its failures by.
+    /// The identity keeps its entry, so that its failures are remembered.
     Entry,
     Actor,
 }
@@ -131,7 +132,7 @@ impl Directory {
         let table = &mut *self.table.lock();
         let Table { entries, permit, .. } = &*table;
         let entry = entries.get(identity);
-        // A cast that an earlier owner sends on is in order only while we wait for that owner.
+        // A cast that an earlier owner forwards keeps its order only if we are still waiting for that owner.
         let is_sent_on = letter.envelope.stamp.is_some() && letter.call().is_none();
         let holders = |key: u64| {
             let holders = permit.as_ref()?.holders(key)?;
@@ -158,7 +159,7 @@ impl Directory {
         Ok(Accepted::Drive(mailbox, lease))
     }
 
-    /// `None` while no identity may be taken in.
+    /// The lease for a new entry. `None` while no identity may be added.
     fn lease_for_new(&self, table: &Table) -> Option<LocalLease> {
         let is_open = !self.context.member.lifecycle.is_ending() && !self.killed.is_cancelled();
         table.permit.as_ref().map(|permit| permit.lease.clone()).filter(|lease| is_open && lease.is_held())
@@ -179,7 +180,8 @@ impl Directory {
     pub(super) fn next_step(&self, identity: &str, need: Need) -> (Step, Ownership) {
         let table = &mut *self.table.lock();
         let Some(entry) = table.entries.get_mut(identity) else { return (Step::Gone, Ownership::default()) };
-        let (ownership, is_ours) = (entry.ownership, !entry.ownership.is_lost);
+        let ownership = entry.ownership;
+        let is_ours = !entry.ownership.is_lost;
         let step = if entry.mailbox.is_empty() && (need == Need::Messages || !is_ours) {
             self.remove(table, identity);
             Step::Gone
@@ -189,7 +191,7 @@ impl Directory {
             Step::Linger
         } else if entry.is_cleared {
             Step::Start
-        } else if let Some(holders) = table.permit.as_ref().and_then(|it| it.holders(entry.key)) {
+        } else if let Some(holders) = table.permit.as_ref().and_then(|permit| permit.holders(entry.key)) {
             let unasked = holders.into_iter().find(|holder| !entry.released_by.contains(holder));
             entry.is_cleared = unasked.is_none();
             unasked.map_or(Step::Start, Step::Ask)
@@ -204,21 +206,25 @@ impl Directory {
         matches!(self.next_step(identity, Need::Messages).0, Step::Gone)
     }
 
-    /// Lets a cleared identity's actor be fed, unless its ownership has changed. Returns whether it does.
+    /// Resumes the mailbox of a cleared identity, unless its ownership has changed. Returns whether the mailbox
+    /// resumed.
     pub(super) fn resume(&self, identity: &str, ownership: Ownership) -> bool {
         let table = self.table.lock();
-        let entry = table.entries.get(identity).filter(|it| it.is_cleared && it.ownership == ownership);
+        let entry =
+            table.entries.get(identity).filter(|entry| entry.is_cleared && entry.ownership == ownership);
         entry.inspect(|entry| entry.mailbox.resume()).is_some()
     }
 
-    /// `None` until the member's witnesses have heard a higher ceiling.
+    /// A new fencing token. `None` if the tokens have reached their ceiling, until the member's witnesses have
+    /// heard of a higher ceiling.
     pub(super) fn issue_token(&self) -> Option<u64> {
         self.table.lock().permit.as_ref()?.tokens.issue()
     }
 
-    /// Takes a peer's word that it no longer has the identity. It was asked under `ownership`.
+    /// Records a peer's answer that it no longer has the identity. `ownership` is the identity's ownership at the
+    /// time when the peer was asked.
     ///
-    /// A word that comes with an impossible clock is refused.
+    /// An answer with an impossible clock is refused.
     pub(super) fn released_by(
         &self,
         identity: &str,
@@ -243,7 +249,7 @@ impl Directory {
         if entry.mailbox.awaited_by(&asker.chain) {
             return asker.respond(Code::Cycle, Vec::new());
         }
-        let peer = |it: &ReplyTo| it.link().map(|link| link.peer.clone());
+        let peer = |reply_to: &ReplyTo| reply_to.link().map(|link| link.peer.clone());
         entry.askers.retain(|earlier| peer(earlier) != peer(&asker));
         entry.askers.push(asker);
         entry.mailbox.wake();
@@ -311,7 +317,7 @@ impl Table {
         self.entries.insert(mailbox.identity.clone(), entry);
     }
 
-    /// The answer carries our clock, so that the asker's token is above all that we have issued.
+    /// The answer carries our clock, so that the asker's token is above every token that we have issued.
     fn answer(&self, asker: ReplyTo) {
         let clock = self.permit.as_ref().map_or(0, |permit| permit.tokens.clock());
         asker.respond(Code::Done, clock.to_be_bytes().to_vec());
@@ -329,7 +335,8 @@ impl Host for Directory {
         self.permit_changed.notify_waiters();
         self.review_kept.notify_one();
         let Some(epoch) = ended else { return false };
-        let (time, mut quiet): (u64, Vec<Quiet>) = (permit.tokens.tick(), Vec::new());
+        let time: u64 = permit.tokens.tick();
+        let mut quiet: Vec<Quiet> = Vec::new();
         for entry in entries.values_mut() {
             match (permit.owns(entry.key), entry.holds) {
                 (false, None) => {

@@ -1,5 +1,5 @@
-//! The task of one identity: it waits until the actor may start, runs it, starts it again while messages
-//! wait, and hands those over when the identity moves.
+//! The task that drives one identity. It waits until the actor may start, runs the actor, and restarts the actor
+//! while messages wait. When the identity moves, the task hands the waiting messages over to the new owner.
 
 use std::{
     pin::pin,
@@ -23,16 +23,17 @@ use super::{
 };
 use crate::{runtime::LocalLease, time::after};
 
-/// For what gives no sign when it changes: a lease that comes back, a higher ceiling, a new link.
+/// How often to poll for conditions that send no notification: a lease that comes back, a higher token ceiling, or
+/// a new link.
 pub(super) const RECHECK: Duration = Duration::from_millis(50);
-/// How long messages wait for their identity to be cleared, beyond the time that its old actor may take.
+/// How long messages wait for their identity to be cleared, on top of the time that the old actor may take to stop.
 const WAIT_LIMIT: Duration = Duration::from_secs(60);
 
-/// How long after its delay a failure is remembered, if no message comes.
+/// How long a failure is remembered after its backoff delay has ended, if no message comes.
 const MEMORY: Duration = Duration::from_secs(1);
-/// After so many starts in a row that came to no message, calls fail. That takes under a second.
+/// After this many activations in a row that began no message, the waiting calls fail. That takes under a second.
 const STARTS_FOR_CALLS: u32 = 8;
-/// After so many, casts are lost. That takes about a minute.
+/// After this many such activations, the waiting casts are lost too. That takes about a minute.
 const STARTS_FOR_CASTS: u32 = 20;
 
 struct Driver {
@@ -40,10 +41,10 @@ struct Driver {
     mailbox: Arc<Mailbox>,
     lease: LocalLease,
     handover: Option<Handover>,
-    /// The identity is one of those that always run.
+    /// The identity always runs, with or without messages.
     is_kept: bool,
     backoff: Backoff,
-    /// Activations in a row that came to no message.
+    /// How many activations in a row ended before they began a message.
     vain_starts: u32,
 }
 
@@ -51,13 +52,14 @@ struct Driver {
 struct Ready {
     token: u64,
     slot: Option<Slot>,
-    /// The identity is no longer ours, and the actor only works off its backlog. It has to be gone by then.
+    /// Set if the identity is no longer ours, and the actor only handles its backlog. The actor has to be gone by
+    /// this time.
     deadline: Option<Instant>,
 }
 
 pub(super) fn spawn(directory: Arc<Directory>, mailbox: Arc<Mailbox>, lease: LocalLease) {
-    let (tasks, is_kept) =
-        (directory.context.member.lifecycle.tasks.clone(), directory.keeps(&mailbox.identity));
+    let tasks = directory.context.member.lifecycle.tasks.clone();
+    let is_kept = directory.keeps(&mailbox.identity);
     let mut driver = Driver {
         directory,
         mailbox,
@@ -72,7 +74,8 @@ pub(super) fn spawn(directory: Arc<Directory>, mailbox: Arc<Mailbox>, lease: Loc
 
 impl Driver {
     async fn run(&mut self) {
-        let (killed, lease) = (self.directory.killed.clone(), self.lease.clone());
+        let killed = self.directory.killed.clone();
+        let lease = self.lease.clone();
         let mut kill = pin!(async {
             tokio::select! {
                 biased;
@@ -81,7 +84,8 @@ impl Driver {
             }
         });
         loop {
-            // All but `serve` is boxed, because every idle entity would otherwise carry the room for it.
+            // Every future but `serve` is boxed, because each idle entity would otherwise hold the memory for those
+            // futures.
             let ready = tokio::select! {
                 biased;
                 () = &mut kill => break,
@@ -92,10 +96,13 @@ impl Driver {
             let grant =
                 Grant { token, lease: lease.clone(), alive: Arc::downgrade(&alive), killed: killed.clone() };
             let Some(mut activation) = self.start(grant) else { continue };
-            let idle_timeout = match self.capacity().is_some() && slot.is_none() {
-                _ if self.is_kept => Duration::MAX,
-                true => Duration::ZERO,
-                false => self.mailbox.context.settings.idle_timeout,
+            let is_beyond_cap = self.capacity().is_some() && slot.is_none();
+            let idle_timeout = if self.is_kept {
+                Duration::MAX
+            } else if is_beyond_cap {
+                Duration::ZERO
+            } else {
+                self.mailbox.context.settings.idle_timeout
             };
             let run = async {
                 if deadline.is_none() {
@@ -123,15 +130,18 @@ impl Driver {
         }
     }
 
-    /// Waits until an actor should start and may. `None` when the identity is gone from this member.
+    /// Waits until an actor is needed and may start. `None` when the identity is gone from this member.
     async fn prepare(&mut self) -> Option<Ready> {
-        let (directory, mailbox) = (self.directory.clone(), self.mailbox.clone());
-        let (identity, limit) =
-            (&*mailbox.identity, directory.context.stop_timeout.saturating_add(WAIT_LIMIT));
+        let directory = self.directory.clone();
+        let mailbox = self.mailbox.clone();
+        let identity = &*mailbox.identity;
+        let limit = directory.context.stop_timeout.saturating_add(WAIT_LIMIT);
         let mut give_up = after(limit);
         loop {
-            let (changed, permit_changed) = (mailbox.changed(), directory.permit_changed.notified());
-            let (mut changed, permit_changed) = (pin!(changed), pin!(permit_changed));
+            let changed = mailbox.changed();
+            let permit_changed = directory.permit_changed.notified();
+            let mut changed = pin!(changed);
+            let permit_changed = pin!(permit_changed);
             if give_up <= Instant::now() {
                 self.discard(Loss::NoStart);
                 give_up = after(limit);
@@ -199,14 +209,18 @@ impl Driver {
     }
 
     fn need(&self) -> Need {
-        match self.backoff.is_failing() && Instant::now() < self.backoff.not_before + MEMORY {
-            _ if self.is_kept => Need::Actor,
-            true => Need::Entry,
-            false => Need::Messages,
+        let remembers_failure =
+            self.backoff.is_failing() && Instant::now() < self.backoff.not_before + MEMORY;
+        if self.is_kept {
+            Need::Actor
+        } else if remembers_failure {
+            Need::Entry
+        } else {
+            Need::Messages
         }
     }
 
-    /// One that always runs is outside the cap, which would stop it only for it to start again.
+    /// An entity that always runs is exempt from the cap. If the cap stopped the entity, it would only start again.
     fn capacity(&self) -> Option<&Capacity> {
         self.directory.capacity.as_ref().filter(|_| !self.is_kept)
     }
@@ -216,7 +230,8 @@ impl Driver {
         mailbox.activate();
         match (self.directory.factory)(&mailbox.identity, mailbox.clone(), grant) {
             Ok(instance) => {
-                let (cluster, kind) = (mailbox.context.member.cluster.clone(), mailbox.context.settings.name);
+                let cluster = mailbox.context.member.cluster.clone();
+                let kind = mailbox.context.settings.name;
                 metrics::counter!("ractor_kube_activations_total", "cluster" => cluster, "kind" => kind)
                     .increment(1);
                 self.gauge().increment(1);
@@ -231,7 +246,7 @@ impl Driver {
         }
     }
 
-    /// Waits for a reason to stop the actor, and returns the deadline for that.
+    /// Waits for a reason to stop the actor, and returns the deadline for the stop.
     async fn await_stop(&mut self, deadline: Option<Instant>) -> Instant {
         if let Some(deadline) = deadline {
             return deadline;
@@ -249,8 +264,8 @@ impl Driver {
         deadline
     }
 
-    /// Sends the waiting messages on. Returns the deadline of the actor's stop, and whether messages are
-    /// left that it is to handle.
+    /// Sends the waiting messages to the new owner. Returns the deadline of the actor's stop, and whether messages
+    /// are left for the actor to handle here.
     async fn hand_over(&mut self, ownership: Ownership) -> (Instant, bool) {
         let Self { directory, mailbox, lease, handover, backoff, .. } = self;
         let stop_timeout = mailbox.context.stop_timeout;
@@ -270,12 +285,13 @@ impl Driver {
         self.gauge().decrement(1);
         let member = &self.mailbox.context.member;
         self.directory.running.fetch_sub(1, Relaxed);
-        // Those that the directory kills are counted there, because their leave does not wait for all.
+        // `Directory::kill` counts the entities that it kills, because the leave does not wait for all of their
+        // drivers.
         let counts = member.lifecycle.leaving.is_cancelled() && !self.directory.killed.is_cancelled();
         if counts && (is_killed || ending.missed == Some(Missed::Stop)) {
             member.killed.fetch_add(1, Relaxed);
         }
-        // The member logs why it kills all its entities.
+        // A killed entity gets no warning here, because the member logs why it kills all its entities.
         if !is_killed {
             self.back_off(&ending);
         }
@@ -286,7 +302,7 @@ impl Driver {
             self.mailbox.context.warn(&self.mailbox.identity, "an entity failed", cause);
         }
         let has_quit = self.is_kept && !self.mailbox.read(|state| state.paused);
-        // So that the next message wakes us.
+        // A paused mailbox wakes this task when the next message comes.
         self.mailbox.pause();
         let was_stable = self.is_kept && ending.was_stable;
         let is_vain =

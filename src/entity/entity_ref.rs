@@ -14,7 +14,7 @@ pub struct EntityRef<M, R = ()> {
 }
 
 /// Gives an [`EntityRef`] its methods if the kind's messages are defined by [`messages!`](crate::messages).
-// On `EntityRef` itself they would be ambiguous wherever a kind's types are left to inference.
+// On `EntityRef` itself, the methods would be ambiguous wherever a kind's types are left to inference.
 pub struct MessagesRef<S> {
     address: Address,
     messages: PhantomData<fn(S)>,
@@ -38,13 +38,14 @@ impl<M, R> EntityRef<M, R> {
 impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> EntityRef<M, R> {
     /// Sends a message and waits for the reply. While the actor is moving, the message is held.
     ///
-    /// If the deadline passes or this future is dropped before the actor has begun the message, it never does.
+    /// If the deadline passes or this future is dropped before the actor has begun the message, the actor never
+    /// handles the message.
     pub async fn call(&self, message: M) -> Result<R, CallError> {
         self.inner.address.call(Named(None, message)).await
     }
 
-    /// Sends a message, and returns once it is queued for the actor. An entity or a singleton handles casts
-    /// and calls that are awaited one after another in that order, also across a move.
+    /// Sends a message, and returns once it is queued for the actor. If you await each cast or call before you send
+    /// the next, an entity or a singleton handles them in that order, also across a move.
     pub async fn cast(&self, message: M) -> Result<(), CallError> {
         self.inner.address.cast(Named(None, message)).await
     }
@@ -90,7 +91,8 @@ impl<M, R> fmt::Debug for EntityRef<M, R> {
 
 impl<S> fmt::Debug for MessagesRef<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, identity) = (self.address.kind, self.address.target.identity().unwrap_or_default());
+        let kind = self.address.kind;
+        let identity = self.address.target.identity().unwrap_or_default();
         f.debug_struct("EntityRef").field("kind", &kind).field("identity", &identity).finish_non_exhaustive()
     }
 }

@@ -1,4 +1,4 @@
-//! Why one attempt at a call failed, and whether another may succeed.
+//! Why one attempt at a call failed, and whether another attempt may succeed.
 
 use std::fmt;
 
@@ -15,13 +15,14 @@ pub(super) struct Failure {
     pub delivered: bool,
     /// The message was not delivered, and waiting may help.
     pub transient: bool,
-    /// How busy a host's workers are, if that is why it refused.
+    /// How busy the host's workers are, if the host refused the job because they are busy.
     pub load: Option<Load>,
 }
 
 impl Failure {
     pub fn new(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
-        let (cause, delivered) = (cause.to_string(), kind == OutcomeUnknown);
+        let cause = cause.to_string();
+        let delivered = kind == OutcomeUnknown;
         Self { kind, cause, delivered, transient: false, load: None }
     }
 

@@ -22,5 +22,5 @@ impl Grant {
     }
 }
 
-/// Starts the actor of an identity. An error is the cause of its failure.
+/// Starts the actor of an identity. The error says why the start failed.
 pub(crate) type Factory = dyn Fn(&str, Arc<Mailbox>, Grant) -> Result<Instance, String> + Send + Sync;

@@ -1,7 +1,8 @@
-//! Sends the waiting messages of an identity on to its new owner, and asks an old owner to let go.
+//! Forwards the waiting messages of an identity to its new owner, and asks an old owner to release an identity.
 //!
-//! Calls go back to their callers, who send them to the new owner. Casts are sent on from here. Each keeps
-//! its stamp, by which the new owner orders them and drops repeats. It starts only after the last has come.
+//! Calls go back to their callers, who send them to the new owner. This member forwards the casts itself. Each
+//! message keeps its stamp, by which the new owner orders the messages and drops duplicates. The new owner starts
+//! the actor only after the last cast has arrived.
 
 use std::{sync::Arc, time::Duration};
 
@@ -27,27 +28,28 @@ use crate::{
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 const FIRST_DELAY: Duration = Duration::from_millis(1);
 const LONGEST_DELAY: Duration = Duration::from_millis(50);
-/// Casts that are on their way at once.
+/// How many casts may be on their way at once.
 pub(super) const WINDOW: usize = 64;
 
-/// One loss of an identity.
+/// The state of one handover, which begins when this member loses an identity.
 pub(super) struct Handover {
     pub ownership: Ownership,
-    /// For the stop of its actor.
+    /// The time by which the identity's actor has to stop.
     pub deadline: Instant,
-    /// A cast may have reached another member, so none may be handled here.
+    /// A cast may have reached another member, so no further cast may be handled here.
     pub has_sent: bool,
 }
 
 enum Successor {
     Linked(Arc<Link>),
-    /// The view or the link is not there yet.
+    /// Another host exists, but the view does not show the new owner yet, or there is no link to it yet.
     Expected,
     /// There is no other host.
     None,
 }
 
-/// Casts that are out of their queue. Those that are left go back, however the wait for them ends.
+/// Casts that have been taken out of their queue. Dropping the batch puts the remaining casts back, even if the
+/// wait for their responses is cancelled.
 struct Batch<'a>(&'a Mailbox, Vec<Letter>);
 
 impl Drop for Batch<'_> {
@@ -63,14 +65,16 @@ impl Handover {
 
     /// Returns when the queue is empty, the identity is ours again, or no member takes the messages.
     pub async fn send_on(&mut self, directory: &Directory, mailbox: &Mailbox, lease: &LocalLease) {
-        let (mut patience, mut delay) = (after(PATIENCE), FIRST_DELAY);
+        let mut patience = after(PATIENCE);
+        let mut delay = FIRST_DELAY;
         while !mailbox.is_empty() && directory.ownership(&mailbox.identity) == self.ownership {
             match successor(mailbox) {
                 Successor::Linked(link) if lease.is_held() => {
                     let others = mailbox.take(usize::MAX, |letter| !is_sent_on(letter));
                     others.into_iter().for_each(|letter| letter.refuse(Code::NotHere));
                     if self.send_casts(mailbox, &link).await {
-                        (patience, delay) = (after(PATIENCE), FIRST_DELAY);
+                        patience = after(PATIENCE);
+                        delay = FIRST_DELAY;
                         continue;
                     }
                 }
@@ -87,13 +91,14 @@ impl Handover {
 
     /// Returns whether the queue has become shorter.
     async fn send_casts(&mut self, mailbox: &Mailbox, link: &Arc<Link>) -> bool {
-        // The first goes alone. If it is refused, the whole backlog can still be handled here, in order.
+        // The first cast goes alone. If the new owner refuses it, the whole backlog can still be handled here, in
+        // order.
         let had_sent = std::mem::replace(&mut self.has_sent, true);
         let mut batch = Batch(mailbox, mailbox.take(if had_sent { WINDOW } else { 1 }, is_sent_on));
         let deadline = self.deadline.max(after(PATIENCE));
         let sent = batch.1.iter_mut().map(|cast| timeout_at(deadline, send_cast(head(mailbox), link, cast)));
         let codes: Vec<Code> =
-            join_all(sent).await.into_iter().map(|it| it.unwrap_or(Code::NoReply)).collect();
+            join_all(sent).await.into_iter().map(|outcome| outcome.unwrap_or(Code::NoReply)).collect();
         self.has_sent = had_sent || codes.iter().any(|code| matches!(code, Code::Done | Code::NoReply));
 
         let mut unsendable: Vec<Letter> = Vec::new();
@@ -116,7 +121,8 @@ fn is_sent_on(letter: &Letter) -> bool {
 }
 
 fn successor(mailbox: &Mailbox) -> Successor {
-    let (member, kind) = (&mailbox.context.member, mailbox.context.settings.name);
+    let member = &mailbox.context.member;
+    let kind = mailbox.context.settings.name;
     let topology = member.topology.current();
     match topology.owner(kind, &mailbox.identity).map(|owner| member.links.get(owner.id())) {
         Some(Ok(link)) => Successor::Linked(link),
@@ -143,10 +149,11 @@ pub(super) async fn send_cast(to: Head<'_>, link: &Arc<Link>, cast: &mut Letter)
     code
 }
 
-/// Waits until `holder` no longer has the identity, and returns its clock. `None` if it cannot be asked.
+/// Waits until `holder` no longer has the identity, and returns the holder's clock. `None` if the holder cannot be
+/// asked.
 pub(super) async fn ask_for_release(mailbox: &Mailbox, holder: &str) -> Option<u64> {
     let link = mailbox.context.member.links.get(holder).ok()?;
-    // The old activation may be waiting for one of those that wait for it here.
+    // Send the chain, because the old activation may be waiting for an actor whose call is queued here.
     let head =
         Head { to: Addressee::Release, chain: mailbox.last_chain().unwrap_or_default(), ..head(mailbox) };
     let Response { code, mut body } = Response::decode(exchange(&link, &head, &[]).await.ok()?);

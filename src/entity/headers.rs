@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use self::open::Agreed;
 
-/// For all the headers of a message, as they are encoded.
+/// The most bytes that all the headers of a message may take when encoded.
 pub(super) const SIZE_LIMIT: usize = 8 << 10;
 /// W3C trace context.
 pub(super) const TRACE_CONTEXT: [&str; 2] = ["traceparent", "tracestate"];
@@ -19,11 +19,11 @@ tokio::task_local! {
 /// Pairs of strings that travel with calls and casts, such as a tenant or a request's id. Cheap to clone.
 ///
 /// A call takes the headers of the enclosing [`scope`](Self::scope). Outside any scope, a handler's call takes the
-/// headers of the [`Request`](crate::Request) that the handler has opened, so they pass through a chain of calls
-/// with no further code. If the call could be meant for several requests whose headers differ, the call takes none.
-/// Choose with [`Reply::headers`](crate::Reply::headers) then.
+/// headers of the [`Request`](crate::Request) that the handler has opened, so headers pass through a chain of calls
+/// with no further code. If the call could be meant for several requests whose headers differ, the call takes no
+/// headers. In that case, choose the headers with [`Reply::headers`](crate::Reply::headers).
 ///
-/// Names and values are kept exactly, with their case. A call with over 8 KiB of them is
+/// Names and values are kept exactly, with their case. A call with over 8 KiB of headers fails with
 /// [`TooLarge`](crate::CallErrorKind::TooLarge).
 ///
 /// ```
@@ -40,8 +40,8 @@ pub struct Headers(Option<Arc<BTreeMap<String, String>>>);
 impl Headers {
     /// The headers of the enclosing [`scope`](Self::scope), or else of the request that this handler has opened.
     ///
-    /// There are none in a handler that has opened several requests with different headers, and none in a task
-    /// that was spawned.
+    /// The result is empty in a handler that has opened several requests with different headers, and in a spawned
+    /// task.
     pub fn current() -> Self {
         match Self::chosen().unwrap_or_else(open::of_hook) {
             Agreed::Same(headers) => headers,
@@ -58,7 +58,7 @@ impl Headers {
         CHOSEN.try_get().ok().map(Agreed::Same)
     }
 
-    /// Adds a header, or replaces the one of that name.
+    /// Adds a header, or replaces the header of that name.
     #[must_use]
     pub fn with(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         Arc::make_mut(self.0.get_or_insert_default()).insert(name.into(), value.into());
@@ -80,7 +80,7 @@ impl Headers {
         CHOSEN.scope(self, work)
     }
 
-    /// Their length in a request. It is 0 only if there are none.
+    /// The encoded length of the headers. It is 0 only if there are no headers.
     pub(super) fn size(&self) -> usize {
         self.iter().map(|(name, value)| 8 + name.len() + value.len()).sum()
     }

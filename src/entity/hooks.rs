@@ -16,7 +16,8 @@ pub(crate) struct Hooks<A> {
     pub mailbox: Arc<Mailbox>,
 }
 
-/// Unless it is forgotten, the hook has failed, panicked or been killed.
+/// A guard that marks the actor as ending if its hook fails, panics or is killed. A hook that succeeds forgets the
+/// guard.
 struct Failing<'a>(&'a Mailbox);
 
 impl Drop for Failing<'_> {
@@ -28,7 +29,7 @@ impl Drop for Failing<'_> {
 impl<A> Hooks<A> {
     async fn run<T, F: Future<Output = Outcome<T>>>(&self, hook: impl FnOnce() -> F) -> Outcome<T> {
         let failing = Failing(&self.mailbox);
-        // A hook that is no `async fn` runs as it is called, so it is called within the scope.
+        // A hook that is not an `async fn` runs as soon as it is called, so the call has to be inside the scope.
         let hook = in_hook(async move { hook().await });
         let value = CURRENT.scope(self.mailbox.clone(), hook).await?;
         std::mem::forget(failing);

@@ -11,10 +11,11 @@ use super::{
 };
 use crate::{Member, Status, provider::TopologyHandle};
 
-/// The address of all the hosts of a kind, whichever those are when a message is sent.
+/// The address of all the hosts of a kind. The hosts are looked up each time that a message is sent.
 ///
-/// They are all asked at once. Each gives its own outcome, in order of id, so one that fails or is slow
-/// costs the others nothing but the wait. With no host, there are no outcomes.
+/// The message goes to all hosts at once. The result has one outcome for each host, in order of member id. A host
+/// that fails or is slow delays the result, but does not affect the other outcomes. With no host, the result is
+/// empty.
 pub struct Hosts<M, R = ()> {
     address: Address,
     topology: TopologyHandle,
@@ -44,10 +45,10 @@ impl<M, R> Hosts<M, R> {
     where
         T: Clone + Serialize + Send + 'static,
     {
-        // Entities stay on a member that is not ready, if there is no other.
-        let may_run = |it: &&Member| {
-            !matches!(it.status(), Status::Down | Status::Leaving)
-                && it.kinds().iter().any(|it| it == self.address.kind)
+        // Include members that are not ready, because entities stay on such a member if there is no other host.
+        let may_run = |member: &&Member| {
+            !matches!(member.status(), Status::Down | Status::Leaving)
+                && member.kinds().iter().any(|kind| kind == self.address.kind)
         };
         let hosts = self.topology.current().members().filter(may_run).cloned().collect();
         let tallies = self.ask::<T, Tally>(hosts, Target::ActiveEntities, message).await;
@@ -60,7 +61,7 @@ impl<M, R> Hosts<M, R> {
         };
         tallies
             .into_iter()
-            .map(|(host, tally)| (host.clone(), tally.and_then(|it| count(&host, it))))
+            .map(|(host, tally)| (host.clone(), tally.and_then(|tally| count(&host, tally))))
             .collect()
     }
 
@@ -76,7 +77,8 @@ impl<M, R> Hosts<M, R> {
     {
         let mut calls = Vec::with_capacity(hosts.len());
         for host in hosts {
-            let (address, message) = (self.at(target(host.id().into())), message.clone());
+            let address = self.at(target(host.id().into()));
+            let message = message.clone();
             calls.push(async move { (host, address.call(message).await) });
         }
         join_all(calls).await
@@ -93,16 +95,17 @@ impl<M: Clone + Serialize + Send + 'static, R: DeserializeOwned + Send + 'static
         self.call_each(Named(None, message)).await
     }
 
-    /// For a kind of entity: casts to each that is running or starting, and gives their number on each host.
+    /// For a kind of entity: casts to each entity that is running or starting, and returns how many entities got
+    /// the cast on each host.
     ///
-    /// It starts none, and keeps none from going idle. The cast is for that activation alone: if it stops
-    /// first, the cast is dropped, and is no dead letter.
+    /// The cast starts no entity, and does not keep an entity from going idle. The cast is only for the present
+    /// activation: if the activation stops first, the cast is dropped, and does not become a dead letter.
     pub async fn cast_to_active(&self, message: M) -> Vec<(Member, Result<usize, CallError>)> {
         self.cast_on_each(Named(None, message)).await
     }
 }
 
-/// The same for a kind whose messages are defined by [`messages!`](crate::messages).
+/// The same methods, for a kind whose messages are defined by [`messages!`](crate::messages).
 impl<S> Hosts<S, PerMessage> {
     /// For a kind of worker: calls one worker on each `up` host.
     pub async fn call<T>(&self, message: T) -> Vec<(Member, Result<S::Reply, CallError>)>
@@ -113,7 +116,8 @@ impl<S> Hosts<S, PerMessage> {
         self.call_each(Named(Some(S::NAME), message)).await
     }
 
-    /// For a kind of entity: casts to each that is running or starting, and gives their number on each host.
+    /// For a kind of entity: casts to each entity that is running or starting, and returns how many entities got
+    /// the cast on each host.
     pub async fn cast_to_active<T>(&self, message: T) -> Vec<(Member, Result<usize, CallError>)>
     where
         T: Clone + Serialize + Send + 'static,

@@ -5,9 +5,9 @@ use std::{fmt, marker::PhantomData, time::Duration};
 /// A kind of entity or of worker, or a singleton, whose messages are `M` and whose replies are `R`. For
 /// several messages with their own replies, see [`messages!`](crate::messages).
 ///
-/// Define it once as a constant, for the members that host it and for those that call it. Between
-/// members, `M` and `R` travel with their field names, so a field with `#[serde(default)]` can be
-/// added during a rolling update.
+/// Define a kind once as a constant, and use it both on the members that host the kind and on the members that call
+/// it. `M` and `R` are encoded with their field names, so a field with `#[serde(default)]` can be added during a
+/// rolling update.
 pub struct Kind<M, R = ()> {
     pub(crate) settings: Settings,
     types: PhantomData<fn(M) -> R>,
@@ -19,7 +19,7 @@ pub(crate) struct Settings {
     pub name: &'static str,
     pub idle_timeout: Duration,
     pub start_timeout: Duration,
-    /// `None` for that of the member.
+    /// `None` means the member's `stop_timeout`.
     pub stop_timeout: Option<Duration>,
     pub max_active: Option<usize>,
 }
@@ -27,13 +27,14 @@ pub(crate) struct Settings {
 impl<M, R> Kind<M, R> {
     /// The name may be any non-empty text.
     pub const fn new(name: &'static str) -> Self {
-        let (idle_timeout, start_timeout) = (Duration::from_secs(120), Duration::from_secs(30));
+        let idle_timeout = Duration::from_secs(120);
+        let start_timeout = Duration::from_secs(30);
         let settings = Settings { name, idle_timeout, start_timeout, stop_timeout: None, max_active: None };
         Self { settings, types: PhantomData }
     }
 
-    /// How long an entity runs on after its last call or cast. The default is 2 minutes, and
-    /// `Duration::MAX` means for good. Singletons and workers never go idle.
+    /// How long an entity keeps running after its last call or cast. The default is 2 minutes, and `Duration::MAX`
+    /// means forever. Singletons and workers never go idle.
     pub const fn idle_timeout(mut self, idle: Duration) -> Self {
         self.settings.idle_timeout = idle;
         self
@@ -50,16 +51,18 @@ impl<M, R> Kind<M, R> {
     /// The default is [`Builder::stop_timeout`](crate::Builder::stop_timeout). In a leave, workers have until
     /// three quarters of [`leave_timeout`](crate::Builder::leave_timeout) instead.
     ///
-    /// Calls to a moving entity can wait this long, so give them a longer [`timeout`](crate::EntityRef::timeout).
+    /// Calls to a moving entity can wait this long, so give those calls a longer
+    /// [`timeout`](crate::EntityRef::timeout).
     pub const fn stop_timeout(mut self, timeout: Duration) -> Self {
         self.settings.stop_timeout = Some(timeout);
         self
     }
 
-    /// How many entities of the kind may run on one member. To start another, it stops the idle one that
-    /// was least recently used, or waits for one to be idle. By default there is no cap, and a join refuses 0.
+    /// How many entities of the kind may run on one member. To start another entity, the member stops the idle
+    /// entity that was least recently used, or waits until an entity is idle. By default there is no cap. A cap of
+    /// 0 fails the join.
     ///
-    /// An entity that another entity is waiting for may exceed the cap, so that they cannot deadlock.
+    /// An entity that another entity is waiting for may exceed the cap, so that the two cannot deadlock.
     pub const fn max_active(mut self, count: usize) -> Self {
         self.settings.max_active = Some(count);
         self

@@ -9,7 +9,7 @@ use super::{
     reply_to::{ReplyTo, Value},
 };
 
-/// It holds an application's value, so it must not be dropped under a lock of ours.
+/// A letter holds an application's value, so it must not be dropped while we hold a lock.
 pub(super) struct Letter {
     pub message: Value,
     pub envelope: Box<Envelope>,
@@ -23,17 +23,18 @@ pub(super) struct Envelope {
     pub arrived: Instant,
     /// Roughly what the letter takes in memory.
     pub size: usize,
-    /// It was sent on to a new owner, which may have it too.
+    /// The cast was forwarded to a new owner, which may have received it.
     pub in_doubt: bool,
-    /// Of a cast: its singleton waits for the sender.
+    /// For a cast to a singleton: the singleton is waiting for the cast's sender.
     pub is_awaited: bool,
-    /// The message of a cast, for sending the cast on. A host need not be able to encode its kind's messages.
+    /// The encoded message of a cast, kept for forwarding, because the kind's messages need not implement
+    /// `Serialize` on a host.
     pub encoded: Bytes,
-    /// The cast is only for the present activation, and is never sent on.
+    /// The cast is only for the present activation, and is never forwarded.
     is_fleeting: bool,
 }
 
-/// A letter that was not queued, and why. `Done` means that it is queued already.
+/// A letter that was not queued, and why. `Done` means that the queue already has the same letter.
 pub(super) struct Refused(pub Code, pub Letter);
 
 impl Letter {
@@ -55,7 +56,7 @@ impl Letter {
         Self { message, envelope: Box::new(envelope) }
     }
 
-    /// A cast that is dropped if the present activation does not come to it.
+    /// A cast that is dropped if the present activation ends before handling it.
     pub fn fleeting(message: Value, size: usize) -> Self {
         let mut letter = Self::new(message, &[], None, Instant::now());
         letter.envelope.size = size;
@@ -71,10 +72,11 @@ impl Letter {
         self.envelope.is_fleeting
     }
 
-    /// Takes over what the request's head says of it.
+    /// Copies the stamp and the headers from the request's head, and notes whether the head has a chain.
     pub fn headed(mut self, head: &Head<'_>) -> Self {
         let envelope = &mut *self.envelope;
-        (envelope.stamp, envelope.headers) = (head.stamp, head.headers.clone());
+        envelope.stamp = head.stamp;
+        envelope.headers = head.headers.clone();
         envelope.is_awaited = !head.chain.is_empty();
         self
     }

@@ -1,7 +1,8 @@
 //! The queue of one identity, and the feeding of its actor from it.
 //!
-//! ractor's own mailbox cannot be counted or read back, so it gets one of our messages at a time. That
-//! message's *turn* is over when its handler returns. `mailbox/feeding.rs` says how we know.
+//! ractor's own mailbox cannot be counted or read back, so we keep the queue here and send the actor one message at
+//! a time. That message's *turn* is over when its handler returns. `mailbox/feeding.rs` explains how we detect
+//! that.
 
 mod cycles;
 mod feeding;
@@ -30,12 +31,12 @@ use super::{
     reply_to::CallId,
 };
 
-/// It outlives the activations of its identity.
+/// A mailbox outlives the activations of its identity.
 pub(crate) struct Mailbox {
     pub(super) context: Arc<KindContext>,
     pub(super) identity: Arc<str>,
     state: Mutex<State>,
-    /// For pauses and withdrawals. While the actor is being stopped, also for its progress.
+    /// Notified on pauses and withdrawals. While the actor is being stopped, also notified on the actor's progress.
     changed: Notify,
 }
 
@@ -47,9 +48,9 @@ pub(super) struct State {
     pub is_active: bool,
     turn: Option<Turn>,
     turns: u64,
-    /// When the last message came, and its place among those of the kind.
+    /// When the last message came, and that message's sequence number among all messages of the kind.
     pub used: (Instant, u64),
-    /// The last reply was large, so the next is likely to be.
+    /// The last reply was large, so the next reply is likely to be large too.
     bulky: bool,
     open_requests: OpenRequests,
     pub actor: ActorState,
@@ -58,26 +59,27 @@ pub(super) struct State {
 /// What is known of the present activation.
 #[derive(Default)]
 pub(super) struct ActorState {
-    /// From the end of its start until it begins to end.
+    /// Set from the end of the actor's start until the actor begins to end.
     cell: Option<ActorCell>,
     pub has_started: bool,
     is_watched: bool,
     pub is_handling: bool,
-    /// It waits for room on a link, before it is given a call.
+    /// The next call is held back until the caller's link has room for the reply.
     is_held: bool,
-    /// How many messages it has handled, its own included.
+    /// How many messages the actor has handled, including the messages that it sent to itself.
     pub handled: u64,
-    /// It has begun one of our messages, and it has finished one.
+    /// Whether the actor has begun a message from our queue, and whether it has finished such a message.
     pub has_begun: bool,
     pub has_finished: bool,
-    /// The calls that it has not answered, and the casts that it has not opened. Turns up to `owed_after` were another's.
+    /// How many calls the actor has not answered, plus how many casts it has not opened.
     pub owed: usize,
+    /// Turns up to this number belong to earlier activations.
     owed_after: u64,
-    /// When nobody waits for them any more.
+    /// The time after which nobody waits for the owed messages any more.
     owed_until: Option<Instant>,
-    /// The targets of the calls that its hook is making, and the way to tell each of a cycle.
+    /// For each call that the actor's hook is making: the target, and a channel to tell the call of a cycle.
     awaits: Vec<(u64, oneshot::Sender<Chain>)>,
-    /// Those that wait for it to stop, with a call that is queued on its new owner.
+    /// The actors that wait for this actor to stop, because their call is queued on the identity's new owner.
     heirs_chain: Chain,
 }
 
@@ -101,12 +103,12 @@ impl State {
         self.is_free() && self.queue.is_empty()
     }
 
-    /// How many messages it has been given, and has not finished or not answered.
+    /// How many messages the actor has been given, and has not finished or not answered.
     pub fn jobs(&self) -> usize {
         self.queue.size().0 + self.actor.owed.max(usize::from(self.turn.is_some() || self.actor.is_handling))
     }
 
-    /// Whether it is idle, and nobody waits for its reply.
+    /// Whether the actor is idle, and nobody waits for a reply from it.
     pub fn is_unused(&self) -> bool {
         self.is_idle() && (self.actor.owed == 0 || self.actor.owed_until <= Some(Instant::now()))
     }
@@ -114,7 +116,8 @@ impl State {
 
 impl Mailbox {
     pub(super) fn new(context: Arc<KindContext>, identity: Arc<str>) -> Arc<Self> {
-        let (queue, used) = (Queue::new(context.member.budget.clone()), (Instant::now(), 0));
+        let queue = Queue::new(context.member.budget.clone());
+        let used = (Instant::now(), 0);
         let actor = ActorState::default();
         let state = State {
             queue,
@@ -130,7 +133,7 @@ impl Mailbox {
         Arc::new(Self { context, identity, state: Mutex::new(state), changed: Notify::new() })
     }
 
-    /// Queues a letter. If it returns true, call [`feed`](Self::feed) afterwards, with no lock held.
+    /// Queues a letter. If the result is true, call [`feed`](Self::feed) afterwards, with no lock held.
     pub(super) fn push(&self, letter: Letter) -> Result<bool, Refused> {
         let state = &mut *self.state.lock();
         let is_fleeting = letter.is_fleeting();
@@ -148,11 +151,13 @@ impl Mailbox {
         }
         let arrived = letter.envelope.arrived;
         state.queue.push(letter, ahead)?;
-        // It may have been paused quietly. One that waits to start has to tell its old owner of a chain.
+        // Wake the driver if the mailbox is paused, because `pause_quietly` may not have woken it. Also wake a
+        // driver whose actor has not started, because that driver has to tell the old owner of the new chain.
         if state.paused || (is_chained && !state.actor.has_started) {
             self.wake();
         }
-        // Otherwise a regular cast to all would keep every entity from going idle.
+        // A cast to all active entities does not count as a use. Otherwise regular casts would keep every entity
+        // from going idle.
         if !is_fleeting {
             let place =
                 self.context.settings.max_active.map_or(0, |_| self.context.uses.fetch_add(1, Relaxed));
@@ -188,7 +193,7 @@ impl Mailbox {
         self.state.lock().is_active = true;
     }
 
-    /// Drops what was only for the activation that has ended.
+    /// Drops the casts that were only for the activation that has ended.
     pub(super) fn deactivate(&self) {
         self.state.lock().is_active = false;
         self.take(usize::MAX, Letter::is_fleeting);
@@ -211,7 +216,8 @@ impl Mailbox {
         }
     }
 
-    /// Pauses. If the actor is doing nothing, it returns true and leaves it to the caller to `wake`.
+    /// Pauses the mailbox. If the actor is doing nothing, this returns true without waking the driver, and the
+    /// caller has to call `wake`.
     pub(super) fn pause_quietly(&self) -> bool {
         let state = &mut *self.state.lock();
         let is_quiet = state.is_idle() && !state.actor.is_handling && state.actor.owed == 0;
@@ -226,7 +232,7 @@ impl Mailbox {
         self.changed.notify_waiters();
     }
 
-    /// Returns whether the condition held.
+    /// Pauses the mailbox if `condition` holds. Returns whether the condition held.
     pub(super) fn pause_if(&self, condition: impl FnOnce(&State) -> bool) -> bool {
         let state = &mut *self.state.lock();
         let holds = condition(state);
@@ -250,7 +256,7 @@ impl Mailbox {
         read(&self.state.lock())
     }
 
-    /// From now on, the progress of this activation counts as a change.
+    /// From now on, `changed` is also notified whenever this activation makes progress.
     pub(super) fn watch(&self) {
         self.state.lock().actor.is_watched = true;
     }

@@ -1,4 +1,18 @@
-//! Actors that any member can call: entities, each on its owner and nowhere else, singletons and workers.
+//! Actors that any member can call: entities, singletons and workers. An entity runs only on the member that owns
+//! its identity.
+//!
+//! The files of this folder use these terms:
+//!
+//! - A *call* waits for a reply, and a *cast* does not. A *letter* is a queued call or cast.
+//! - An *activation* is one run of an actor, from its start to its stop.
+//! - A *hook* is one of the actor's methods that ractor calls, such as `pre_start` or `handle`.
+//! - A *mailbox* is our queue for one identity. It *feeds* the actor one message at a time.
+//! - A *directory* holds the identities of one kind that this member has. Each identity has a *driver*, the task
+//!   that starts and stops its actor.
+//! - A *permit* comes from the ownership layer, and says which identities this member may run.
+//! - A handler *opens* a request when it calls `into_parts`.
+//! - A *chain* lists the actors that wait for a call, so that cycles can be found.
+//! - A *stamp* fixes the order of a waiting message when its identity moves to another member.
 
 mod activation;
 mod address;

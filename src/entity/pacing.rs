@@ -1,7 +1,7 @@
 //! Stops a great many idle entities a few at a time.
 //!
-//! Woken all at once, they would fill the runtime's queue for seconds. Pings would wait behind them, and
-//! this member would lose its lease.
+//! If all the entities were woken at once, they would fill the runtime's queue for seconds. Pings would wait behind
+//! them, and this member would lose its lease.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,16 +10,16 @@ use tokio::time::timeout;
 
 use super::mailbox::Mailbox;
 
-/// How many are on their way to `post_stop` at once. Any number may be in it.
+/// How many entities are on their way to `post_stop` at once. Any number may be inside `post_stop`.
 const WINDOW: usize = 512;
-/// One that is slower than this is waiting for something, and gives up its place.
+/// An entity that takes longer than this is waiting for something, and gives up its place in the window.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-/// A mailbox that has been paused with no word to its driver, after its place among those of its kind.
+/// A mailbox that has been paused without waking its driver, with the serial number of its entry.
 pub(super) type Quiet = (u64, Arc<Mailbox>);
 
 pub(super) async fn wake(mut mailboxes: Vec<Quiet>) {
-    // Memory is freed far quicker in the order in which it was taken.
+    // Memory is freed much faster in the order in which it was allocated.
     mailboxes.sort_unstable_by_key(|(serial, _)| *serial);
     let wake = async |(_, mailbox): Quiet| {
         mailbox.watch();

@@ -1,4 +1,4 @@
-//! A message that is on its way or waits for its actor. Dropping it takes a call back.
+//! A message that is on its way or waits for its actor. Dropping a `Pending` withdraws its call.
 
 use tokio::sync::oneshot;
 
@@ -28,7 +28,7 @@ impl Pending<'_> {
         }
     }
 
-    /// Takes a call back unless it has begun. The response then says `Withdrawn`.
+    /// Withdraws a call unless the actor has begun it. The response then says `Withdrawn`.
     pub fn withdraw(&self, is_abandoned: bool) {
         match &self.place {
             _ if !self.head.wants_reply => {}

@@ -1,6 +1,6 @@
-//! The workers of one kind on this member. They share one queue, and each takes a job when it is free.
+//! The workers of one kind on this member. They share one queue, and each worker takes a job when it is free.
 //!
-//! Workers own nothing, so no change of the view and no loss of the member's lease concerns them.
+//! Workers own nothing, so they are not affected when the view changes or the member loses its lease.
 
 use std::{pin::pin, sync::Arc};
 
@@ -32,14 +32,14 @@ use crate::{
     time::{LONGEST, after},
 };
 
-/// Starts one worker. An error is the cause of its failure.
+/// Starts one worker. The error says why the start failed.
 pub(crate) type WorkerFactory = dyn Fn(Arc<Mailbox>, LocalLease) -> Result<Instance, String> + Send + Sync;
 
 pub(crate) struct Pool {
     pub(super) context: Arc<KindContext>,
     factory: Box<WorkerFactory>,
     workers: Vec<Arc<Mailbox>>,
-    /// Also held while a job passes to its worker, so that the load counts it.
+    /// The lock is also held while a job passes to its worker, so that the load always counts the job.
     jobs: Mutex<Queue>,
     queued: Notify,
     emptied: Notify,
@@ -48,7 +48,7 @@ pub(crate) struct Pool {
 }
 
 struct Leave {
-    /// The casts that wait are begun until then, which leaves the last of them time to finish.
+    /// Workers begin waiting casts until this time, which leaves the last cast time to finish.
     last_start: Instant,
     deadline: Instant,
 }
@@ -56,17 +56,26 @@ struct Leave {
 impl Pool {
     pub fn new(context: Arc<KindContext>, count: usize, factory: Box<WorkerFactory>) -> Self {
         let workers = (0..count).map(|_| Mailbox::new(context.clone(), "".into())).collect();
-        let (jobs, running) = (Mutex::new(Queue::new(context.member.budget.clone())), TaskTracker::new());
+        let jobs = Mutex::new(Queue::new(context.member.budget.clone()));
+        let running = TaskTracker::new();
         running.close();
-        let (queued, emptied, leave) = Default::default();
-        Self { context, factory, workers, jobs, queued, emptied, leave, running }
+        Self {
+            context,
+            factory,
+            workers,
+            jobs,
+            queued: Notify::new(),
+            emptied: Notify::new(),
+            leave: SetOnce::new(),
+            running,
+        }
     }
 
     pub fn kind(&self) -> &'static str {
         self.context.settings.name
     }
 
-    /// Starts the workers once `admitted` gives true. It gives false if the member ends before that.
+    /// Starts the workers once `admitted` gives true. `admitted` gives false if the member ends first.
     pub fn start(self: &Arc<Self>, admitted: impl Future<Output = bool> + Send + 'static) {
         let pool = self.clone();
         self.context.member.lifecycle.tasks.spawn(self.running.track_future(async move {
@@ -78,9 +87,10 @@ impl Pool {
         }));
     }
 
-    /// Queues a job. One that is `only_if_free` is refused as `Busy` if it would have to wait.
+    /// Queues a job. With `only_if_free`, a job that would have to wait is refused as `Busy`.
     pub(super) fn accept(&self, job: Letter, only_if_free: bool) -> Result<(), Refused> {
-        let (lifecycle, mut jobs) = (&self.context.member.lifecycle, self.jobs.lock());
+        let lifecycle = &self.context.member.lifecycle;
+        let mut jobs = self.jobs.lock();
         if lifecycle.is_ending() || lifecycle.stopped.is_cancelled() {
             return Err(Refused(Code::NotHere, job));
         } else if only_if_free && matches!(self.load_with(&jobs), Load { jobs, workers } if jobs >= workers) {
@@ -123,15 +133,16 @@ impl Pool {
         self.running.wait().await;
     }
 
-    /// Their callers will try another host.
+    /// Refuses the waiting calls. Their callers will try another host.
     fn send_calls_back(&self) {
         let calls = self.jobs.lock().take(usize::MAX, |job| job.call().is_some());
         calls.into_iter().for_each(|call| call.refuse(Code::NotHere));
     }
 
-    /// Deals the waiting casts out among the other hosts. A host that refuses one gets no more.
+    /// Distributes the waiting casts among the other hosts. A host that refuses a cast gets no more.
     async fn send_casts_on(&self, deadline: Instant) {
-        let (member, kind) = (&self.context.member, self.kind());
+        let member = &self.context.member;
+        let kind = self.kind();
         let topology = member.topology.current();
         let mut heirs: Vec<Arc<Link>> =
             topology.hosts(kind).flat_map(|host| member.links.get(host.id())).collect();
@@ -150,7 +161,7 @@ impl Pool {
             for (code, cast, heir) in outcomes.into_iter().filter(|(code, ..)| *code != Code::Done) {
                 heirs.retain(|it| !Arc::ptr_eq(it, &heir));
                 match code {
-                    // The other host may have it, and no job is done twice.
+                    // The other host may have the job, and no job may be done twice.
                     Code::NoReply => self.context.discard(&"".into(), vec![cast], Loss::NoSuccessor),
                     _ => self.put_back(cast),
                 }
@@ -163,9 +174,10 @@ impl Pool {
         self.queued.notify_one();
     }
 
-    /// Runs one worker, and starts it again whenever it ends.
+    /// Runs one worker, and restarts the worker whenever it ends.
     async fn keep(&self, worker: &Arc<Mailbox>) {
-        let (stopped, mut backoff) = (&self.context.member.lifecycle.stopped, Backoff::new());
+        let stopped = &self.context.member.lifecycle.stopped;
+        let mut backoff = Backoff::new();
         loop {
             let rested = async {
                 tokio::select! {
@@ -190,7 +202,7 @@ impl Pool {
                 (_, Some(cause)) => tracing::warn!(%kind, cause = %Escaped(cause), "a worker failed"),
                 _ => {}
             }
-            // A job that makes its worker fail should not delay the next.
+            // A job that makes its worker fail should not delay the next job.
             backoff.note(true, ending.has_begun || ending.was_stable);
         }
     }
@@ -214,7 +226,7 @@ impl Pool {
         activation.end().await
     }
 
-    /// Gives a worker the next job whenever it is free. It never returns.
+    /// Gives a worker the next job whenever the worker is free. This function never returns.
     async fn take_jobs(&self, worker: &Arc<Mailbox>) {
         let is_free =
             |state: &State| state.is_idle() && state.actor.takes_messages() && !state.actor.is_handling;
@@ -224,7 +236,7 @@ impl Pool {
             queued.as_mut().enable();
             if !self.assign(worker) {
                 queued.await;
-                // It has begun a message of its own meanwhile, so another has to be told.
+                // The worker has begun a message of its own meanwhile, so pass the notification to another worker.
                 if !worker.read(is_free) {
                     self.queued.notify_one();
                 }

@@ -69,7 +69,7 @@ impl Addressee {
 /// The place of a message among those that have waited on the earlier owners of its identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Stamp {
-    /// When the member that accepted it gave the identity up, by the members' logical clock.
+    /// When the member that accepted the message gave the identity up, by the members' logical clock.
     pub time: u64,
     pub place: u64,
 }
@@ -87,7 +87,7 @@ impl Stamp {
 /// How busy a host's workers are.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Load {
-    /// Those that wait, and those that are begun.
+    /// The jobs that wait, plus the jobs that have begun.
     pub jobs: u32,
     pub workers: u32,
 }
@@ -103,7 +103,7 @@ impl Load {
 }
 
 impl<'a> Head<'a> {
-    /// The same head without its optional fields, which is enough to take the call back.
+    /// The same head without its optional fields, which is enough to withdraw the call.
     pub fn basic(&self) -> Self {
         let Self { wants_reply, to, kind, identity, .. } = *self;
         Self { wants_reply, to, kind, identity, ..Self::default() }
@@ -194,22 +194,23 @@ pub(super) enum Code {
     NoReply = 6,
     ReplyTooLarge = 7,
     BadReply = 8,
-    /// The call was not begun, because its caller took it back or its deadline passed.
+    /// The call was not begun, because its caller withdrew it or its deadline passed.
     Withdrawn = 9,
     /// The call was answered, but too much is queued for the link.
     ReplyRefused = 10,
-    /// The entity waits for one of those that wait for this call.
+    /// The entity is waiting for one of the actors that wait for this call.
     Cycle = 11,
     /// The kind has no message of the name that follows.
     UnknownMessage = 12,
-    /// No worker is free. Their load follows.
+    /// No worker is free. The workers' load follows.
     Busy = 13,
     /// The request has an addressee or a required field that only a later release knows.
     Unsupported = 14,
 }
 
 impl Code {
-    /// A code of a later version says nothing sure about the message.
+    /// An unknown code comes from a later release. It is read as `NoReply`, because the message's fate is not
+    /// known.
     pub fn from_byte(byte: u8) -> Self {
         use Code::*;
         let first =
@@ -219,7 +220,7 @@ impl Code {
     }
 }
 
-/// The start of a cause, for a response. The whole of it can quote the whole message.
+/// The first KiB of an error's text, for a response. The full text could quote the whole message.
 pub(super) fn brief(cause: &str) -> &[u8] {
     &cause.as_bytes()[..cause.len().min(1024)]
 }

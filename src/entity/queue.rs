@@ -1,7 +1,7 @@
-//! The messages that wait for one actor, within its bounds and those of the member.
+//! The messages that wait for one actor, within the actor's bounds and the member's bounds.
 //!
-//! A queue may hold a quarter of what the member has free. So however many entities are stuck, each
-//! leaves more than it takes.
+//! A queue may hold a quarter of the member's free budget. So however many entities are stuck, each of them leaves
+//! more room than it takes.
 
 use std::{
     collections::VecDeque,
@@ -17,12 +17,12 @@ use super::{
     reply_to::CallId,
 };
 
-/// For one actor. The message that it is handling counts in the number.
+/// The limits for one actor. The message that the actor is handling counts towards `COUNT_LIMIT`.
 const COUNT_LIMIT: usize = 1024;
 const BYTE_LIMIT: usize = 32 << 20;
 /// For all actors of a member.
 const MEMBER_LIMIT: usize = 256 << 20;
-/// The part of that which only a small message to an empty queue may use.
+/// The part of `MEMBER_LIMIT` that only a small message to an empty queue may use.
 const RESERVE: usize = 32 << 20;
 const SMALL: usize = 64 << 10;
 /// What a waiting message costs besides its bytes.
@@ -46,9 +46,9 @@ pub(super) enum Ahead {
     Message,
 }
 
-/// In the order of the stamps. Letters with none come last, in the order of their arrival.
+/// Letters are in the order of their stamps. Letters with no stamp come last, in the order of their arrival.
 pub(super) struct Queue {
-    /// Each with what it is charged.
+    /// Each letter, with the bytes that it is charged.
     letters: VecDeque<(Letter, usize)>,
     bytes: usize,
     budget: Arc<Budget>,
@@ -90,7 +90,7 @@ impl Queue {
         Ok(())
     }
 
-    /// An earlier owner has accepted a message with a stamp, so only the member's bound can refuse it.
+    /// A message with a stamp was already accepted by an earlier owner, so only the member's bound can refuse it.
     fn has_room(&self, cost: usize, is_stamped: bool, ahead: Ahead) -> bool {
         let free = MEMBER_LIMIT.saturating_sub(self.budget.0.load(Relaxed));
         if is_stamped || (self.is_empty() && cost <= SMALL) {
@@ -100,9 +100,10 @@ impl Queue {
         count < COUNT_LIMIT && self.bytes + cost <= BYTE_LIMIT.min(free.saturating_sub(RESERVE) / 4)
     }
 
-    /// Returns a letter that was taken out to its place. With no stamp, that is the front.
+    /// Puts a letter that was taken out back in its place. A letter with no stamp goes to the front.
     pub fn put_back(&mut self, letter: Letter) {
-        let (stamp, cost) = (letter.envelope.stamp, cost(&letter));
+        let stamp = letter.envelope.stamp;
+        let cost = cost(&letter);
         self.insert(stamp.map_or(0, |stamp| self.place(stamp)), letter, cost);
     }
 
@@ -135,17 +136,20 @@ impl Queue {
 
     /// Takes out the first `count` letters that are wanted.
     pub fn take(&mut self, count: usize, is_wanted: impl Fn(&Letter) -> bool) -> Vec<Letter> {
-        let (mut taken, mut place): (Vec<Letter>, usize) = (Vec::new(), 0);
+        let mut taken: Vec<Letter> = Vec::new();
+        let mut place: usize = 0;
         while let Some((letter, _)) = self.letters.get(place).filter(|_| taken.len() < count) {
-            match is_wanted(letter) {
-                true => taken.extend(self.remove(place)),
-                false => place += 1,
+            if is_wanted(letter) {
+                taken.extend(self.remove(place));
+            } else {
+                place += 1;
             }
         }
         taken
     }
 
-    /// Stamps the letters that have no stamp yet. Place 0 is left for the one that the actor was sent.
+    /// Stamps the letters that have no stamp yet. Place 0 is left for the letter that the actor has already been
+    /// sent.
     pub fn stamp(&mut self, time: u64) {
         for (place, (letter, _)) in (1..).zip(&mut self.letters) {
             letter.envelope.stamp.get_or_insert(Stamp { time, place });

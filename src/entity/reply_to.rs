@@ -25,7 +25,7 @@ pub(super) struct Response {
 }
 
 impl Response {
-    /// A response that cannot be read says nothing sure about the message.
+    /// A response that cannot be read becomes `NoReply`, because the message's fate is not known.
     pub fn decode(frame: Bytes) -> Self {
         let mut rest: &[u8] = &frame;
         match (rest.try_get_u8(), fields::skip_all(&mut rest)) {
@@ -39,10 +39,10 @@ impl Response {
     }
 }
 
-/// Tells the calls that wait on one member apart.
+/// Identifies a call among all the calls that wait on one member.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct CallId {
-    /// The address of its link, or 0.
+    /// The memory address of the call's link, or 0 for a local call.
     link: usize,
     number: u64,
 }
@@ -53,7 +53,7 @@ impl CallId {
     }
 }
 
-/// Gives its caller exactly one response. If it is dropped, that is `NoReply`.
+/// Gives the caller exactly one response. Dropping a `ReplyTo` sends `NoReply`.
 pub(super) struct ReplyTo {
     path: Option<Path>,
     pub id: CallId,

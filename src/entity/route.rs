@@ -1,4 +1,4 @@
-//! The way into the actors of one kind.
+//! Passes messages to the actors of one kind, whether they are entities, a singleton or workers.
 
 use std::sync::Arc;
 
@@ -51,7 +51,7 @@ impl Route {
         Ok(())
     }
 
-    /// What follows the status when a letter has been refused.
+    /// The bytes that follow the status code in the response to a refused letter.
     pub(super) fn detail(&self, code: Code) -> Vec<u8> {
         match &self.runner {
             Runner::Workers(pool) if code == Code::Busy => pool.load().encode(),

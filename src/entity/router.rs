@@ -1,4 +1,4 @@
-//! What calls need of this member, and where the requests of its peers come in.
+//! Holds the state that this member's calls share, and receives the requests of peers.
 
 use std::{
     sync::{Arc, atomic::AtomicU64},
@@ -23,7 +23,7 @@ use crate::{
 
 pub(crate) struct Router {
     pub member: Arc<MemberContext>,
-    /// Calls wait this long after a link is lost, for it to mend or their entity to move.
+    /// After a link is lost, calls wait this long for the link to come back or for their entity to move.
     pub(super) link_wait: Duration,
     pub(super) admission: Admission,
     pub(super) outstanding: Outstanding,
@@ -34,8 +34,14 @@ pub(crate) struct Router {
 
 impl Router {
     pub fn new(member: Arc<MemberContext>, routes: Vec<Route>, link_wait: Duration) -> Self {
-        let (admission, outstanding, local_calls) = Default::default();
-        Self { member, link_wait, admission, outstanding, local_calls, routes }
+        Self {
+            member,
+            link_wait,
+            admission: Admission::default(),
+            outstanding: Outstanding::default(),
+            local_calls: AtomicU64::new(0),
+            routes,
+        }
     }
 
     pub(super) fn route(&self, head: &Head<'_>) -> Option<&Route> {
@@ -43,12 +49,12 @@ impl Router {
         self.routes.iter().find(|route| (route.context.role, route.context.settings.name) == wanted)
     }
 
-    /// Lets this member's own calls finish, and refuses new ones.
+    /// Lets this member's own calls finish, and refuses new calls.
     pub async fn finish_calls(&self) {
         self.admission.close().await;
     }
 
-    /// Sees that a peer's request gets exactly one response.
+    /// Handles a peer's request, and makes sure that the request gets exactly one response.
     fn request(&self, link: &Arc<Link>, id: u64, body: &[u8]) {
         let respond = |code: Code, body: &[u8]| _ = link.respond(id, code as u8, body);
         let (head, bytes) = match Head::decode(body) {
@@ -77,7 +83,7 @@ impl Router {
         }
     }
 
-    /// The caller still waits for a response if the head says so.
+    /// Withdraws a peer's call. `wants_reply` in the head says whether the caller still waits for a response.
     fn withdraw(&self, link: &Arc<Link>, id: u64, body: &[u8]) {
         let Ok((head, _)) = Head::decode(body) else { return };
         if !head.wants_reply {

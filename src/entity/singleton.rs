@@ -25,7 +25,8 @@ pub(crate) struct SingletonHost {
     current: Mutex<Option<(Arc<Mailbox>, Tenure)>>,
 }
 
-/// However a term ends, its waiting calls go back to their callers and its casts are reported.
+/// A guard for one term. However the term ends, the waiting calls go back to their callers, and the waiting casts
+/// are reported as dead letters.
 struct Serving<'a>(&'a SingletonHost, Arc<Mailbox>);
 
 impl Drop for Serving<'_> {
@@ -46,7 +47,8 @@ impl SingletonHost {
         let Some((mailbox, tenure)) = current.as_ref().filter(|(_, tenure)| tenure.lease.is_held()) else {
             return Err(Refused(Code::NotHere, letter));
         };
-        // Senders wait for the next term, unless that cannot begin before they are done.
+        // While the term is ending, senders have to wait for the next term. The exception is a sender that the
+        // singleton is waiting for, because the next term cannot begin until that sender is done.
         match letter.call() {
             _ if !tenure.ending.is_cancelled() => {}
             None if letter.envelope.is_awaited => {}
@@ -66,8 +68,8 @@ impl SingletonHost {
         self.current.lock().take();
     }
 
-    /// Runs the actor for one term. Its successor is not known until it has stopped, so it handles its
-    /// backlog itself. An error is the cause of its failure.
+    /// Runs the actor for one term. The next holder is not known until the actor has stopped, so the actor handles
+    /// its backlog itself. The error says why the actor failed.
     pub async fn run(
         &self,
         tenure: &Tenure,

@@ -13,7 +13,7 @@ pub(crate) enum Target {
     Identity(String),
     Singleton(Arc<Locate>),
     AnyWorker,
-    /// These two are on the member with this id.
+    /// This variant and the next are on the member with this id.
     Worker(String),
     ActiveEntities(String),
 }
@@ -39,7 +39,7 @@ impl Target {
         }
     }
 
-    /// `choose` picks a host where any will do.
+    /// Finds the member to send to. `choose` picks the host for a job that any worker may do.
     pub(super) fn locate(
         &self,
         member: &MemberContext,
@@ -47,7 +47,7 @@ impl Target {
         choose: impl FnOnce(&Topology) -> Option<Member>,
     ) -> Result<Member, Failure> {
         let topology = member.topology.current();
-        let is_going = |it: &Member| it.id() == member.me && member.lifecycle.is_ending();
+        let is_going = |host: &Member| host.id() == member.me && member.lifecycle.is_ending();
         let host = match self {
             Self::Identity(identity) => topology.owner(kind, identity).cloned(),
             Self::AnyWorker => choose(&topology),
@@ -59,19 +59,20 @@ impl Target {
                     None => {
                         Err(Failure::new(NoHost, format_args!("no member has the id \"{}\"", Escaped(id))))
                     }
-                    Some(it) if it.status() == Status::Leaving || is_going(it) => {
-                        Err(Failure::new(NoHost, format_args!("{it} is leaving")))
+                    Some(host) if host.status() == Status::Leaving || is_going(host) => {
+                        Err(Failure::new(NoHost, format_args!("{host} is leaving")))
                     }
-                    Some(it) if !it.may_have_mesh() => {
-                        Err(Failure::new(NoHost, format_args!("{it} has no mesh")))
+                    Some(host) if !host.may_have_mesh() => {
+                        Err(Failure::new(NoHost, format_args!("{host} has no mesh")))
                     }
-                    Some(it) => Ok(it.clone()),
+                    Some(host) => Ok(host.clone()),
                 };
             }
         };
         host.ok_or_else(|| {
-            let coming =
-                topology.members().any(|it| !is_going(it) && it.kinds().iter().any(|hosted| hosted == kind));
+            let coming = topology
+                .members()
+                .any(|host| !is_going(host) && host.kinds().iter().any(|hosted| hosted == kind));
             let cause =
                 if coming { "no member that hosts the kind is up" } else { "no member hosts the kind" };
             Failure::new(NoHost, cause).transient(coming)

@@ -1,6 +1,6 @@
 //! Carries W3C trace context in the headers, with a span for each call and one for each handler.
 //!
-//! A message that is sent outside any trace gets neither.
+//! A message that is sent outside any trace gets no trace context and no spans.
 
 use opentelemetry::{
     Context,
@@ -25,7 +25,8 @@ impl CallSpan {
             return (Self(Span::none()), headers);
         }
         let (verb, role) = if is_call { ("call", "client") } else { ("cast", "producer") };
-        let (kind, identity) = (Escaped(kind), shown(identity));
+        let kind = Escaped(kind);
+        let identity = shown(identity);
         let span = info_span!("call", otel.name = %format_args!("{verb} {kind}"), otel.kind = role, identity);
         let context = Some(span.context()).filter(is_traced).unwrap_or(outer);
         TraceContextPropagator::new().inject_context(&context, &mut Carrier(&mut headers));
@@ -47,20 +48,22 @@ impl HandlerSpan {
         let Some(parent) = headers.get(TRACE_CONTEXT[0]).map(extract).filter(is_traced) else {
             return Self(Span::none());
         };
-        let (kind, identity) = (Escaped(mailbox.context.settings.name), shown(&mailbox.identity));
+        let kind = Escaped(mailbox.context.settings.name);
+        let identity = shown(&mailbox.identity);
         let role = if is_call { "server" } else { "consumer" };
         let span = info_span!(parent: None, "handle", otel.name = %format_args!("handle {kind}"), otel.kind = role, identity);
-        // It fails only where spans are not collected.
+        // `set_parent` fails only where spans are not collected.
         let _ = span.set_parent(parent);
         Self(span)
     }
 
     /// ractor runs a handler in the span in which its message was sent.
     pub fn around<T>(self, send: impl FnOnce() -> T) -> T {
-        // A waiting message is sent from the end of the handler before it, whose span has to be hidden.
-        match self.0.is_disabled() && !Span::current().is_disabled() {
-            true => dispatcher::with_default(&Dispatch::none(), send),
-            false => self.0.in_scope(send),
+        // A waiting message is sent at the end of the previous handler, and must not inherit that handler's span.
+        if self.0.is_disabled() && !Span::current().is_disabled() {
+            dispatcher::with_default(&Dispatch::none(), send)
+        } else {
+            self.0.in_scope(send)
         }
     }
 }

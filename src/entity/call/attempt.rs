@@ -24,8 +24,8 @@ use crate::{
     mesh::Lost,
 };
 
-/// A call that still waits is taken back this long before its deadline, or a twentieth of its time if that
-/// is less. The owner's answer then tells the caller for certain that it was not begun.
+/// A remote call that is still queued is withdrawn this long before its deadline, or a twentieth of its timeout if
+/// that is less. The owner's answer then tells the caller for certain that the call was not begun.
 const WITHDRAWAL: Duration = Duration::from_millis(50);
 
 impl<'a> Call<'a> {
@@ -63,7 +63,8 @@ impl<'a> Call<'a> {
 
     /// A cast gives `None`, because it is queued at once.
     fn send_locally(&self, me: &Member, message: &[u8]) -> Result<Option<Place<'a>>, Failure> {
-        let (router, head) = (self.router, &self.head);
+        let router = self.router;
+        let head = &self.head;
         let route = router.route(head).ok_or_else(|| Failure::of(Code::NoSuchKind, me, &[]))?;
         let call = head.wants_reply.then(|| {
             let (sender, response) = oneshot::channel();
@@ -95,7 +96,8 @@ impl<'a> Call<'a> {
         } else {
             Duration::ZERO
         };
-        let (mut due, mut cycle): (Instant, Option<Chain>) = (self.deadline - early, None);
+        let mut due: Instant = self.deadline - early;
+        let mut cycle: Option<Chain> = None;
         let mut is_withdrawn = false;
         let response = loop {
             tokio::select! {
@@ -105,10 +107,14 @@ impl<'a> Call<'a> {
                     Err(_) if is_withdrawn => {
                         return Err(Failure::new(OutcomeUnknown, format_args!("no answer came within {:?}", self.timeout)));
                     }
-                    Err(_) => (due, is_withdrawn) = (self.deadline, true),
+                    Err(_) => {
+                        due = self.deadline;
+                        is_withdrawn = true;
+                    }
                 },
                 Some(suspected) = OptionFuture::from(self.suspicion.as_mut()) => {
-                    (cycle, self.suspicion) = (suspected.ok(), None);
+                    cycle = suspected.ok();
+                    self.suspicion = None;
                     if cycle.is_none() {
                         continue;
                     }

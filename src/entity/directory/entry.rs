@@ -1,4 +1,4 @@
-//! One identity that this member has, and whether it is still ours.
+//! The directory's entry for one identity, which says whether this member still owns the identity.
 
 use std::sync::Arc;
 
@@ -14,15 +14,15 @@ pub(super) struct Entry {
     pub lease: LocalLease,
     pub ownership: Ownership,
     pub is_cleared: bool,
-    /// The peers that have said that they no longer have it, since it last became ours.
+    /// The peers that have said that they no longer have the identity, since this member last became its owner.
     pub released_by: Vec<Arc<str>>,
-    /// The peers that wait to hear that from us.
+    /// The peers that wait to hear that this member no longer has the identity.
     pub askers: Vec<ReplyTo>,
     /// The epoch whose region has to stay claimed until this entry is gone.
     pub holds: Option<u64>,
 }
 
-/// Whether an identity is ours. It differs after each change.
+/// Whether this member owns an identity. The value is different after each change of owner.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(in crate::entity) struct Ownership {
     changes: u64,
@@ -31,11 +31,21 @@ pub(in crate::entity) struct Ownership {
 
 impl Entry {
     pub fn new(serial: u64, key: u64, mailbox: Arc<Mailbox>, lease: LocalLease, is_cleared: bool) -> Self {
-        let (ownership, released_by, askers, holds) = Default::default();
-        Self { serial, key, mailbox, lease, ownership, is_cleared, released_by, askers, holds }
+        Self {
+            serial,
+            key,
+            mailbox,
+            lease,
+            ownership: Ownership::default(),
+            is_cleared,
+            released_by: Vec::new(),
+            askers: Vec::new(),
+            holds: None,
+        }
     }
 
-    /// Like `regain`, it stops the actor, and returns the mailbox if its driver has yet to be woken for that.
+    /// Marks the identity as lost. Like `regain`, this pauses the mailbox so that the actor stops, and returns the
+    /// mailbox if the caller still has to wake the driver.
     pub fn displace(&mut self, time: u64) -> Option<Quiet> {
         if self.ownership.is_lost {
             return None;
@@ -46,10 +56,12 @@ impl Entry {
         is_quiet.then(|| (self.serial, self.mailbox.clone()))
     }
 
-    /// Others may have accepted messages for it meanwhile, and those come first.
+    /// Marks the identity as ours again. The entry has to be cleared anew, because other members may have accepted
+    /// messages for the identity meanwhile, and those messages come first.
     pub fn regain(&mut self) -> Option<Quiet> {
         self.ownership = Ownership { changes: self.ownership.changes + 1, is_lost: false };
-        (self.is_cleared, self.released_by) = (false, Vec::new());
+        self.is_cleared = false;
+        self.released_by = Vec::new();
         self.mailbox.pause_quietly().then(|| (self.serial, self.mailbox.clone()))
     }
 }

@@ -1,4 +1,5 @@
-//! Takes in the identities that always run, as soon as they are ours. Their drivers do the rest.
+//! Adds an entry for each identity that always runs, as soon as this member owns it. The identity's driver does the
+//! rest.
 
 use std::sync::Arc;
 
@@ -18,9 +19,10 @@ impl Directory {
         self.kept.contains(identity)
     }
 
-    /// Runs until the member leaves.
+    /// Spawns the task that adds these entries. The task runs until the member leaves.
     pub fn start_kept(self: &Arc<Self>) {
-        let (directory, lifecycle) = (self.clone(), &self.context.member.lifecycle);
+        let directory = self.clone();
+        let lifecycle = &self.context.member.lifecycle;
         if !self.kept.is_empty() {
             lifecycle.spawn(async move { directory.keep().await });
         }
@@ -33,16 +35,18 @@ impl Directory {
                 is_complete &= self.take_in(identity);
                 consume_budget().await;
             }
-            match is_complete {
-                true => self.review_kept.notified().await,
-                false => _ = timeout(RECHECK, self.review_kept.notified()).await,
+            if is_complete {
+                self.review_kept.notified().await;
+            } else {
+                let _ = timeout(RECHECK, self.review_kept.notified()).await;
             }
         }
     }
 
-    /// Returns false if the identity is ours and cannot be taken in yet.
+    /// Returns false if this member owns the identity but cannot add its entry yet.
     fn take_in(self: &Arc<Self>, identity: &Arc<str>) -> bool {
-        let (key, mut table) = (placement::key(self.context.settings.name, identity), self.table.lock());
+        let key = placement::key(self.context.settings.name, identity);
+        let mut table = self.table.lock();
         let is_missing = !table.entries.contains_key(identity);
         let Some(permit) = table.permit.as_ref().filter(|permit| is_missing && permit.owns(key)) else {
             return true;

@@ -1,8 +1,9 @@
-//! The hash of the table of identities.
+//! The hasher for the table of identities.
 
 use std::hash::{BuildHasher, DefaultHasher, Hasher};
 
-/// Keeps identities that users choose from colliding. Unlike `RandomState`, a simulation's seed decides it.
+/// A random salt, so that users cannot choose identities that collide. Unlike with `RandomState`, a simulation's
+/// seed decides the salt.
 pub(super) struct Salt(u64);
 
 impl Default for Salt {

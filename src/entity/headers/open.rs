@@ -16,7 +16,7 @@ tokio::task_local! {
 #[derive(Default)]
 pub(in crate::entity) struct OpenRequests {
     count: usize,
-    /// What the requests have agreed on since none was open.
+    /// The headers that all requests have agreed on since the last time that no request was open.
     agreed: Agreed,
 }
 

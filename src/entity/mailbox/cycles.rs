@@ -1,7 +1,7 @@
 //! Finds the calls that could never be answered, because their target waits for their caller.
 //!
-//! A chain can be out of date, so only the last of it is sure to be waiting. Whether an earlier one
-//! still is, that one's own mailbox says when the call gets there.
+//! Only the last caller in a chain is certainly still waiting. An earlier caller may have got its reply, so that
+//! caller's own mailbox checks when the call arrives there.
 
 use tokio::sync::oneshot;
 
@@ -28,12 +28,13 @@ impl Mailbox {
         Hop::new(self.context.settings.name, (self.context.role == Role::Entity).then_some(&self.identity))
     }
 
-    /// The chain of the newest call that another entity has made to this one, and waits for.
+    /// The chain of the newest call to this entity that another entity is waiting for.
     pub(in crate::entity) fn last_chain(&self) -> Option<Chain> {
         self.state.lock().chains().next_back().cloned()
     }
 
-    /// The chain for a message from the actor's hook to `target`. It has the target in it, if any has.
+    /// The chain for a message from the actor's hook to `target`. If a waiting call's chain already contains
+    /// `target`, that chain is used, so that the cycle is found.
     pub(in crate::entity) fn chain_to(&self, target: u64) -> Chain {
         self.chain_from(&self.state.lock(), &self.hop(), target)
     }
@@ -41,19 +42,20 @@ impl Mailbox {
     fn chain_from(&self, state: &State, me: &Hop, target: u64) -> Chain {
         let chain = state.chains().find(|chain| chain.has(target)).or_else(|| state.chains().next());
         match self.context.role {
-            // Its job stands for it, and is in the chain already.
+            // A worker is represented by its job, which is in the chain already.
             Role::Worker => chain.cloned().unwrap_or_default(),
             _ => chain.unwrap_or(&Chain::default()).and(me),
         }
     }
 
-    /// Notes that the actor's hook calls `target`. Returns the chain for that call, and the way in which
-    /// it hears of a likely cycle. An error is a certain cycle.
+    /// Notes that the actor's hook calls `target`. Returns the chain for that call, and a channel on which the call
+    /// hears of a likely cycle. The error is a cycle that is certain.
     pub(in crate::entity) fn begin_call(
         &self,
         target: u64,
     ) -> Result<(Chain, oneshot::Receiver<Chain>), Chain> {
-        let (me, state) = (self.hop(), &mut *self.state.lock());
+        let me = self.hop();
+        let state = &mut *self.state.lock();
         let waiter =
             state.chains().filter_map(|chain| chain.0.last()).chain([&me]).find(|hop| hop.key == target);
         if let Some(waiter) = waiter {
@@ -62,7 +64,8 @@ impl Mailbox {
                 [Some(waiter), between, Some(waiter)].into_iter().flatten().cloned().collect(),
             ));
         }
-        let (chain, (sender, receiver)) = (self.chain_from(state, &me, target), oneshot::channel());
+        let chain = self.chain_from(state, &me, target);
+        let (sender, receiver) = oneshot::channel();
         let awaits = &mut state.actor.awaits;
         if awaits.len() == awaits.capacity() {
             awaits.retain(|(_, caller)| !caller.is_closed());
@@ -71,24 +74,26 @@ impl Mailbox {
         Ok((chain, receiver))
     }
 
-    /// Whether a call with this chain comes from one that the actor's hook is waiting for.
+    /// Whether a call with this chain comes from an actor that this actor's hook is waiting for.
     pub(super) fn closes_cycle(&self, state: &mut State, chain: &Chain) -> bool {
-        let (me, awaits) = (self.hop(), &mut state.actor.awaits);
+        let me = self.hop();
+        let awaits = &mut state.actor.awaits;
         awaits.retain(|(_, caller)| !caller.is_closed());
         let is_awaited = |hop: &Hop| awaits.iter().any(|(target, _)| *target == hop.key);
         if chain.0.array_windows().any(|[one, next]| one.key == me.key && is_awaited(next)) {
             return true;
         }
-        // Two entities that call each other at the same moment both get past `begin_call`. Our call is then
-        // still queued. If it is not, the other has replied first.
+        // Two entities that call each other at the same moment both get past `begin_call`. So tell our own call of
+        // the likely cycle. The cycle is real if our call is still queued. Otherwise the other entity has replied
+        // first.
         for (target, caller) in awaits.extract_if(.., |(target, _)| chain.has(*target)) {
             let _ = chain.and(&me).cycle(target).map(|cycle| caller.send(cycle));
         }
         false
     }
 
-    /// Takes in the chain of a call that waits elsewhere for this actor to stop. Returns whether it closes
-    /// a cycle.
+    /// Records the chain of a call that waits elsewhere for this actor to stop. Returns whether that call closes a
+    /// cycle.
     pub(in crate::entity) fn awaited_by(&self, chain: &Chain) -> bool {
         let state = &mut *self.state.lock();
         let is_cycle = self.closes_cycle(state, chain);

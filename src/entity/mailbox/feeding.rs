@@ -1,8 +1,9 @@
-//! Gives the actor one message at a time, and finds out when it has finished it.
+//! Gives the actor one message at a time, and detects when the actor has finished that message.
 //!
-//! The actor also gets messages of its own, and we cannot see into its type of message. If a handler
-//! opens or drops our request, that handler is the one. Otherwise a *marker* is sent behind the message.
-//! ractor drops a marker when it comes to it, and by then the handler has returned.
+//! The actor also gets messages that do not come from us, and we cannot look inside its type of message. So a
+//! handler that returns may have handled some other message. If a handler opens or drops our request, that handler
+//! is handling our message. Otherwise we send a *marker* behind the message. ractor drops the marker when it
+//! reaches the front of ractor's mailbox, and by then our message's handler has returned.
 
 use std::{
     mem,
@@ -32,10 +33,12 @@ tokio::task_local! {
     pub static CURRENT: Arc<Mailbox>;
 }
 
-/// Sends the actor a message that it cannot decode. The receiver fails when ractor drops that.
+/// Sends the actor a marker, which is a message that the actor cannot decode. The returned receiver fails when
+/// ractor drops the marker.
 pub(crate) fn send_marker(actor: &ActorCell) -> Option<oneshot::Receiver<Vec<u8>>> {
     let (reply, dropped) = oneshot::channel::<Vec<u8>>();
-    let (variant, reply) = ("ractor-kube marker".into(), reply.into());
+    let variant = "ractor-kube marker".into();
+    let reply = reply.into();
     let marker = SerializedMessage::Call { variant, args: Vec::new(), reply, metadata: None };
     actor.send_serialized(marker).is_ok().then_some(dropped)
 }
@@ -68,7 +71,7 @@ enum Delivery {
 }
 
 impl Mailbox {
-    /// Gives the actor the next message, if it is free. It runs the application's `From`.
+    /// Gives the actor the next message, if the actor is free. This runs the application's `From`.
     pub(in crate::entity) fn feed(self: &Arc<Self>) {
         let state = self.state.lock();
         if !state.actor.is_handling {
@@ -80,13 +83,14 @@ impl Mailbox {
         while state.can_feed() && !self.hold_for_link(&mut state) {
             let Some((letter, actor)) = state.queue.remove(0).zip(state.actor.cell.clone()) else { break };
             let call = letter.call();
-            let awaited =
-                call.filter(|it| !it.chain.is_empty()).map(|it| (it.id, it.deadline, it.chain.clone()));
+            let awaited = call
+                .filter(|call| !call.chain.is_empty())
+                .map(|call| (call.id, call.deadline, call.chain.clone()));
             let is_cast: bool = call.is_none() && !letter.is_fleeting();
             let number = state.begin_turn(Turn { is_cast, call: awaited, ..Turn::default() });
             let deadline = call.and_then(|call| call.deadline).unwrap_or(letter.envelope.arrived + OWED);
-            (state.actor.owed, state.actor.owed_until) =
-                (state.actor.owed + 1, state.actor.owed_until.max(Some(deadline)));
+            state.actor.owed += 1;
+            state.actor.owed_until = state.actor.owed_until.max(Some(deadline));
             let delivery = MutexGuard::unlocked(&mut state, || self.send(letter, number, &actor));
             let Some(turn) = state.turn(number) else { break };
             let stage = mem::replace(&mut turn.stage, Stage::Sent);
@@ -142,7 +146,8 @@ impl Mailbox {
         });
     }
 
-    /// Whether the next call has to wait, because its reply would add to a long queue.
+    /// Whether the next call has to wait, because its reply is likely to be large and the caller's link is
+    /// congested.
     fn hold_for_link(self: &Arc<Self>, state: &mut State) -> bool {
         let link = state.queue.iter().next().filter(|_| state.bulky).and_then(|letter| letter.call()?.link());
         let Some(link): Option<Arc<Link>> = link.filter(|link| link.is_congested()).cloned() else {
@@ -158,11 +163,12 @@ impl Mailbox {
         true
     }
 
-    /// Ends the turn when the actor has come to a marker.
+    /// Sends a marker, and ends the turn when the actor reaches the marker.
     fn mark(self: &Arc<Self>, state: &mut State) {
         let (Some(turn), Some(actor)) = (&mut state.turn, &state.actor.cell) else { return };
         let Some(dropped) = send_marker(actor) else { return state.actor.cell = None };
-        let (mailbox, number) = (self.clone(), turn.number);
+        let mailbox = self.clone();
+        let number = turn.number;
         turn.stage = Stage::Marked;
         tokio::spawn(async move {
             let _ = dropped.await;
@@ -173,7 +179,8 @@ impl Mailbox {
     fn reached_marker(self: &Arc<Self>, number: u64) {
         let mut state = self.state.lock();
         let Some(was_returned) = state.turn(number).map(|turn| turn.returned.is_some()) else { return };
-        // An actor that is killed drops its whole mailbox with no sign, except that it takes no more.
+        // A killed actor also drops the marker, with its whole mailbox. The only sign of the kill is that the actor
+        // takes no more messages, so test that with another marker.
         state.actor.cell.take_if(|actor| was_returned && send_marker(actor).is_none());
         if state.actor.cell.is_some() {
             Self::end_turn(&mut state);
@@ -192,7 +199,8 @@ impl Mailbox {
 
     pub(in crate::entity) fn started(self: &Arc<Self>, actor: ActorCell) {
         let mut state = self.state.lock();
-        (state.actor.cell, state.actor.has_started) = (Some(actor), true);
+        state.actor.cell = Some(actor);
+        state.actor.has_started = true;
         self.feed_after_hook(state);
     }
 
@@ -204,7 +212,8 @@ impl Mailbox {
 
     pub(in crate::entity) fn handler_returned(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        (state.actor.is_handling, state.actor.handled) = (false, state.actor.handled + 1);
+        state.actor.is_handling = false;
+        state.actor.handled += 1;
         match &mut state.turn {
             Some(Turn { is_opened: true, .. }) | None => {
                 Self::end_turn(&mut state);
@@ -216,8 +225,8 @@ impl Mailbox {
         }
     }
 
-    /// The hook may have stopped the actor. A call that `From` has opened could then not be got
-    /// back, so a marker goes first unless the kind is known to leave its requests whole.
+    /// The hook may have stopped the actor. If `From` then opened the next call, we could not get that call back.
+    /// So a marker goes first, unless the kind's `From` is known to leave requests unopened.
     fn feed_after_hook<'a>(self: &'a Arc<Self>, mut state: Locked<'a>) {
         let is_safe = self.context.seen_whole.load(Relaxed) && !self.context.seen_opened.load(Relaxed);
         if !is_safe && state.can_feed() && !state.queue.is_empty() {
@@ -233,7 +242,7 @@ impl Mailbox {
         self.wake();
     }
 
-    /// Call it when the actor is gone. It takes back the message that the actor did not come to.
+    /// Call this when the actor is gone. It takes back the message that the actor was sent but did not begin.
     pub(in crate::entity) async fn ended(&self) -> ActorState {
         self.ending();
         self.watch();
@@ -265,7 +274,7 @@ impl Mailbox {
         actor
     }
 
-    /// Makes a cast again that `From` has opened and that the actor has not come to.
+    /// Rebuilds a cast that `From` has opened and that the actor has not begun.
     fn restore_opened_cast(&self, state: &mut Locked<'_>) {
         let unbegun = state.turn.as_mut().filter(|turn| !turn.may_have_begun);
         let Some(envelope) = unbegun.and_then(|turn| turn.opened_cast.take()) else { return };

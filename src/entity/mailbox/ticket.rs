@@ -1,4 +1,4 @@
-//! What a request and its reply keep, to tell the mailbox what becomes of them.
+//! A request and its `Reply` carry a ticket, which tells the mailbox when they are opened, answered or dropped.
 
 use std::{
     mem,
@@ -47,7 +47,7 @@ impl Ticket {
         &self.mailbox
     }
 
-    /// Tells the request's turn, if that is still under way, that the request is no longer whole.
+    /// Tells the request's turn, if that turn is still under way, that the request has been opened or dropped.
     fn note_opener(&self, state: &mut State) -> Opener {
         let is_in_hook = CURRENT.try_with(|current| Arc::ptr_eq(current, &self.mailbox)).unwrap_or(false);
         let Some(turn) = state.turn(self.turn) else {
@@ -61,7 +61,7 @@ impl Ticket {
         } else {
             return Opener::Other;
         };
-        // Written only once, so that the threads can share it.
+        // Write the flag only once, so that threads can keep it in their caches.
         if !seen.load(Relaxed) {
             seen.store(true, Relaxed);
         }

@@ -1,4 +1,4 @@
-//! What is known of the one message that the actor has from us.
+//! What is known of the one message that we have sent to the actor.
 
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
@@ -24,12 +24,14 @@ pub(super) struct Turn {
     pub may_have_begun: bool,
     /// A hook has opened or dropped the request.
     pub is_opened: bool,
-    /// The request was dropped unopened outside the hooks. If the actor ends now, its mailbox did that.
+    /// The request was dropped unopened outside the hooks. If the actor ends now, ractor dropped the request with
+    /// the actor's mailbox.
     pub returned: Option<Letter>,
-    /// What is left of a cast that the actor's `From` has opened. The cast can be made again from this.
+    /// The envelope of a cast that the actor's `From` has opened. The cast can be rebuilt from the envelope.
     pub opened_cast: Option<Box<Envelope>>,
-    /// Set if `From` has opened or dropped the request, so that the request cannot show which handler is its own.
-    /// This marker was sent just ahead of the message, and handlers before the marker are of other messages.
+    /// Set if `From` has opened or dropped the request, so that the request cannot show which handler is handling
+    /// it. This marker was sent just ahead of the message, so handlers that begin before the marker handle other
+    /// messages.
     pub leading_marker: Option<oneshot::Receiver<Vec<u8>>>,
     /// The unanswered call, if entities wait for it.
     pub call: Option<(CallId, Option<Instant>, Chain)>,
@@ -43,7 +45,7 @@ pub(super) enum Stage {
     Converting,
     /// The message may not be in ractor's mailbox yet, so a marker could overtake the message.
     Sending,
-    /// The same, and a handler has returned meanwhile.
+    /// As `Sending`, and a handler has returned meanwhile.
     NeedsMarker,
     Sent,
     Marked,
@@ -65,12 +67,14 @@ impl Turn {
         }
     }
 
-    /// Whether the actor has begun what its `From` made of the request. The message must then not come again.
+    /// Whether the actor has begun the message that its `From` made of the request. The message must then not be
+    /// delivered again.
     pub fn has_begun_converted(&self) -> bool {
         self.leading_marker.is_some() && self.may_have_begun
     }
 
-    /// Once a marker is out, the handler may have returned and left the reply to a task.
+    /// The chain of the call, while its caller is blocked by this turn. There is none once a marker has been sent,
+    /// because the handler may have returned and left the reply to a task.
     pub fn chain(&self) -> Option<&Chain> {
         let (_, deadline, chain) = self.call.as_ref().filter(|_| self.stage != Stage::Marked)?;
         deadline.is_none_or(|deadline| Instant::now() < deadline).then_some(chain)
