@@ -1,6 +1,6 @@
-//! The topics that peers subscribe to, and how many messages this member has had for each.
+//! The topics that peers subscribe to, and how many messages this member has published for each subscription.
 //!
-//! A peer's subscriptions outlast its link, so that the messages that it misses meanwhile are counted.
+//! A peer's subscriptions are kept while its link is down, so that the messages that the peer misses are counted.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,13 +18,15 @@ pub(super) struct Audience {
 }
 
 struct Peer {
-    /// Its latest link, which takes no frames once it is cut.
+    /// The peer's latest link, which takes no frames once it is cut.
     link: Arc<Link>,
     topics: BTreeMap<Box<str>, Cursor>,
     has_listed: bool,
-    /// A message found its link full. It gets none until it has been told the counts.
+    /// The peer's link was full when a message was published. The peer gets no messages until it has been told the
+    /// counts.
     is_behind: bool,
-    /// Once its link has ended: whether that was with a farewell, and so after all that it had published.
+    /// Set once the peer's link has ended. True if the link ended with a farewell, which comes after every message
+    /// that the peer had published.
     ending: Option<bool>,
 }
 
@@ -37,15 +39,20 @@ struct Cursor {
 
 impl Audience {
     pub fn linked(&mut self, link: &Arc<Link>) {
-        let peer = self.peers.entry(link.peer.clone()).or_insert_with(|| {
-            let (topics, has_listed, is_behind, ending) = Default::default();
-            Peer { link: link.clone(), topics, has_listed, is_behind, ending }
+        let peer = self.peers.entry(link.peer.clone()).or_insert_with(|| Peer {
+            link: link.clone(),
+            topics: BTreeMap::new(),
+            has_listed: false,
+            is_behind: false,
+            ending: None,
         });
-        (peer.link, peer.ending) = (link.clone(), None);
+        peer.link = link.clone();
+        peer.ending = None;
         self.catch_up(link);
     }
 
-    /// Tells a peer all its counts, from which it sees what it has missed.
+    /// Sends a peer the count of each of its subscriptions, from which the peer sees how many messages it has
+    /// missed.
     pub fn catch_up(&mut self, link: &Arc<Link>) {
         let Some(peer) = self.peers.get_mut(&link.peer).filter(|peer| Arc::ptr_eq(&peer.link, link)) else {
             return;
@@ -58,7 +65,8 @@ impl Audience {
         self.peers.get_mut(peer).into_iter().for_each(|peer| peer.ending = Some(farewell));
     }
 
-    /// Forgets the peers that have no link and have left. Returns them, each with whether it has said farewell.
+    /// Forgets the peers that have no link and have left. Returns each such peer, with whether it has said
+    /// farewell.
     pub fn prune(&mut self, has_left: impl Fn(&str) -> bool) -> Vec<(String, bool)> {
         let gone = self.peers.extract_if(.., |id, peer| peer.ending.is_some() && has_left(id));
         gone.map(|(id, peer)| (id, peer.ending == Some(true))).collect()
@@ -68,13 +76,14 @@ impl Audience {
         self.peers.get(peer).is_some_and(|peer| peer.has_listed)
     }
 
-    /// Takes a peer's word of its subscriptions.
+    /// Handles a frame in which a peer reports its subscriptions.
     pub fn receive(&mut self, link: &Link, &Frame { verb, subscription, topic, .. }: &Frame<'_>) {
         let peer = self.peers.get_mut(&link.peer).filter(|_| !link.is_replaced());
         let Some(Peer { topics, has_listed, .. }) = peer else { return };
         let is_known = topics.get(topic).is_some_and(|cursor| cursor.subscription == subscription);
         match verb {
-            // On a new link, a full set of topics can come before the old ones are known to have ended.
+            // Allow twice the limit: on a new link, a full set of topics can arrive before we learn that the peer's
+            // old subscriptions have ended.
             Verb::Subscribe if !is_known && topics.len() < 2 * TOPIC_LIMIT => {
                 let cursor =
                     Cursor { subscription, count: 0, is_late: self.published.contains(&short_hash(topic)) };
@@ -87,7 +96,7 @@ impl Audience {
         }
     }
 
-    /// Sends a message to each peer that subscribes. Returns the links that it has newly found full.
+    /// Sends a message to each peer that subscribes. Returns the links that were newly found to be full.
     pub fn publish(&mut self, topic: &str, message: &[u8]) -> Vec<Arc<Link>> {
         let mut full: Vec<Arc<Link>> = Vec::new();
         self.published.insert(short_hash(topic));

@@ -17,18 +17,19 @@ pub(super) enum Verb {
     Unsubscribe = 1,
     /// The sender has named all of its topics on this link.
     Listed = 2,
-    /// With no message, it only says how many there have been. That also confirms a subscription.
+    /// Carries a message. Without a message, the frame only gives the count so far, which also confirms a
+    /// subscription.
     Publish = 3,
-    /// The same with no message, from a sender that may have published before it heard of the subscription.
+    /// Like `Publish` without a message, from a sender that may have published before it heard of the subscription.
     Since = 4,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Frame<'a> {
     pub verb: Verb,
-    /// Tells a member's subscription from its earlier ones to the same topic.
+    /// Distinguishes a member's subscription from its earlier subscriptions to the same topic.
     pub subscription: u64,
-    /// How many messages the sender has had for the subscription, this one included.
+    /// How many messages the sender has published for the subscription, including this message.
     pub count: u64,
     pub topic: &'a str,
     pub message: &'a [u8],
@@ -58,7 +59,8 @@ impl<'a> Frame<'a> {
     pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {
         let verbs = [Verb::Subscribe, Verb::Unsubscribe, Verb::Listed, Verb::Publish, Verb::Since];
         let verb = *verbs.get(usize::from(bytes.try_get_u8().ok()?))?;
-        let (subscription, count) = (bytes.try_get_u64().ok()?, bytes.try_get_u64().ok()?);
+        let subscription = bytes.try_get_u64().ok()?;
+        let count = bytes.try_get_u64().ok()?;
         let topic = take_text(&mut bytes).filter(|topic| topic.len() <= NAME_LIMIT)?;
         fields::skip_all(&mut bytes).ok()?;
         Some(Self { verb, subscription, count, topic, message: bytes })

@@ -9,10 +9,11 @@ use crate::text::Escaped;
 const BYTE_LIMIT: usize = 16 << 20;
 /// What a waiting message costs besides its bytes.
 const OVERHEAD: usize = 64;
-/// The size of a gap that cannot be counted. It stays so, whatever is added.
+/// The size of a gap that cannot be counted. Additions saturate, so the size stays unknown.
 pub(super) const UNKNOWN: u64 = u64::MAX;
 
-/// Stands where messages are missing from a [`Subscription`](super::Subscription), which goes on after it.
+/// Marks a gap in a [`Subscription`](super::Subscription), where messages are missing. The subscription continues
+/// after the gap.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Missed {
     count: u64,
@@ -31,8 +32,9 @@ impl Missed {
         Self { count: 1, cause: Cause::Undecodable(cause) }
     }
 
-    /// How many messages are missing. `None` if that cannot be known, and then there may be none: a member
-    /// has gone without a farewell, or heard of the subscription late.
+    /// How many messages are missing. `None` if the number cannot be known, in which case it may be zero. That
+    /// happens when a publishing member has gone without closing its link properly, or has heard of the
+    /// subscription late.
     pub fn count(&self) -> Option<u64> {
         Some(self.count).filter(|count| *count != UNKNOWN)
     }
@@ -56,11 +58,11 @@ impl std::error::Error for Missed {}
 
 pub(super) struct Inbox {
     capacity: usize,
-    /// How many were pushed out, ahead of those that wait.
+    /// How many messages were dropped from the front because the inbox was full.
     dropped: u64,
-    /// Each message, after the number that were lost on a link just before it.
+    /// Each waiting message, with the number of messages that were lost on a link just before it.
     waiting: VecDeque<(u64, Bytes)>,
-    /// How many were lost on a link after the last of those.
+    /// How many messages were lost on a link after the last waiting message.
     lost: u64,
     bytes: usize,
 }

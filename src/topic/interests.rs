@@ -1,4 +1,4 @@
-//! The topics that this member subscribes to, and how far it has heard each publisher.
+//! The topics that this member subscribes to, and the last count that it has received from each publisher.
 
 use std::{
     collections::BTreeMap,
@@ -27,23 +27,24 @@ pub(super) struct Interests {
     last_id: u64,
 }
 
-/// Peers know of one subscription to a topic, however many subscribers it has here.
+/// This member's subscription to one topic. Peers know of only this subscription, however many subscribers it has
+/// here.
 struct Interest {
     id: u64,
     subscribers: BTreeMap<u64, Arc<Subscriber>>,
-    /// The last count from each peer that has confirmed it.
+    /// The last count from each peer that has confirmed the subscription.
     heard: BTreeMap<String, u64>,
     confirmed: Arc<Notify>,
 }
 
 pub(super) struct Subscriber {
     id: u64,
-    /// With whether anything more can come.
+    /// The inbox, and whether more messages can still come.
     inbox: Mutex<(Inbox, bool)>,
     reader: AtomicWaker,
-    /// Tells that one more peer has confirmed the subscription.
+    /// Notified when one more peer has confirmed the subscription.
     pub confirmed: Arc<Notify>,
-    /// It has been promised all that is published from now on.
+    /// The subscriber has been promised every message that is published from now on.
     pub has_begun: AtomicBool,
 }
 
@@ -64,7 +65,7 @@ impl Subscriber {
 }
 
 impl Interests {
-    /// `None` if there are too many topics. `links` are told of a new one.
+    /// Adds a subscriber. `None` if there are too many topics. If the topic is new, the peers on `links` are told.
     pub fn add(&mut self, topic: &str, capacity: usize, links: &[Arc<Link>]) -> Option<Arc<Subscriber>> {
         if self.topics.len() >= TOPIC_LIMIT && !self.topics.contains_key(topic) {
             return None;
@@ -75,14 +76,20 @@ impl Interests {
             links.iter().for_each(|link| Frame::new(Verb::Subscribe, id, topic).send(link));
             Interest { id, subscribers: BTreeMap::new(), heard: BTreeMap::new(), confirmed: Arc::default() }
         });
-        let (inbox, confirmed) = (Mutex::new((Inbox::new(capacity), true)), interest.confirmed.clone());
-        let (reader, has_begun) = Default::default();
-        let subscriber = Arc::new(Subscriber { id, inbox, reader, confirmed, has_begun });
+        let inbox = Mutex::new((Inbox::new(capacity), true));
+        let confirmed = interest.confirmed.clone();
+        let subscriber = Arc::new(Subscriber {
+            id,
+            inbox,
+            reader: AtomicWaker::new(),
+            confirmed,
+            has_begun: AtomicBool::new(false),
+        });
         interest.subscribers.insert(id, subscriber.clone());
         Some(subscriber)
     }
 
-    /// `links` are told if it was the topic's last.
+    /// Removes a subscriber. If it was the topic's last subscriber, the peers on `links` are told.
     pub fn remove(&mut self, topic: &str, subscriber: &Subscriber, links: &[Arc<Link>]) {
         let Some(interest) = self.topics.get_mut(topic) else { return };
         interest.subscribers.remove(&subscriber.id);
@@ -96,7 +103,7 @@ impl Interests {
         self.topics.get(topic).is_none_or(|interest| interest.heard.contains_key(peer))
     }
 
-    /// Names every topic on a new link.
+    /// Sends every subscription of this member over a new link.
     pub fn list(&self, link: &Link) {
         for (topic, interest) in &self.topics {
             Frame::new(Verb::Subscribe, interest.id, topic).send(link);
@@ -104,19 +111,21 @@ impl Interests {
         Frame::new(Verb::Listed, 0, "").send(link);
     }
 
-    /// Takes a message that this member has published.
+    /// Delivers a message that this member has published to the subscribers on this member.
     pub fn deliver(&self, topic: &str, message: &[u8]) {
         self.topics.get(topic).inspect(|interest| interest.deliver(0, message));
     }
 
-    /// Takes a peer's message, or its count alone.
+    /// Handles a peer's frame, which has a message or only a count.
     pub fn receive(&mut self, link: &Link, frame: &Frame<'_>) {
-        // It would be out of order, and the new link counts it as missed.
+        // A frame from a replaced link would be out of order, and the counts on the new link report it as missed.
         if link.is_replaced() {
             return;
         }
-        let Some(interest) = self.topics.get_mut(frame.topic).filter(|it| it.id == frame.subscription) else {
-            // The word that it has ended may have been lost with a link.
+        let Some(interest) =
+            self.topics.get_mut(frame.topic).filter(|interest| interest.id == frame.subscription)
+        else {
+            // The subscription has ended, but our `Unsubscribe` may have been lost with a link.
             if frame.message.is_empty() {
                 Frame::new(Verb::Unsubscribe, frame.subscription, frame.topic).send(link);
             }
@@ -137,7 +146,8 @@ impl Interests {
         interest.deliver(lost, frame.message);
     }
 
-    /// With no farewell, nobody can tell what the peer had published last.
+    /// Forgets a peer that has left. Without a farewell, the peer's last messages may be missing, so subscribers
+    /// get a gap of unknown size.
     pub fn forget(&mut self, peer: &str, said_farewell: bool) {
         for interest in self.topics.values_mut() {
             interest.heard.remove(peer);
@@ -147,21 +157,24 @@ impl Interests {
         }
     }
 
-    /// Ends every subscription, after the messages that wait for it.
+    /// Ends every subscription. Each subscriber can still read the messages that are waiting.
     pub fn close(&mut self) {
         for interest in std::mem::take(&mut self.topics).into_values() {
-            interest.subscribers.values().for_each(|it| it.change(|(_, is_open)| *is_open = false));
+            interest
+                .subscribers
+                .values()
+                .for_each(|subscriber| subscriber.change(|(_, is_open)| *is_open = false));
         }
     }
 }
 
 impl Interest {
     fn doubt(&self) {
-        let begun = self.subscribers.values().filter(|it| it.has_begun.load(SeqCst));
-        begun.for_each(|it| it.change(|(inbox, _)| inbox.lose(UNKNOWN)));
+        let begun = self.subscribers.values().filter(|subscriber| subscriber.has_begun.load(SeqCst));
+        begun.for_each(|subscriber| subscriber.change(|(inbox, _)| inbox.lose(UNKNOWN)));
     }
 
-    /// An encoded message is never empty, so an empty one is none.
+    /// An encoded message is never empty, so an empty `message` means that there is no message.
     fn deliver(&self, lost: u64, message: &[u8]) {
         // A copy, because the original keeps the link's whole buffer alive.
         let message = (!message.is_empty()).then(|| Bytes::copy_from_slice(message));

@@ -1,7 +1,10 @@
 //! Publish and subscribe across the cluster.
 //!
-//! Each member tells its peers which topics it subscribes to. A publisher numbers what it has for each such
-//! peer, whether or not it can send it, and so a gap in the numbers tells a subscriber what it has missed.
+//! Each member tells its peers which topics it subscribes to. A publisher numbers the messages for each subscribing
+//! peer, even the messages that it cannot send. So a gap in the numbers tells a subscriber how many messages it has
+//! missed.
+//!
+//! A *farewell* is the last frame on a link that a member closes on purpose.
 
 mod audience;
 mod broker;

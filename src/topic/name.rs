@@ -19,7 +19,7 @@ impl<T> Topic<T> {
         Self::of(Cow::Borrowed(name))
     }
 
-    /// A topic whose name is made at run time, such as one for each device.
+    /// A topic whose name is made at run time, such as a topic for each device.
     pub fn named(name: impl Into<String>) -> Self {
         Self::of(Cow::Owned(name.into()))
     }
@@ -28,14 +28,14 @@ impl<T> Topic<T> {
         Self { name, capacity: 65_536, messages: PhantomData }
     }
 
-    /// How many messages may wait for one subscriber, before it misses the oldest. The default is 65,536,
-    /// and 0 counts as 1. They may never take more than 16 MiB.
+    /// How many messages may wait for one subscriber. When more come, the subscriber misses the oldest. The default
+    /// is 65,536, and 0 counts as 1. The waiting messages are also limited to 16 MiB.
     pub const fn capacity(mut self, count: usize) -> Self {
         self.capacity = count;
         self
     }
 
-    /// Its name.
+    /// The topic's name.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -1,4 +1,4 @@
-//! A subscriber's end of a topic: a stream, which can be sent on to an actor.
+//! A subscriber's end of a topic: a stream, which can be forwarded to an actor.
 
 use std::{
     fmt,
@@ -18,8 +18,8 @@ use crate::{codec, entity::send_marker, runtime::contain};
 
 /// The messages of a topic, as a [`Stream`]. Dropping it unsubscribes.
 ///
-/// Each message comes at most once, and those of one member in the order in which it published them. A
-/// [`Missed`] stands where some are missing. The stream ends when this member has left.
+/// Each message arrives at most once. The messages of one member arrive in the order in which that member published
+/// them. A [`Missed`] marks each place where messages are missing. The stream ends when this member has left.
 #[must_use = "dropping it unsubscribes"]
 pub struct Subscription<T> {
     broker: Arc<Broker>,
@@ -40,11 +40,11 @@ impl<T: DeserializeOwned> Subscription<T> {
         self.next().await
     }
 
-    /// Sends each message and gap to an actor of this process, until that stops. `wrap` makes the actor's
-    /// message of it, and can be the name of an enum's variant.
+    /// Sends each message and gap to an actor of this process, until the actor stops. `wrap` turns each item into
+    /// the actor's message, and can be the name of an enum's variant.
     ///
-    /// The actor's mailbox gets one at a time. So a backlog holds up neither its calls nor its stop, and a slow
-    /// actor misses messages as a slow reader does.
+    /// The actor's mailbox gets one item at a time. So a backlog delays neither the actor's calls nor its stop, and
+    /// a slow actor misses messages just as a slow reader of the stream does.
     pub fn forward<M: Message>(
         mut self,
         actor: &ActorRef<M>,
@@ -52,7 +52,8 @@ impl<T: DeserializeOwned> Subscription<T> {
     ) where
         T: Send + 'static,
     {
-        let (actor, cell) = (actor.clone(), actor.get_cell());
+        let actor = actor.clone();
+        let cell = actor.get_cell();
         let forward = async move {
             while let Some(item) = self.next().await {
                 actor.cast(wrap(item)).ok()?;
