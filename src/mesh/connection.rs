@@ -16,11 +16,11 @@ const READ_SIZE: usize = 16 * 1024;
 /// reset the connection, and lose the farewell.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// Runs the link to its end. `Ok` means that the peer said farewell.
+/// Runs the link until it ends. `Ok` means that the peer said farewell.
 pub(super) async fn run(link: &Arc<Link>, socket: Socket, services: &Services) -> io::Result<()> {
     let (reader, writer) = split(socket);
-    // A peer that floods us would use up tokio's budget for this task on reads, and nothing would be
-    // sent. So sending is exempt from the budget. The queue's bounds still make it yield.
+    // A peer that floods us would use up tokio's budget for this task on reads, and nothing would be sent. So
+    // sending is exempt from the budget. The queue is bounded, so the writer still yields.
     tokio::select! {
         biased;
         end = read(link, reader, services) => end,
@@ -30,7 +30,8 @@ pub(super) async fn run(link: &Arc<Link>, socket: Socket, services: &Services) -
 }
 
 async fn read(link: &Arc<Link>, mut socket: ReadHalf<Socket>, services: &Services) -> io::Result<()> {
-    let (mut buffer, mut parts) = (BytesMut::new(), BytesMut::new());
+    let mut buffer = BytesMut::new();
+    let mut parts = BytesMut::new();
     loop {
         if buffer.capacity() - buffer.len() < READ_SIZE / 4 {
             buffer.reserve(READ_SIZE);
@@ -54,11 +55,11 @@ async fn read(link: &Arc<Link>, mut socket: ReadHalf<Socket>, services: &Service
     }
 }
 
-/// Takes the next whole frame. Those of the large lane are put together in `parts`.
+/// Takes the next whole frame. Frames of the large lane are reassembled in `parts`.
 fn next_frame(buffer: &mut BytesMut, parts: &mut BytesMut) -> io::Result<Option<(u8, Bytes, Lane)>> {
     loop {
         if let Some((tag, body)) = wire::take_frame(parts)? {
-            // An idle link should not keep the room of a large frame.
+            // An idle link should not keep the memory of a large frame.
             if parts.len() < body.len() {
                 *parts = BytesMut::from(&parts[..]);
             }

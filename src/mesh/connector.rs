@@ -1,4 +1,4 @@
-//! Makes links of sockets, and is the only writer of the table of links.
+//! Turns sockets into links. The connector is the only writer of the table of links.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{Address, provider::TopologyHandle, runtime::Lifecycle, text::Escaped};
 
-/// For connecting, TLS and the proofs together.
+/// The time limit for connecting, TLS and the proofs together.
 pub(super) const HANDSHAKE: Duration = Duration::from_secs(3);
 
 pub(super) struct Connector {
@@ -42,10 +42,12 @@ impl State {
     }
 
     fn admit(&self, peer: &str) -> Result<(), Refusal> {
-        match self.reachability.admits(peer) {
-            _ if self.closed => Err(Refusal::Closing),
-            true => Ok(()),
-            false => Err(Refusal::FormerMember),
+        if self.closed {
+            Err(Refusal::Closing)
+        } else if self.reachability.admits(peer) {
+            Ok(())
+        } else {
+            Err(Refusal::FormerMember)
         }
     }
 }
@@ -66,7 +68,7 @@ impl Connector {
         self.links.get(peer).inspect_err(|_| self.links.remove(peer)).ok()
     }
 
-    /// Refuses new links, and says farewell on the others.
+    /// Refuses new links, and says farewell on the existing links.
     pub fn close(&self) {
         self.state.lock().closed = true;
         self.links.all().iter().for_each(|link| link.say_farewell());
@@ -96,11 +98,12 @@ impl Connector {
         if dialled.is_former { Ok(()) } else { self.establish(socket, peer).await }
     }
 
-    /// Makes a link of a connection that a peer has opened.
+    /// Turns a connection that a peer has opened into a link.
     pub async fn answer(self: &Arc<Self>, socket: Socket) -> Result<(), LinkError> {
         let (mut socket, peer) = self.credentials.answer(socket).await?;
-        // The secret is enough for this. A removed member is often cut off from the API server, and so cannot know
-        // a newcomer's key, but it has to stop. If the word is false, one read of our own pod shows that.
+        // A peer that disowns us needs only the secret, and its key is not checked. A removed member is often cut
+        // off from the API server, and so cannot know a newcomer's key, but it still has to stop. If the peer is
+        // wrong, one read of our own pod shows that.
         if peer.disowns {
             self.services.notify(&LinkEvent::Disowned);
             return Ok(());
@@ -126,7 +129,7 @@ impl Connector {
 
     /// Both ends have proved who they are. Now each accepts or refuses the link.
     async fn establish(self: &Arc<Self>, mut socket: Socket, peer: Peer) -> Result<(), LinkError> {
-        // Two dials can cross. The smaller id decides which one stands.
+        // Both ends can dial at the same time. The end with the smaller id decides which connection is kept.
         let deciding: bool = self.credentials.id < peer.id;
         if !deciding {
             let verdict = self.state.lock().admit(&peer.id);
@@ -174,9 +177,10 @@ impl Connector {
             return;
         }
         state.reachability.unlinked(&link.peer, farewell, Instant::now());
-        match state.reachability.is_member(&link.peer) {
-            true => self.links.mark_missing(&link.peer),
-            false => self.links.remove(&link.peer),
+        if state.reachability.is_member(&link.peer) {
+            self.links.mark_missing(&link.peer);
+        } else {
+            self.links.remove(&link.peer);
         }
         self.services.notify(&LinkEvent::Unlinked { peer: link.peer.clone(), farewell });
     }
@@ -187,7 +191,7 @@ impl Connector {
     }
 }
 
-/// A link in the table. Dropping this takes it out, however its task ends.
+/// A guard for a link in the table. Dropping the guard removes the link, however the link's task ends.
 struct Installed {
     connector: Arc<Connector>,
     link: Arc<Link>,

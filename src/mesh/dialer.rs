@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{Member, Retry, text::Escaped};
 
-/// The larger id waits this long for the smaller one to dial, which it does if its view shows the larger.
+/// The member with the larger id waits this long before it dials. The member with the smaller id dials at once, if
+/// its view shows the other member.
 const DEFERENCE: Duration = Duration::from_secs(1);
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 /// Short, so that a healed partition is noticed soon.
@@ -24,7 +25,8 @@ pub(super) async fn run(connector: Arc<Connector>, peer: String) {
     let me: &str = &connector.credentials.id;
     let _ = connector.topology.watch().wait_for(|snapshot| snapshot.topology.member(me).is_some()).await;
     let mut delays = Retry::exponential(FIRST_DELAY, LONGEST_DELAY).delays();
-    let (mut deferred, mut complaint) = (false, None);
+    let mut deferred = false;
+    let mut complaint = None;
     loop {
         if connector.links.has(&peer) {
             let since = Instant::now();
@@ -32,7 +34,8 @@ pub(super) async fn run(connector: Arc<Connector>, peer: String) {
             if since.elapsed() > STABLE {
                 delays.reset();
             }
-            (deferred, complaint) = (false, None);
+            deferred = false;
+            complaint = None;
             sleep(delays.next()).await;
             continue;
         }
@@ -40,7 +43,8 @@ pub(super) async fn run(connector: Arc<Connector>, peer: String) {
             sleep(DEFERENCE).await;
             continue;
         }
-        let (began, delay) = (Instant::now(), delays.next());
+        let began = Instant::now();
+        let delay = delays.next();
         let outcome = match connector.topology.current().member(&peer) {
             Some(member) => dial(&connector, member, false).await.map_err(|error| (member.clone(), error)),
             None => Ok(()),
@@ -48,7 +52,7 @@ pub(super) async fn run(connector: Arc<Connector>, peer: String) {
         if let Err((member, error)) = outcome {
             let cause = error.to_string();
             connector.links.set_fault(&peer, error.fault());
-            // The text of a TLS error can hold the time, so faults are compared and not texts.
+            // Compare faults and not texts, because the text of a TLS error can contain the time.
             if error.needs_operator() && complaint.replace(error.fault()) != Some(error.fault()) {
                 tracing::warn!(%member, address = %member.address(), cause = %Escaped(&cause), "cannot link");
             } else {
@@ -66,8 +70,8 @@ pub(super) async fn disown(connector: Arc<Connector>, member: Member) {
     let _ = dial(&connector, &member, true).await;
 }
 
-/// Tries each address in turn, which finds a family that both ends have. A member with no mesh, or with an older
-/// protocol, is never dialled.
+/// Tries each address in turn, to find an address family that both ends have. A member with no mesh, or with an
+/// older protocol, is never dialled.
 async fn dial(connector: &Arc<Connector>, member: &Member, is_former: bool) -> Result<(), LinkError> {
     if !member.may_have_mesh() || member.has_older_protocol() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Why a link could not be made, and the refusals by which one end tells the other.
+//! Why a link could not be made, and the refusals that tell the other end why.
 
 use std::io;
 
@@ -116,7 +116,7 @@ impl LinkError {
         }
     }
 
-    /// Whether only an operator can mend the cause. Any other cause shows as `Unreachable` if it lasts.
+    /// Whether only an operator can fix the cause. Any other cause shows as `Unreachable` if it lasts.
     pub fn needs_operator(&self) -> bool {
         match self {
             Self::RefusedByPeer { refusal: None, .. } => true,

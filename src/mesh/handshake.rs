@@ -33,7 +33,7 @@ use super::{
 };
 use crate::{codec, membership::PROTOCOL};
 
-/// The most that an unproved peer can make us hold of one frame.
+/// The largest frame that we buffer for a peer that has not proved who it is.
 const FRAME_LIMIT: u32 = 4096;
 /// rustls reads 4 KiB at a time. A buffer below rustls saves most of the system calls for a large message.
 const READ_BUFFER: usize = 32 * 1024;
@@ -46,7 +46,7 @@ pub(crate) struct Credentials {
     pub(super) id: String,
     pub(super) cluster: String,
     pub(super) tls: Option<Arc<Tls>>,
-    /// The secret, and during a rotation the secret before.
+    /// The secret and, during a rotation, the previous secret.
     secrets: Vec<hmac::Key>,
     key: ProcessKey,
 }
@@ -137,7 +137,7 @@ impl Credentials {
             socket = tls.accept(socket).await?;
         }
         let mut buffered = BufReader::with_capacity(READ_BUFFER, socket);
-        // Older protocols begin with a frame's length, whose first byte is 0. TLS never begins so. The older
+        // Older protocols begin with a frame's length, whose first byte is 0. TLS never begins with 0. The older
         // member logs the refusal's text, which is how its operator learns what to do.
         let is_older: bool = buffered.fill_buf().await?.first() == Some(&0);
         let mut socket: Socket = Box::new(buffered);
@@ -213,7 +213,7 @@ pub(super) async fn send(socket: &mut Socket, tag: u8, body: &[u8]) -> io::Resul
     socket.flush().await
 }
 
-/// Tells the peer why the link is refused, so that both logs can say it.
+/// Tells the peer why the link is refused, so that both ends can log the reason.
 pub(super) async fn refuse(socket: &mut Socket, refusal: Refusal) -> LinkError {
     let body: Vec<u8> = [&[refusal as u8], refusal.to_string().as_bytes()].concat();
     let tell = async {

@@ -33,7 +33,7 @@ const EXPORTER_LABEL: &[u8] = b"EXPORTER-ractor-kube";
 
 /// The private half never leaves the process's memory.
 pub(crate) struct ProcessKey {
-    /// As the record names the key.
+    /// The public key, in the form that the record has.
     pub public: String,
     connector: TlsConnector,
     acceptor: TlsAcceptor,

@@ -29,7 +29,7 @@ const REFRESH_REST: Duration = Duration::from_secs(10);
 /// How many answers may wait to be read. A lookup that falls further behind skips the oldest.
 const ANSWERS: usize = 64;
 
-/// Without a key, it asks for the member's key. With a key, it answers.
+/// A frame without a key asks for the member's key. A frame with a key is the answer.
 #[derive(Clone, Serialize, Deserialize)]
 struct KeyFrame {
     member: String,
@@ -117,7 +117,7 @@ impl Service for KnownKeys {
         &[wire::KEY]
     }
 
-    /// A member answers only from its own view, so a key is never more than one step from a record.
+    /// A member answers only from its own view, and never passes on another member's answer.
     fn receive(&self, link: &Arc<Link>, _: u8, body: Bytes) {
         let Ok(frame) = codec::decode::<KeyFrame>(&body) else { return };
         if frame.key.is_some() {

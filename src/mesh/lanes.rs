@@ -1,6 +1,6 @@
-//! The frames that wait to be written to one link, in three lanes so that none holds up the others.
+//! The frames that wait to be written to one link. They are in three lanes, so that no lane holds up another.
 //!
-//! Each write takes all the urgent frames, a share of the small ones, and a share of the large ones.
+//! Each write takes all the urgent frames, a share of the small frames, and a share of the large frames.
 
 use std::collections::VecDeque;
 
@@ -8,15 +8,15 @@ use bytes::{Buf, BytesMut};
 
 use super::wire;
 
-/// What each lane but the urgent one may put into one write. A frame that is longer is a large one.
+/// How many bytes the small lane and the large lane may each put into one write. A longer frame counts as large.
 pub(super) const SHARE: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Lane {
     Urgent,
     Small,
-    /// Its frames travel in `PART` frames. The messages of topics are all
-    /// here, whatever their size, so that they stay in order.
+    /// This lane's frames are split into `PART` frames. All messages of topics use this lane, whatever their size,
+    /// so that they stay in order.
     Large,
 }
 
@@ -30,9 +30,9 @@ impl Lane {
 #[derive(Default)]
 pub(super) struct Lanes {
     urgent: BytesMut,
-    /// Runs of whole frames.
+    /// Buffers that each hold several whole frames.
     small: VecDeque<BytesMut>,
-    /// Runs of frames. The first may be partly written.
+    /// Buffers of frames. The first buffer may be partly written.
     large: VecDeque<BytesMut>,
     /// The bytes in each lane.
     queued: [usize; 3],
@@ -64,7 +64,8 @@ impl Lanes {
         self.queued[Lane::Small as usize] -= bytes.len();
         if !self.urgent.is_empty() {
             self.urgent.extend_from_slice(&bytes);
-            (bytes, self.queued[Lane::Urgent as usize]) = (std::mem::take(&mut self.urgent), 0);
+            bytes = std::mem::take(&mut self.urgent);
+            self.queued[Lane::Urgent as usize] = 0;
         }
         if let Some(run) = self.large.front_mut() {
             let length = run.len().min(SHARE);

@@ -28,12 +28,12 @@ use super::{
 
 /// Past this many bytes in all lanes, calls whose replies are likely to be large have to wait.
 const CONGESTED: usize = 16 << 20;
-/// Past this many in its lane, a request has to wait.
+/// Past this many bytes in its lane, a request has to wait.
 const BUSY: usize = 32 << 20;
-/// Past this many in all, only short responses are queued.
+/// Past this many bytes in all lanes, only short responses are queued.
 const FULL: usize = 512 << 20;
 const SHORT: usize = 1024;
-/// Past this many, the peer is not reading, and the link is cut.
+/// Past this many bytes, the peer is not reading, and the link is cut.
 const OVERFULL: usize = FULL + (64 << 20);
 /// How many of the requests that the peer has abandoned are remembered.
 const ABANDONED_LIMIT: usize = 4096;
@@ -44,12 +44,12 @@ pub(crate) struct Link {
     pub version: u32,
     pub(super) pulse: Mutex<Pulse>,
     outbox: Mutex<Outbox>,
-    /// Nothing more is queued. It changes only while the outbox is locked.
+    /// Once this is set, nothing more is queued. It changes only while the outbox is locked.
     closed: AtomicBool,
-    /// The id of the last request that was read from the small lane, and from the large.
+    /// The id of the last request that was read from the small lane, and from the large lane.
     last_read: [AtomicU64; 2],
     abandoned: Mutex<BTreeSet<u64>>,
-    /// The highest of them, which spares most requests a look at the others.
+    /// The highest id in `abandoned`. A request with a higher id needs no lookup in that set.
     last_abandoned: AtomicU64,
     queued: Notify,
     written: Notify,
@@ -62,7 +62,7 @@ struct Outbox {
     lanes: Lanes,
     awaited: BTreeMap<u64, (Lane, oneshot::Sender<Result<Bytes, Lost>>)>,
     last_sent: u64,
-    /// How many frames have been queued since the last write, and how many before that.
+    /// How many frames have been queued since the last write, and how many were queued for that write.
     batch: usize,
     last_batch: usize,
     farewell_due: bool,
@@ -70,12 +70,12 @@ struct Outbox {
 
 /// Why a request got no response.
 pub(crate) enum Lost {
-    /// It was never sent, or the peer said that it never read it.
+    /// The request was never sent, or the peer said that it never read the request.
     Unread,
     Unknown,
 }
 
-/// A request on its way. Dropping it forgets the response.
+/// A request that awaits its response. If this is dropped, the response is ignored.
 pub(crate) struct Awaited {
     pub link: Arc<Link>,
     pub id: u64,
@@ -84,21 +84,19 @@ pub(crate) struct Awaited {
 
 impl Link {
     pub(super) fn new(peer: String, version: u32) -> Self {
-        let (outbox, closed, last_read, abandoned, last_abandoned, queued, written, cut, replaced) =
-            Default::default();
         Self {
             peer,
             version,
             pulse: Mutex::new(Pulse::new(Instant::now())),
-            outbox,
-            closed,
-            last_read,
-            abandoned,
-            last_abandoned,
-            queued,
-            written,
-            cut,
-            replaced,
+            outbox: Mutex::default(),
+            closed: AtomicBool::new(false),
+            last_read: Default::default(),
+            abandoned: Mutex::default(),
+            last_abandoned: AtomicU64::new(0),
+            queued: Notify::new(),
+            written: Notify::new(),
+            cut: Notify::new(),
+            replaced: AtomicBool::new(false),
         }
     }
 
@@ -120,14 +118,16 @@ impl Link {
 
     /// `None` if there is no room now.
     pub fn try_request(self: &Arc<Self>, head: &[u8], message: &[u8]) -> Result<Option<Awaited>, Lost> {
-        let (lane, mut outbox) = (Lane::for_length(head.len() + message.len()), self.outbox.lock());
+        let lane = Lane::for_length(head.len() + message.len());
+        let mut outbox = self.outbox.lock();
         if self.closed.load(SeqCst) {
             return Err(Lost::Unread);
         } else if outbox.lanes.queued(lane) > BUSY {
             return Ok(None);
         }
         outbox.last_sent += 1;
-        let (id, (sender, response)) = (outbox.last_sent, oneshot::channel());
+        let id = outbox.last_sent;
+        let (sender, response) = oneshot::channel();
         outbox.awaited.insert(id, (lane, sender));
         self.queue(outbox, lane, wire::REQUEST, &[&id.to_be_bytes(), head, message]);
         Ok(Some(Awaited { link: self.clone(), id, response }))
@@ -156,7 +156,7 @@ impl Link {
         self.push(Lane::Small, tag, parts);
     }
 
-    /// Queues a frame of any size behind the large requests, and in order with the others that are queued so.
+    /// Queues a frame of any size behind the large requests. Frames that are queued by this method stay in order.
     pub fn stream(&self, tag: u8, parts: &[&[u8]]) {
         self.push(Lane::Large, tag, parts);
     }
@@ -172,7 +172,7 @@ impl Link {
     }
 
     fn queue(&self, mut outbox: MutexGuard<'_, Outbox>, lane: Lane, tag: u8, parts: &[&[u8]]) {
-        // Otherwise the writer has been told already.
+        // Only the first frame has to wake the writer.
         let is_first = outbox.lanes.total() == 0;
         outbox.lanes.push(lane, tag, parts);
         outbox.batch += 1;
@@ -190,7 +190,7 @@ impl Link {
         self.until(|lanes| lanes.total() <= CONGESTED).await;
     }
 
-    /// A link that is cut has empty lanes, so this ends with the link at the latest.
+    /// A link that is cut has empty lanes, so the wait ends at the latest when the link ends.
     async fn until(&self, condition: impl Fn(&Lanes) -> bool) {
         loop {
             let written = self.written.notified();
@@ -235,13 +235,13 @@ impl Link {
         self.cut.notify_one();
     }
 
-    /// Cuts a link because a newer one to the same peer has taken its place.
+    /// Cuts a link because a newer link to the same peer has taken its place.
     pub(super) fn replace(&self) {
         self.replaced.store(true, SeqCst);
         self.cut();
     }
 
-    /// If so, what it still delivers is older than what the new link has delivered.
+    /// Frames that a replaced link still delivers are older than the frames that the new link has delivered.
     pub fn is_replaced(&self) -> bool {
         self.replaced.load(SeqCst)
     }
@@ -250,7 +250,8 @@ impl Link {
         self.cut.notified().await;
     }
 
-    /// Notes that the peer's request was read. Returns false if it came too late, and counts as unread.
+    /// Notes that the peer's request was read. Returns false if the link is already closed, so the request counts
+    /// as unread.
     pub(super) fn admit(&self, id: u64, lane: Lane) -> bool {
         let is_open = !self.closed.load(SeqCst);
         if is_open {
@@ -265,7 +266,7 @@ impl Link {
         let _ = awaited.map(|(_, awaited)| awaited.send(Ok(body)));
     }
 
-    /// Takes the peer's farewell, which names the last request that it read from each lane.
+    /// Handles the peer's farewell, which names the last request that the peer read from each lane.
     pub(super) fn hear_farewell(&self, small: u64, large: u64) {
         let mut outbox = self.outbox.lock();
         self.closed.store(true, SeqCst);
@@ -279,8 +280,8 @@ impl Link {
     /// Waits for bytes to write. Also returns whether they end with our farewell.
     pub(super) async fn next_bytes(&self) -> (BytesMut, bool) {
         self.queued.notified().await;
-        // On a busy link, the tasks that are ready go first, so that one write carries all their frames. A
-        // socket that is never full would also keep this task from reading otherwise.
+        // On a busy link, let the other ready tasks run first, so that one write carries all their frames. Without
+        // the yield, a socket that is never full would also keep this task from reading.
         if self.outbox.lock().is_busy() {
             yield_now().await;
         }

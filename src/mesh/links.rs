@@ -8,18 +8,18 @@ use tokio::{sync::watch, time::Instant};
 use super::Link;
 use crate::membership::link_fault::LinkFault;
 
-/// Each peer's link. A member with no link has the instant since when it has had none.
+/// Each peer's link. For a member with no link, the time since which the link has been missing.
 type Table = BTreeMap<String, Result<Arc<Link>, Instant>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Links {
     table: watch::Sender<Table>,
-    /// Why the last dial of each member failed, since it last had a link.
+    /// For each member, why the last dial failed. Only dials since the member last had a link count.
     faults: Arc<Mutex<BTreeMap<String, LinkFault>>>,
 }
 
 impl Links {
-    /// The link to a peer, or else since when there has been none.
+    /// The link to a peer, or else the time since which the link has been missing.
     pub fn get(&self, peer: &str) -> Result<Arc<Link>, Instant> {
         self.table.borrow().get(peer).cloned().unwrap_or_else(|| Err(Instant::now()))
     }

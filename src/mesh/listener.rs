@@ -10,7 +10,7 @@ use super::{
     reachability::TICK,
 };
 
-/// Past this many unproved connections the oldest is dropped, so that idle ones block nobody.
+/// With this many unfinished handshakes, the oldest is dropped, so that idle connections block nobody.
 const UNPROVED: usize = 256;
 
 pub(super) async fn run(connector: Arc<Connector>) {
@@ -30,7 +30,7 @@ pub(super) async fn run(connector: Arc<Connector>) {
         }
         let shared = connector.clone();
         unproved.push_back(AbortOnDropHandle::new(connector.lifecycle.tasks.spawn(async move {
-            // Only a debug line: if it was a member, our own dialer meets the same refusal and warns.
+            // Log only at debug level. If the peer was a member, our own dialer meets the same refusal and warns.
             if let Ok(Err(error)) = timeout(HANDSHAKE, shared.answer(socket)).await {
                 tracing::debug!(%error, "refused a connection");
             }

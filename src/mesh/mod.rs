@@ -1,6 +1,11 @@
 //! One encrypted, authenticated link to each member, which carries heartbeats and the frames of services.
 //!
-//! Links only tell who can be reached. Kubernetes alone decides who is a member.
+//! Links only show which members can be reached. Kubernetes alone decides who is a member.
+//!
+//! The *dialer* is the end that opens a connection, and the *listener* is the end that accepts it. A *service* is
+//! an upper layer that receives the frames with certain tags. A link ends in one of two ways: an end says
+//! *farewell*, which is a last frame after everything that was queued, or an end *cuts* the link at once. A member
+//! *disowns* a peer by telling the peer that it has left the member's view.
 
 mod connection;
 mod connector;

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// A link ends after this long without a byte from the peer. That outlasts `IDLE` and a stall of 2 s.
+/// A link ends after this long without a byte from the peer. That is long enough for `IDLE` plus a stall of 2 s.
 const SILENCE: Duration = Duration::from_millis(2800);
-/// A link gets a heartbeat when nothing has been sent for this long. Pings usually see to it that something has.
+/// A link gets a heartbeat when nothing has been sent for this long. Pings usually make heartbeats unnecessary.
 const IDLE: Duration = Duration::from_millis(800);
-/// A timer this late is only a busy process. Excusing each such delay would add up to much more than `SILENCE`.
+/// A timer that is late by no more than this only shows a busy process, and the delay is not excused. Excusing each
+/// such delay would add up to much more than `SILENCE`.
 const BUSY: Duration = Duration::from_millis(200);
 
 pub(super) struct Pulse {
@@ -34,8 +35,10 @@ impl Pulse {
             self.heard = now.min(self.heard + late);
         }
         if self.heard + SILENCE <= now {
-            // The link stays in the table until its task has ended.
-            (self.heard, self.sent) = (now, now);
+            // The link stays in the table until its task has ended, so reset the times to avoid a review that is
+            // always due.
+            self.heard = now;
+            self.sent = now;
             Need::Cut
         } else if self.sent + IDLE <= now {
             self.sent = now;

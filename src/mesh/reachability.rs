@@ -1,4 +1,4 @@
-//! Who should be linked, and when a missing link is the peer's fault.
+//! Tracks which peers should be linked, and decides when a missing link makes a peer unreachable.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-/// How often links are reviewed, at the least.
+/// The longest time between two reviews of the links.
 pub(super) const TICK: Duration = Duration::from_millis(250);
 /// How long a missing link is excused: after a join, after a farewell, and after our own pause.
 const GRACE: Duration = Duration::from_millis(2750);
@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_millis(2750);
 const PAUSE: Duration = Duration::from_millis(1500);
 /// A member that has left gets this long to say farewell.
 const LINGER: Duration = Duration::from_secs(2);
-/// A linked peer that the view lacks for this long shows that the view is behind.
+/// If a linked peer is missing from the view for this long, the view is behind.
 const STRANGER: Duration = Duration::from_secs(1);
 /// How many former members are remembered, to refuse their links.
 const REMEMBERED: usize = 1024;
@@ -28,9 +28,9 @@ pub(super) struct Reachability {
     excused_until: Instant,
 }
 
-/// A linked peer that is no member.
+/// A linked peer that is not a member in our view.
 struct Outsider {
-    /// When to act on it; `None` once that is done.
+    /// When to cut the peer's link or to refresh the view. `None` once that is done.
     due: Option<Instant>,
     was_member: bool,
 }
@@ -51,11 +51,17 @@ pub(super) struct Review {
 
 impl Reachability {
     pub fn new(now: Instant) -> Self {
-        let (members, outsiders, former) = Default::default();
-        Self { members, outsiders, former, reviewed: now, excused_until: now }
+        Self {
+            members: BTreeMap::new(),
+            outsiders: BTreeMap::new(),
+            former: VecDeque::new(),
+            reviewed: now,
+            excused_until: now,
+        }
     }
 
-    /// A peer that only other members' views show is let in, because that peer must learn what we are running.
+    /// Only former members are refused. A peer that only other members' views show is admitted, because that peer
+    /// must learn what we are running.
     pub fn admits(&self, id: &str) -> bool {
         !self.former.iter().any(|former| former == id)
     }

@@ -23,7 +23,7 @@ use crate::{Event, provider::TopologyHandle, runtime::Supervisor};
 pub(crate) struct Mesh(Arc<Connector>);
 
 impl Mesh {
-    /// Fills `links`, and hands each frame to the one of `services` that wants its tag.
+    /// Fills `links`, and hands each frame to the service that wants the frame's tag.
     pub fn start(
         network: Box<dyn Network>,
         credentials: Credentials,
@@ -49,7 +49,8 @@ impl Mesh {
             state: Mutex::new(State::new()),
         });
         connector.count_links();
-        let (reconciling, listening) = (connector.clone(), connector.clone());
+        let reconciling = connector.clone();
+        let listening = connector.clone();
         supervisor.keep("mesh", move || reconcile(reconciling.clone()));
         supervisor.keep("listener", move || listener::run(listening.clone()));
         Self(connector)
@@ -64,8 +65,10 @@ impl Mesh {
 
 async fn reconcile(connector: Arc<Connector>) {
     let mut dialers: BTreeMap<String, AbortOnDropHandle<()>> = BTreeMap::new();
-    let (mut events, mut timer) = (connector.topology.events(), pin!(sleep_until(Instant::now())));
-    let (me, lifecycle) = (&connector.credentials.id, &connector.lifecycle);
+    let mut events = connector.topology.events();
+    let mut timer = pin!(sleep_until(Instant::now()));
+    let me = &connector.credentials.id;
+    let lifecycle = &connector.lifecycle;
     loop {
         let event = tokio::select! {
             biased;
@@ -98,7 +101,7 @@ async fn reconcile(connector: Arc<Connector>) {
     }
 }
 
-/// Sends heartbeats, and cuts the silent links. It was meant to run at `due`, and returns when to run next.
+/// Sends heartbeats, and cuts the silent links. `due` is when this call was meant to run. Returns when to run next.
 fn tend(links: &Links, due: Instant) -> Instant {
     let now = Instant::now();
     links.all().iter().fold(now + TICK, |next, link| {

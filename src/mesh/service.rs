@@ -6,12 +6,12 @@ use bytes::Bytes;
 
 use super::Link;
 
-/// A user of the links. Its methods run in a link's task, and must not block.
+/// A layer that uses the links. The methods run in a link's task, and must not block.
 pub(crate) trait Service: Send + Sync {
-    /// The tags of the frames that it wants.
+    /// The tags of the frames that the service wants.
     fn tags(&self) -> &'static [u8];
 
-    /// Frames of one link come in order, after its `Linked` and before its `Unlinked`.
+    /// The frames of one link come in order, after the link's `Linked` event and before its `Unlinked` event.
     fn receive(&self, link: &Arc<Link>, tag: u8, body: Bytes);
 
     fn notify(&self, _event: &LinkEvent) {}
@@ -19,7 +19,7 @@ pub(crate) trait Service: Send + Sync {
 
 #[derive(Clone)]
 pub(crate) enum LinkEvent {
-    /// It replaces any earlier link to that peer, for which no `Unlinked` comes.
+    /// The new link replaces any earlier link to that peer. No `Unlinked` comes for the earlier link.
     Linked(Arc<Link>),
     /// After a farewell, the peer is known to run nothing more.
     Unlinked { peer: String, farewell: bool },

@@ -1,4 +1,5 @@
-//! The application's own TLS, which wraps the mesh's: from its rustls configurations, or from files that are renewed.
+//! The application's own TLS, which wraps the mesh's TLS. It comes from the application's rustls configurations, or
+//! from files that can be renewed.
 
 mod expiry;
 mod files;

@@ -15,7 +15,7 @@ use tokio::{
 
 use crate::{Address, Error};
 
-/// Ends just before the dial does, so that a silent name server is named as the cause.
+/// The lookup times out just before the dial does, so that a silent name server is reported as the cause.
 const LOOKUP: Duration = Duration::from_millis(2750);
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -39,14 +39,15 @@ pub(crate) trait Network: Send + Sync {
 
     fn dial<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, Result<Socket, DialError>>;
 
-    /// Members of one process share their process groups already, and need no remote actors.
+    /// Whether this network connects separate processes. Members of one process share their process groups already,
+    /// and need no remote actors.
     fn joins_processes(&self) -> bool;
 }
 
 pub(crate) struct Tcp(TcpListener);
 
 impl Tcp {
-    /// Listens on both families where there are both. Also returns the port, which matters if it was 0.
+    /// Listens on both IPv6 and IPv4 where both exist. Also returns the bound port, which matters if `port` was 0.
     pub async fn listen(port: u16) -> Result<(Self, u16), Error> {
         let bound = async {
             let listener = match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {

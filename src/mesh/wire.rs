@@ -19,7 +19,7 @@ pub(crate) const PART: u8 = 12;
 pub(crate) const WITHDRAW: u8 = 13;
 pub(crate) const TOPIC: u8 = 14;
 pub(crate) const KEY: u8 = 15;
-/// A frame with a higher tag is of a later release, and is skipped.
+/// A frame with a higher tag comes from a later release, and is skipped.
 pub(crate) const LAST_TAG: u8 = KEY;
 
 /// A length of four bytes, then a tag.
@@ -34,10 +34,11 @@ pub(super) fn put_frame(into: &mut BytesMut, tag: u8, parts: &[&[u8]]) {
     parts.iter().for_each(|part| into.put_slice(part));
 }
 
-/// Takes a frame's tag and body off the front, if all of it is there.
+/// Takes a frame's tag and body off the front, if the whole frame has arrived.
 pub(super) fn take_frame(from: &mut BytesMut) -> io::Result<Option<(u8, Bytes)>> {
     let Some(mut header) = from.get(..HEADER) else { return Ok(None) };
-    let (length, tag) = (header.get_u32() as usize, header.get_u8());
+    let length = header.get_u32() as usize;
+    let tag = header.get_u8();
     if length > FRAME_LIMIT {
         return Err(invalid("the peer sent a frame that is too large"));
     }
@@ -48,7 +49,7 @@ pub(super) fn take_frame(from: &mut BytesMut) -> io::Result<Option<(u8, Bytes)>>
     Ok(Some((tag, from.split_to(length).freeze())))
 }
 
-/// Text in a frame's body comes after its length.
+/// Appends a text to a frame's body: first its length, then its bytes.
 pub(crate) fn put_text(bytes: &mut Vec<u8>, text: &str) {
     bytes.put_u32(text.len() as u32);
     bytes.put_slice(text.as_bytes());

@@ -1,7 +1,8 @@
 //! Tells operators, well ahead, that this member's certificate is going to expire.
 //!
-//! A rustls configuration does not show its certificate. So the member shakes hands with itself in memory, under a
-//! clock that is set far ahead or far back. rustls's refusal then names the limit that the clock has passed.
+//! A rustls configuration does not expose its certificate. So the member runs a TLS handshake with itself in
+//! memory, with a clock that is set far ahead or far back. rustls's error then names the end or the start of the
+//! certificate's validity.
 
 use std::{sync::Arc, time::Duration};
 
@@ -91,7 +92,7 @@ fn log(age: Age, validity: Validity) {
     }
 }
 
-/// `None` if the application's own verifier does not name the limits.
+/// `None` if the application's own verifier does not report the certificate's dates.
 async fn validity(configs: &Configs, name: &ServerName<'static>) -> Option<Validity> {
     let mut until: u64 = END_OF_TIME;
     // Each refusal names one certificate's expiry. Another certificate of the chain may expire before that.

@@ -1,4 +1,4 @@
-//! Makes rustls configurations of the files in a Secret that cert-manager keeps. Every function here blocks.
+//! Builds rustls configurations from the files in a Secret that cert-manager keeps. Every function here blocks.
 
 use std::{
     fs,
@@ -17,7 +17,7 @@ use crate::{kubernetes::provider, mesh::error::is_expiry, text::Escaped};
 
 pub(super) struct Files {
     directory: PathBuf,
-    /// What the configurations in use were made of.
+    /// The files from which the configurations in use were built.
     contents: Contents,
     /// The last fault that was logged.
     complaint: String,
@@ -119,7 +119,7 @@ fn explain_refusal(error: rustls::Error) -> String {
     format!("peers would refuse tls.crt. {advice}. rustls says: {error}")
 }
 
-/// Never empty.
+/// The certificates in `pem`. The list is never empty.
 fn certificates(file: &str, pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let all: Result<Vec<CertificateDer<'static>>, _> =
         CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
