@@ -76,7 +76,8 @@ fn credentials() -> Outcome {
 async fn create(client: &Client, pods: &[String]) -> Outcome {
     let apply = PatchParams::apply("compose");
     let rbac = |kind: &str, mut object: Value| {
-        (object["apiVersion"], object["kind"]) = (json!("rbac.authorization.k8s.io/v1"), json!(kind));
+        object["apiVersion"] = json!("rbac.authorization.k8s.io/v1");
+        object["kind"] = json!(kind);
         object["metadata"] = json!({"name": "member"});
         Patch::Apply(object)
     };

@@ -27,7 +27,7 @@ use tracing_subscriber::EnvFilter;
 
 const COUNTER: Kind<Add, Count> = Kind::new("counter");
 const COORDINATOR: Kind<(), Coordination> = Kind::new("coordinator");
-/// Leaves room to answer within 5 s.
+/// The deadline of each call. It leaves time to answer the HTTP request within 5 s.
 const DEADLINE: Duration = Duration::from_millis(4500);
 /// In seconds. Without buckets the exporter gives summaries, which cannot be added up over pods.
 const BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0];

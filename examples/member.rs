@@ -51,7 +51,7 @@ async fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         Box::pin(Cluster::builder(arguments.cluster).port(arguments.port).kinds(arguments.kinds).join());
     let cluster = tokio::select! {
         cluster = &mut join => cluster?,
-        // A join that is about to succeed may have written its record, and should take it back.
+        // A join that is about to succeed may have written its record. Let the join finish, and then leave.
         () = &mut signal => return match tokio::time::timeout(std::time::Duration::from_secs(2), join).await {
             Ok(Ok(cluster)) => Ok(cluster.leave().await?),
             _ => Ok(()),

@@ -13,7 +13,7 @@ pub const ANALYST: Kind<AnalystMessage, PerMessage> = Kind::new("devices.v1/Anal
 ractor_kube::messages! {
     pub enum AnalystMessage {
         Analyse(Analyse) -> Analysis,
-        /// Gives the version of the model that a host has.
+        /// Returns the version of the model that a host has.
         Model(Model) -> String,
     }
 }
@@ -30,7 +30,7 @@ pub struct Model {}
 pub struct Analysis {
     pub mean: Option<f64>,
     pub pod: String,
-    /// From a header, which the twin in between knows nothing of.
+    /// Comes from a header. The twin passes the header on without knowing of it.
     pub operator: Option<String>,
 }
 
@@ -49,7 +49,7 @@ impl Actor for Analyst {
         match message {
             AnalystMessage::Analyse(request) => {
                 let (Analyse { temperatures }, reply) = request.into_parts();
-                // It stands for work that takes a while.
+                // The sleep stands for work that takes a while.
                 tokio::time::sleep(Duration::from_millis(400)).await;
                 let count = temperatures.len() as f64;
                 reply.send(Analysis {

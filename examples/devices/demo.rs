@@ -21,10 +21,11 @@ const REPORTS: usize = 40;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub async fn run() -> Outcome {
-    let (kubernetes, store) = (Kubernetes::new(), Store::open(Path::new(":memory:"))?);
+    let kubernetes = Kubernetes::new();
+    let store = Store::open(Path::new(":memory:"))?;
     let member = |pod| Cluster::builder("devices").local(pod).mesh("a secret for this process alone");
-    let (pods, outside) =
-        (["host-0", "host-1", "host-2"].map(|name| kubernetes.add_pod(name)), kubernetes.add_pod("gateway"));
+    let pods = ["host-0", "host-1", "host-2"].map(|name| kubernetes.add_pod(name));
+    let outside = kubernetes.add_pod("gateway");
     let _hosts = try_join_all(pods.iter().map(|pod| host(member(pod), store.clone()).join())).await?;
     let gateway = member(&outside).join().await?;
     let topology = gateway.wait_for(|topology| topology.hosts(TWIN.name()).count() == 3, PATIENCE).await?;
@@ -43,14 +44,15 @@ pub async fn run() -> Outcome {
     };
     let devices: Vec<String> = (0..DEVICES).map(|number| format!("device-{number}")).collect();
     let (acknowledged, ()) =
-        tokio::try_join!(try_join_all(devices.iter().map(|it| report(&gateway, it))), kill)?;
+        tokio::try_join!(try_join_all(devices.iter().map(|device| report(&gateway, device))), kill)?;
     for (device, acknowledged) in devices.iter().zip(&acknowledged) {
         let saved = gateway.entity(TWIN, device).call(Read {}).await?.reports;
         if saved < *acknowledged {
             return Err(format!("{device} has {saved} reports, but {acknowledged} were acknowledged").into());
         }
     }
-    let (sent, acknowledged) = (DEVICES * REPORTS, acknowledged.iter().sum::<u64>());
+    let sent = DEVICES * REPORTS;
+    let acknowledged = acknowledged.iter().sum::<u64>();
     println!("{acknowledged} of {sent} reports were acknowledged, and none of those was lost.");
 
     let thermostat = format!("thermostat-{}", SITES[0]);
@@ -62,11 +64,12 @@ pub async fn run() -> Outcome {
 
 /// Returns how many of a device's reports were acknowledged.
 async fn report(gateway: &Cluster, device: &str) -> Outcome<u64> {
-    let (twin, mut acknowledged) = (gateway.entity(TWIN, device), 0);
+    let twin = gateway.entity(TWIN, device);
+    let mut acknowledged = 0;
     for number in 0..REPORTS {
         match twin.call(Report { temperature: 20.0 + number as f64 }).await {
             Ok(_) => acknowledged += 1,
-            // It was under way when its host died.
+            // The call was under way when the twin's host died.
             Err(error) if error.may_have_been_delivered() => println!("  {error}"),
             Err(error) => return Err(error.into()),
         }
@@ -107,8 +110,8 @@ async fn tour(gateway: &Cluster, store: &Store) -> Outcome {
 
 async fn until(updates: &mut Subscription<Update>, is_wanted: impl Fn(&Update) -> bool) -> Outcome {
     let wanted = async {
-        // The kill leaves a gap.
-        while !updates.recv().await.ok_or("the gateway has left")?.is_ok_and(|it| is_wanted(&it)) {}
+        // Skip gaps, because killing a host leaves a gap in the topic.
+        while !updates.recv().await.ok_or("the gateway has left")?.is_ok_and(|update| is_wanted(&update)) {}
         Ok(())
     };
     timeout(PATIENCE, wanted).await.map_err(|_| "the update never came")?

@@ -45,7 +45,7 @@ impl Actor for Fleet {
             FleetMessage::TooHot(request) => request.into_parts().1.send(too_hot.clone()),
             FleetMessage::Updated(Ok(Update { device, is_too_hot: true, .. })) => _ = too_hot.insert(device),
             FleetMessage::Updated(Ok(Update { device, .. })) => _ = too_hot.remove(&device),
-            // Each device's next report mends it.
+            // Each device's next report corrects the list.
             FleetMessage::Updated(Err(missed)) => {
                 tracing::warn!(%missed, "the list of hot devices may be out of date")
             }

@@ -48,7 +48,7 @@ async fn read(cluster: State<Cluster>, Path(device): Path<String>) -> Response {
     answer(cluster.entity(TWIN, device).call(Read {}).await)
 }
 
-/// Its span begins a trace, which goes on through the twin to an analyst.
+/// This handler's span begins a trace, which continues through the twin to an analyst.
 #[tracing::instrument(skip_all)]
 async fn diagnose(cluster: State<Cluster>, Path(device): Path<String>, http: HeaderMap) -> Response {
     let operator = http.get("x-operator").and_then(|value| value.to_str().ok()).unwrap_or("unknown");

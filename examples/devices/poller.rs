@@ -1,4 +1,5 @@
-//! One entity for each site that always runs, and polls the site's thermostat, which cannot report by itself.
+//! One entity for each site. The entity always runs, and polls the site's thermostat, which cannot report by
+//! itself.
 
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ impl Actor for Poller {
     }
 
     async fn handle(&self, myself: ActorRef<PollerMessage>, _: PollerMessage, (): &mut ()) -> Outcome {
-        // A real one would ask the thermostat. If the call fails, the poller is started again.
+        // A real poller would ask the thermostat. If the call fails, the poller is restarted.
         let thermostat = self.0.cluster().entity(TWIN, format!("thermostat-{}", self.0.identity()));
         thermostat.call(Report { temperature: 21.0 }).await?;
         myself.send_after(Duration::from_millis(250), || PollerMessage::Poll);

@@ -27,7 +27,8 @@ impl Store {
 
     /// Puts the activation's token on the row. From here on, no earlier activation can write.
     pub async fn claim(&self, activation: &Activation) -> Outcome<State> {
-        let (device, token) = (activation.identity().to_owned(), activation.token() as i64);
+        let device = activation.identity().to_owned();
+        let token = activation.token() as i64;
         let claim = "INSERT INTO twins VALUES (?1, ?2, '{}')
                      ON CONFLICT (device) DO UPDATE SET token = ?2 WHERE token < ?2 RETURNING state";
         let state: String =
@@ -36,9 +37,10 @@ impl Store {
     }
 
     pub async fn save(&self, activation: &Activation, state: &State) -> Outcome {
-        let (device, token) = (activation.identity().to_owned(), activation.token() as i64);
-        let (save, state) =
-            ("UPDATE twins SET state = ?3 WHERE device = ?1 AND token = ?2", serde_json::to_string(state)?);
+        let device = activation.identity().to_owned();
+        let token = activation.token() as i64;
+        let save = "UPDATE twins SET state = ?3 WHERE device = ?1 AND token = ?2";
+        let state = serde_json::to_string(state)?;
         match self.run(move |db| db.execute(save, params![device, token, state])).await? {
             0 => Err("a later activation has taken over".into()),
             _ => Ok(()),

@@ -1,4 +1,4 @@
-//! One entity for each device, which saves what the device reports before it acknowledges that.
+//! One entity for each device. The entity saves each of the device's reports before it acknowledges the report.
 
 use ractor::{Actor, ActorRef};
 use ractor_kube::{Activation, CallError, Kind, PerMessage, Topic};
@@ -15,7 +15,7 @@ pub const UPDATES: Topic<Update> = Topic::new("devices.v1/updates");
 
 ractor_kube::messages! {
     pub enum TwinMessage {
-        /// Gives the number of reports so far.
+        /// Returns the number of reports so far.
         Report(Report) -> u64,
         Read(Read) -> State,
         Diagnose(Diagnose) -> Result<Analysis, CallError>,
@@ -60,7 +60,7 @@ pub struct Twin {
 
 impl Actor for Twin {
     type Msg = TwinMessage;
-    /// With the limit from the settings.
+    /// The device's state, and the temperature limit from the settings.
     type State = (State, f64);
     type Arguments = ();
 
@@ -83,7 +83,8 @@ impl Actor for Twin {
                 state.recent.truncate(10);
                 self.store.save(&self.activation, state).await?;
                 reply.send(state.reports);
-                let (device, reports) = (self.activation.identity().into(), state.reports);
+                let device = self.activation.identity().into();
+                let reports = state.reports;
                 cluster
                     .publish(&UPDATES, &Update { device, reports, is_too_hot: temperature > *limit })
                     .await?;
