@@ -289,12 +289,9 @@ impl Registrar {
         let mut repairs = retry.delays();
         let mut next_repair = Instant::now();
         loop {
-            // The intent stays borrowed while the pod is read, so the two values are from one moment.
-            let (wanted, pod) = {
-                let wanted = intent.borrow_and_update();
-                let pod = observed.borrow_and_update();
-                (wanted.clone(), pod.clone())
-            };
+            // One lock at a time, because `echo` takes these two locks in the other order.
+            let wanted = intent.borrow_and_update().clone();
+            let pod = observed.borrow_and_update().clone();
             let achieved = self.achieved.borrow().clone();
             let written = achieved.is_some_and(|achieved| wanted.is_met_by(&achieved));
             let intact = pod.is_some_and(|pod| wanted.plan(&pod, None) == Plan::Nothing);

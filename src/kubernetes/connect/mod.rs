@@ -1,4 +1,5 @@
-//! Builds a `kube::Client` from the environment, by kubectl's rules and without changing process-wide state.
+//! Builds a `kube::Client` from the environment, by kubectl's rules. It changes no process-wide state, except
+//! where a credential plugin gives a client certificate (see `tls`).
 //!
 //! kube's own builder follows other rules than kubectl, and installs a default rustls provider. The kubectl plugin
 //! compiles this folder too, so this folder must use nothing else from the crate.
