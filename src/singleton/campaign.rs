@@ -1,4 +1,5 @@
-//! One singleton as a member has registered it. It outlives a restart of its candidate.
+//! A campaign is one singleton as this member has registered it, with all that the singleton's candidate needs. The
+//! campaign outlives a restart of the candidate's task.
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,7 +30,7 @@ pub(crate) struct Tenure {
     pub stop_timeout: Duration,
 }
 
-/// Runs the actor for one term, and returns when it is gone. An error is the cause of its failure.
+/// Runs the actor for one term, and returns when the actor is gone. An error gives the cause of the actor's failure.
 type Run = dyn Fn(Tenure) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
 
 /// What the application gave for a singleton.
@@ -39,7 +40,7 @@ pub(crate) struct Singleton {
 }
 
 impl Tenure {
-    /// Runs an actor that takes no calls.
+    /// Runs an actor that takes no calls, until the actor or the term ends.
     pub async fn run(self, mut instance: Instance) -> Result<(), String> {
         let orderly = async {
             self.ending.run_until_cancelled(instance.ended()).await;
@@ -69,15 +70,18 @@ pub(crate) struct Campaign {
     pub lifecycle: Lifecycle,
     /// `None` without a mesh, where the Lease alone decides.
     pub mandates: Option<watch::Receiver<Mandate>>,
-    /// Holds a token from each bid until the release that follows it. All singletons share it.
+    /// Tracks each term from its bid until the release that follows. All singletons of a member share this tracker.
     pub terms: TaskTracker,
 }
 
 impl Campaign {
-    /// Fails now for a permission that would otherwise be missed only at a failover.
+    /// Tries each verb on the Lease as a dry run, so that a missing permission fails now, and not only at a failover.
     pub async fn check_permissions(&self, deadline: Instant) -> Result<(), Error> {
-        let (LeaseCache { api, namespace, .. }, election) = (&*self.cache, self.election());
-        let (lease, nothing, mut budget) = (election.blank(), json!({}), RetryBudget::new(api, deadline));
+        let LeaseCache { api, namespace, .. } = &*self.cache;
+        let election = self.election();
+        let lease = election.blank();
+        let nothing = json!({});
+        let mut budget = RetryBudget::new(api, deadline);
         for (verb, body) in [("get", None), ("create", Some(&lease)), ("patch", Some(&nothing))] {
             budget.retry(|| api.dry_run::<Lease>(verb, namespace, &election.name, body)).await?;
         }
@@ -85,12 +89,14 @@ impl Campaign {
     }
 
     pub(super) fn gauge(&self) -> metrics::Gauge {
-        let (cluster, singleton) = (self.cache.api.cluster.clone(), self.singleton.name.clone());
+        let cluster = self.cache.api.cluster.clone();
+        let singleton = self.singleton.name.clone();
         metrics::gauge!("ractor_kube_singleton_held", "cluster" => cluster, "singleton" => singleton)
     }
 
     pub(super) fn election(&self) -> Election {
-        let (cluster, me) = (&self.cache.api.cluster, &self.registrar.id);
+        let cluster = &self.cache.api.cluster;
+        let me = &self.registrar.id;
         Election::new(cluster, &self.singleton.name, me, self.lease_duration, Instant::now())
     }
 }

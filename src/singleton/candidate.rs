@@ -1,4 +1,5 @@
-//! A member's part in one singleton: wait, bid, serve a term, release, and again.
+//! A member's part in one singleton. The candidate waits for its turn, bids for the Lease, serves a term, releases
+//! the Lease, and starts over.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,9 +27,11 @@ use crate::{
     time::after,
 };
 
-/// After its actor has failed, a member lets the others go first.
+/// The least time that a member rests after a term. If its actor has failed, this lets the other candidates bid
+/// first.
 const REST: Duration = Duration::from_secs(1);
-/// The rest doubles up to this while the actor keeps ending by itself. A term this long starts it afresh.
+/// The rest doubles up to this length while the actor keeps ending by itself. A term that lasts this long resets the
+/// rest.
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
 /// A run of this member and its lease, as in a [`Mandate`].
@@ -41,7 +44,8 @@ pub(crate) fn start(campaign: Arc<Campaign>, supervisor: &Supervisor) {
 }
 
 async fn run(campaign: Arc<Campaign>) {
-    let (election, cached) = (campaign.election(), campaign.cache.cached.subscribe());
+    let election = campaign.election();
+    let cached = campaign.cache.cached.subscribe();
     Candidate { campaign: &campaign, election, cached, last_cached: None }.run().await;
 }
 
@@ -49,30 +53,36 @@ struct Candidate<'a> {
     campaign: &'a Campaign,
     election: Election,
     cached: watch::Receiver<Cached>,
-    /// Answers to our own requests can be newer than the cache, so only its changes are taken in.
+    /// The Lease as the cache last had it. Answers to our own requests can be newer than the cache, so the election
+    /// is told of the cached Lease only when that changes.
     last_cached: Option<Lease>,
 }
 
 impl Candidate<'_> {
     async fn run(mut self) {
         let campaign = self.campaign;
-        // The kubelet's times are whole seconds. Waiting out the second of our start makes any exit
-        // during a term later than `started`, which lets others take it as proof.
+        // The kubelet's times are whole seconds. So wait until the second in which this member started is over. Any
+        // exit during a term then has a time later than `started`, and other candidates can take it as proof that
+        // this process has exited.
         let started = campaign.registrar.record().started.subsec_millisecond();
         sleep(Duration::from_millis(1000 - u64::from(started.unsigned_abs()))).await;
-        let (mut delays, mut not_before) = (campaign.cache.api.policy.retry.delays(), Instant::now());
-        let (mut rests, mut has_warned) = (Retry::exponential(REST, LONGEST_REST).delays(), false);
+        let mut delays = campaign.cache.api.policy.retry.delays();
+        let mut not_before = Instant::now();
+        let mut rests = Retry::exponential(REST, LONGEST_REST).delays();
+        let mut has_warned = false;
         loop {
             let run = tokio::select! {
                 biased;
                 () = campaign.lifecycle.ending() => return,
                 run = self.wait_for_turn(not_before) => run,
             };
-            let (_term, sent) = (campaign.terms.token(), Instant::now());
+            let _term = campaign.terms.token();
+            let sent = Instant::now();
             match self.bid(run.as_ref().map(|(run, _)| *run)).await {
                 Ok(term) => {
                     self.election.failed_from = None;
-                    let (name, timing) = (self.election.name.clone(), self.election.timing);
+                    let name = self.election.name.clone();
+                    let timing = self.election.timing;
                     let renewal = Renewal { campaign, name, term, timing };
                     let gave_up = self.serve(&renewal, sent, run).await;
                     if self.election.is_held_with(renewal.term.token)
@@ -84,7 +94,8 @@ impl Candidate<'_> {
                         rests.reset();
                     }
                     delays.reset();
-                    (not_before, has_warned) = (after(rests.next().max(REST)), false);
+                    not_before = after(rests.next().max(REST));
+                    has_warned = false;
                 }
                 Err(error) => {
                     let lost_race = error.is_conflict() || error.is_absent();
@@ -101,9 +112,10 @@ impl Candidate<'_> {
         }
     }
 
-    /// Returns the run in which to bid, if this member has a mesh.
+    /// Waits until this member may bid. Returns the run in which to bid, if this member has a mesh.
     async fn wait_for_turn(&mut self, not_before: Instant) -> Run {
-        let (mut topology, mut mandates) = (self.campaign.topology.watch(), self.campaign.mandates.clone());
+        let mut topology = self.campaign.topology.watch();
+        let mut mandates = self.campaign.mandates.clone();
         loop {
             self.read_cache(0);
             let run = mandates.as_mut().and_then(|mandates| mandates.borrow_and_update().run.clone());
@@ -124,8 +136,8 @@ impl Candidate<'_> {
     }
 
     fn evidence(&self) -> Evidence {
-        let (Snapshot { topology, findings, .. }, seen) =
-            (self.campaign.topology.snapshot(), &self.election.seen);
+        let Snapshot { topology, findings, .. } = self.campaign.topology.snapshot();
+        let seen = &self.election.seen;
         let term = seen.as_ref().and_then(|lease| lease.term.as_ref());
         let eldest = || topology.members().min_by_key(|member| member.started()).map(Member::id);
         let holder = seen.as_ref().and_then(|lease| lease.holder.as_deref()).map(Seed::of);
@@ -133,14 +145,15 @@ impl Candidate<'_> {
         let run_is_over = term.and_then(|term| term.run).is_some_and(|run| stopped() >= Some(run));
         Evidence {
             holder_died: run_is_over
-                || term
-                    .is_some_and(|it| findings.has_exited(&it.namespace, &it.pod, &it.pod_uid, it.started)),
+                || term.is_some_and(|term| {
+                    findings.has_exited(&term.namespace, &term.pod, &term.pod_uid, term.started)
+                }),
             eldest: seen.is_none() && eldest() == Some(&self.campaign.registrar.id),
         }
     }
 
-    /// Takes in a change of the cached Lease. One with a token below `ours` is from before our term,
-    /// and only shows that the cache is behind.
+    /// Takes in a change of the cached Lease. A Lease with a token below `ours` is from before our term. It only
+    /// shows that the cache is behind, and is ignored.
     fn read_cache(&mut self, ours: u64) {
         let cached = self.cached.borrow_and_update().leases.get(&self.election.name).cloned();
         if cached != self.last_cached {
@@ -151,10 +164,13 @@ impl Candidate<'_> {
         }
     }
 
-    /// Makes a write that builds on the Lease as last seen. If that was out of date, reads it again.
+    /// Bids with a write that builds on the Lease as we last saw it. If the Lease has changed since, the bid fails,
+    /// and the Lease is read again.
     async fn bid(&mut self, run: Option<u64>) -> Result<TermRecord, Error> {
         let Campaign { cache, registrar, singleton, .. } = self.campaign;
-        let (now, name, limit) = (cache.api.now(), self.election.name.clone(), self.election.timing.bid());
+        let now = cache.api.now();
+        let name = self.election.name.clone();
+        let limit = self.election.timing.bid();
         let term = TermRecord {
             singleton: singleton.name.clone(),
             token: self.election.next_token(now),
@@ -165,7 +181,8 @@ impl Candidate<'_> {
             run,
         };
         self.election.failed_from.get_or_insert(term.token);
-        let (namespace, body) = (&cache.namespace, self.election.bid(&term, now));
+        let namespace = &cache.namespace;
+        let body = self.election.bid(&term, now);
         let attempt = async {
             let written = match self.election.seen {
                 Some(_) => cache.api.patch::<Lease>(namespace, &name, &body).await,
@@ -190,9 +207,12 @@ impl Candidate<'_> {
         })?
     }
 
-    /// Returns once the actor is gone, and whether it ended by itself.
+    /// Runs the actor for one term, whose bid was `sent` at that instant. Returns once the actor is gone. The result
+    /// is whether the actor ended by itself.
     async fn serve(&mut self, renewal: &Renewal<'_>, sent: Instant, run: Run) -> bool {
-        let (campaign, timing, token) = (self.campaign, self.election.timing, renewal.term.token);
+        let campaign = self.campaign;
+        let timing = self.election.timing;
+        let token = renewal.term.token;
         let Campaign { singleton, lifecycle, .. } = campaign;
         let (run, run_lease) = run.unzip();
         let lease = LocalLease::until(sent + timing.end(), run_lease);
@@ -203,7 +223,8 @@ impl Candidate<'_> {
         if too_late {
             return false;
         }
-        let (guard, ending) = (TermGuard::new(campaign, lease.clone(), token), CancellationToken::new());
+        let guard = TermGuard::new(campaign, lease.clone(), token);
+        let ending = CancellationToken::new();
         let tenure = Tenure {
             token,
             lease: lease.clone(),
@@ -212,12 +233,16 @@ impl Candidate<'_> {
         };
         let mut actor = maybe_done((singleton.run)(tenure));
 
-        let ((renewals, renewed), mut topology) = (watch::channel(sent), campaign.topology.watch());
+        let (renewals, renewed) = watch::channel(sent);
+        let mut topology = campaign.topology.watch();
+        let is_leaving_or_aside = |snapshot: &Snapshot| {
+            matches!(own_status(campaign, snapshot), Some(Status::Leaving | Status::Aside))
+        };
         let wind_down = async {
             tokio::select! {
                 biased;
                 () = lifecycle.ending() => {}
-                _ = topology.wait_for(|it| matches!(own_status(campaign, it), Some(Status::Leaving | Status::Aside))) => {}
+                _ = topology.wait_for(is_leaving_or_aside) => {}
                 Some(_) = OptionFuture::from(mandates.as_mut().map(|it| it.wait_for(is_other_run))) => {}
                 () = lapse(&renewed, timing.wind_down()) => {
                     tracing::warn!(singleton = ?singleton.name, "ending a term, because its Lease was not renewed in time");

@@ -1,4 +1,5 @@
-//! When a Lease may be taken, and what to write. Time is only ever this member's own.
+//! When a candidate may bid for a Lease, and what it writes. Every wait is measured by this member's own clock, never
+//! by the times that are written in the Lease.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::{
 
 const DAY: i64 = 24 * 3600;
 
-/// A valid object name for any singleton. The hash tells apart what the readable part cannot.
+/// A valid name for the Lease of any singleton. The hash tells apart names whose readable parts are the same.
 pub(super) fn lease_name(cluster: &str, singleton: &str) -> String {
     let readable = |text: &str| -> String {
         text.chars().filter(char::is_ascii_alphanumeric).take(16).map(|c| c.to_ascii_lowercase()).collect()
@@ -23,40 +24,45 @@ pub(super) fn lease_name(cluster: &str, singleton: &str) -> String {
     format!("ractor-kube-{}-{}-{hash:016x}", readable(cluster), readable(singleton))
 }
 
-/// The moments of a term, counted from when the last successful write was sent.
+/// The durations of a term, as fractions of the Lease's duration. `renew`, `wind_down` and `end` count from when the
+/// last successful write was sent.
 #[derive(Clone, Copy)]
 pub(super) struct Timing(pub Duration);
 
 impl Timing {
+    /// When the next renewal is sent.
     pub fn renew(self) -> Duration {
         self.0 / 5
     }
 
-    /// How long a bid may take. A slower one leaves no time for a renewal that is as slow.
+    /// How long a bid may take. A slower bid would leave no time for a renewal that is just as slow.
     pub fn bid(self) -> Duration {
         self.wind_down() / 2
     }
 
+    /// How soon after a failed write was sent the next attempt is sent.
     pub fn retry(self) -> Duration {
         self.0 / 20
     }
 
-    /// The actor is asked to stop.
+    /// When the actor is asked to stop.
     pub fn wind_down(self) -> Duration {
         self.0 * 7 / 10
     }
 
-    /// The actor is killed. The last fifth allows for clocks that run at different speeds.
+    /// When the actor is killed. The last fifth of the Lease's duration allows for clocks that run at different
+    /// speeds.
     pub fn end(self) -> Duration {
         self.0 * 8 / 10
     }
 }
 
-/// What else a candidate knows.
+/// What a candidate knows besides the Lease itself.
 pub(super) struct Evidence {
-    /// The kubelet has seen the holder's container exit, or the run of its term is known to be over.
+    /// The kubelet has seen the holder's container exit, or the run that the holder's term belongs to is known to be
+    /// over.
     pub holder_died: bool,
-    /// No member is older than this one, so none can have held a Lease that this one never saw.
+    /// No member is older than this member, so no member can have held a Lease that this member never saw.
     pub eldest: bool,
 }
 
@@ -66,23 +72,23 @@ pub(super) struct Election {
     me: String,
     pub timing: Timing,
     pub seen: Option<Lease>,
-    /// When `seen` was first seen as it is.
+    /// When this member first saw the Lease in the state `seen`.
     since: Instant,
-    /// How long the last Lease that was seen lasts; `None` if there never was one.
+    /// The duration of the last Lease that this member saw. `None` if it has never seen the Lease.
     lasts: Option<Duration>,
     highest_token: u64,
-    /// The token of the first bid that failed since one last succeeded.
+    /// The token of the first bid that has not succeeded, since a bid of ours last succeeded or another member last
+    /// held the Lease.
     pub failed_from: Option<u64>,
 }
 
 impl Election {
     pub fn new(cluster: &str, singleton: &str, me: &str, duration: Duration, now: Instant) -> Self {
-        let (name, timing) = (lease_name(cluster, singleton), Timing(duration));
         Self {
-            name,
+            name: lease_name(cluster, singleton),
             cluster: cluster.into(),
             me: me.into(),
-            timing,
+            timing: Timing(duration),
             seen: None,
             since: now,
             lasts: None,
@@ -99,7 +105,8 @@ impl Election {
             self.failed_from.take_if(|_| lease.holder.as_ref().is_some_and(|holder| *holder != self.me));
         }
         if lease != self.seen {
-            (self.seen, self.since) = (lease, now);
+            self.seen = lease;
+            self.since = now;
         }
     }
 
@@ -108,7 +115,8 @@ impl Election {
         let is_in_vain = |lease: &Lease| {
             self.failed_from.is_some_and(|first| token(lease) > first && self.is_held_with(token(lease)))
         };
-        // Our bids land, and we hear of it too late. Each restarts the others' wait, so they get their turn.
+        // Our bids take effect, but their answers come too late for a term to begin. Each such bid restarts the other
+        // candidates' wait, so we hold back for longer than that wait, and they get their turn.
         if self.seen.as_ref().is_some_and(is_in_vain) {
             return self.since + self.timing.0 * 3 / 2;
         }
@@ -128,14 +136,16 @@ impl Election {
         self.seen.as_ref().is_some_and(|lease| is_term_of(lease, &self.me, ours))
     }
 
-    /// A new Lease counts from the API server's time, and so passes the tokens of one that was deleted.
+    /// The token for our next bid. If the Lease is new or records no term, the token is at least the API server's
+    /// time in milliseconds, and so is above the tokens of a Lease that was deleted.
     pub fn next_token(&self, now: Timestamp) -> u64 {
         let remembered = self.seen.as_ref().is_some_and(|lease| lease.term.is_some());
         let floor = if remembered { 0 } else { u64::try_from(now.as_millisecond()).unwrap_or(0) };
         self.highest_token.saturating_add(1).max(floor)
     }
 
-    /// The Lease to create or the patch to make, which fails unless the Lease is still as it was seen.
+    /// The Lease to create, or the patch to make. The write fails unless the Lease is still as this member last saw
+    /// it.
     pub fn bid(&self, term: &TermRecord, now: Timestamp) -> Value {
         let transitions = self.seen.as_ref().map_or(0, |lease| lease.transitions.saturating_add(1));
         let mut bid = self.write(json!({

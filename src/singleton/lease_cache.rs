@@ -31,17 +31,17 @@ impl Holder {
         &self.id
     }
 
-    /// The name of its pod.
+    /// The name of the member's pod.
     pub fn pod(&self) -> &str {
         &self.pod
     }
 
-    /// The namespace of its pod.
+    /// The namespace of the member's pod.
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
 
-    /// The fencing token of its term.
+    /// The fencing token of the member's term.
     pub fn token(&self) -> u64 {
         self.token
     }
@@ -94,8 +94,8 @@ impl LeaseCache {
         }
     }
 
-    /// Removes a term whose token no honest member can have written. The Lease then counts as one that has no term:
-    /// it is waited out, and the next token starts from the API server's time.
+    /// Removes the term from our copy of a Lease if no honest member can have written its token. The Lease then
+    /// counts as having no term: it is waited out, and the next token starts from the API server's time.
     fn drop_impossible_term(&self, lease: &mut Lease) -> Option<ImpossibleNumber> {
         let cause = ClockLimit::at(self.api.now()).check_term(lease.term.as_ref()?.token).err()?;
         lease.term = None;
@@ -140,27 +140,30 @@ impl LeaseCache {
         Ok(found)
     }
 
-    /// Asks the API server.
+    /// The singleton's holder, read from the API server and not from the cache.
     pub async fn holder(&self, singleton: &str) -> Result<Option<Holder>, Error> {
         let lease = self.fetch(&lease_name(&self.api.cluster, singleton)).await?;
         Ok(lease.and_then(|lease| {
-            let (id, term) = (lease.holder?, lease.term?);
+            let id = lease.holder?;
+            let term = lease.term?;
             Some(Holder { id, namespace: term.namespace, pod: term.pod, token: term.token })
         }))
     }
 
-    /// Makes a function that finds the holder in the cache, or says why there is none. Its first
-    /// call starts the watch.
+    /// Makes a function that finds the holder in the cache, or says why there is no holder. The function's first call
+    /// starts the watch, if that is not running yet.
     #[cfg(feature = "cluster")]
     pub fn locator(
         self: &Arc<Self>,
         singleton: &str,
         topology: crate::provider::TopologyHandle,
     ) -> impl Fn() -> Result<crate::Member, String> + use<> {
-        let (cache, name) = (self.clone(), lease_name(&self.api.cluster, singleton));
+        let cache = self.clone();
+        let name = lease_name(&self.api.cluster, singleton);
         move || {
             cache.keep_watching(|| cache.watcher());
-            let (topology, cached) = (topology.current(), cache.cached.borrow());
+            let topology = topology.current();
+            let cached = cache.cached.borrow();
             let holder = cached.leases.get(&name).and_then(|lease| topology.member(lease.holder.as_ref()?));
             let why = || cached.failure.as_ref().map_or("no member holds its Lease".into(), Error::to_string);
             holder.cloned().ok_or_else(why)

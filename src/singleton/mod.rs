@@ -1,4 +1,18 @@
-//! One actor for the whole cluster, on the member that holds a Lease.
+//! Runs one actor for the whole cluster, on the member that holds a Kubernetes Lease object.
+//!
+//! - **Candidate**: a member that has registered the singleton, and so may run it.
+//! - **Bid**: a candidate's write that tries to take the Lease. The candidate whose bid succeeds is the **holder**.
+//! - **Term**: the time from a successful bid until the holder's actor has stopped. The holder renews the Lease
+//!   throughout the term, and releases it afterwards.
+//! - **Token**: a term's fencing token. It is stored on the Lease, and is higher than the token of every earlier
+//!   term.
+//! - **Local lease**: the time until which the actor may act, by the holder's own clock. It ends before another
+//!   candidate may count the Lease as expired.
+//! - **Waiting out** a Lease: bidding only after having seen the Lease unchanged for its whole duration.
+//!
+//! With a mesh, a term also belongs to one *run* of its member, as the `ownership` folder calls a stretch of time in
+//! which a member may have actors. The term ends with that run, so other candidates need not wait out the Lease once
+//! they know that the run is over.
 
 mod campaign;
 mod candidate;

@@ -1,7 +1,7 @@
-//! Keeps the Lease of one term, and gives it back.
+//! Renews the Lease during one term, and releases the Lease afterwards.
 //!
-//! Each write holds only if the Lease still has this term, whatever its version. So a renewal need not wait
-//! for the one before, and a term outlives writes that take up to half of the Lease's duration.
+//! Each write takes effect only if the Lease still has this term, whatever the Lease's resource version. So a renewal
+//! need not wait for the previous renewal, and a term survives writes that take up to half of the Lease's duration.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub(super) struct Renewal<'a> {
     pub timing: Timing,
 }
 
-/// How a write ended that got an answer.
+/// The outcome of a write that the API server has answered.
 enum Written {
     Done(Lease),
     /// The Lease has another term, or is gone.
@@ -38,18 +38,22 @@ enum Written {
 }
 
 impl Renewal<'_> {
-    /// Extends `lease`, and tells `renewed` when the last write that succeeded was sent. Returns the
-    /// Lease once it is no longer ours.
+    /// Keeps renewing the Lease. After each successful write, it extends the local `lease`, and tells `renewed` when
+    /// the latest such write was sent. Returns only when the Lease is no longer ours, with the Lease as it is then,
+    /// or `None` if it is gone.
     pub async fn run(&self, lease: &LocalLease, renewed: &watch::Sender<Instant>) -> Option<Lease> {
-        let (timing, mut writes) = (self.timing, FuturesUnordered::new());
-        let (mut due, mut stamp, mut is_troubled) =
-            (*renewed.borrow() + timing.renew(), Timestamp::MIN, false);
+        let timing = self.timing;
+        let mut writes = FuturesUnordered::new();
+        let mut due = *renewed.borrow() + timing.renew();
+        let mut stamp = Timestamp::MIN;
+        let mut is_troubled = false;
         loop {
             let (sent, outcome): (Instant, _) = tokio::select! {
                 biased;
                 Some(ended) = writes.next() => ended,
                 () = sleep_until(due) => {
-                    // Others count from the last change of the Lease, so each renewal has to be one.
+                    // Other candidates count from the last change of the Lease, so each renewal has to write a new
+                    // time.
                     stamp = self.campaign.cache.api.now().max(stamp + SignedDuration::from_micros(1));
                     let change = json!({"op": "add", "path": "/spec/renewTime", "value": micro_time(stamp)});
                     let sent = Instant::now();
@@ -77,7 +81,8 @@ impl Renewal<'_> {
         }
     }
 
-    /// Returns the Lease as it is afterwards, if that is known. If this fails, the Lease runs out by itself.
+    /// Gives the Lease back. Returns the Lease as it is afterwards, or `Some(None)` if it is gone. `None` means that
+    /// the release failed, and the Lease then runs out by itself.
     pub async fn release(&self) -> Option<Option<Lease>> {
         let attempt = |delay: Duration| {
             Box::pin(async move {
@@ -85,7 +90,7 @@ impl Renewal<'_> {
                 self.write(json!({"op": "remove", "path": "/spec/holderIdentity"})).await
             })
         };
-        // The second goes out even if the first has no answer yet.
+        // The second attempt is sent even if the first has no answer yet.
         let attempts = select_ok([Duration::ZERO, self.timing.retry()].map(attempt));
         match timeout(2 * self.timing.renew(), attempts).await.ok()?.ok()?.0 {
             Written::Done(lease) => Some(Some(lease)),
@@ -94,7 +99,8 @@ impl Renewal<'_> {
     }
 
     async fn write(&self, change: Value) -> Result<Written, Error> {
-        let (cache, me) = (&self.campaign.cache, &self.campaign.registrar.id);
+        let cache = &self.campaign.cache;
+        let me = &self.campaign.registrar.id;
         let term_path = format!("/metadata/annotations/{}", ANNOTATION.replace('/', "~1"));
         let patch = json!([
             {"op": "test", "path": "/spec/holderIdentity", "value": me},
@@ -104,7 +110,7 @@ impl Renewal<'_> {
         match cache.api.patch(&cache.namespace, &self.name, &patch).await {
             Ok(lease) => Ok(Written::Done(lease)),
             Err(error) if matches!(error.status(), Some(404 | 422)) => match cache.fetch(&self.name).await? {
-                Some(it) if is_term_of(&it, me, self.term.token) => Err(error),
+                Some(lease) if is_term_of(&lease, me, self.term.token) => Err(error),
                 found => Ok(Written::Lost(found)),
             },
             Err(error) => Err(error),

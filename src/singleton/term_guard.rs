@@ -1,9 +1,10 @@
-//! The outward signs of a term: the log, the gauge and the deletion cost.
+//! What shows outside the process that a term is running: the log, the gauge and the pod's deletion cost.
 
 use super::Campaign;
 use crate::runtime::LocalLease;
 
-/// Dropping it undoes them all and revokes the local lease, however the term ends.
+/// Lives as long as a term. However the term ends, dropping the guard logs the end, revokes the local lease, and
+/// takes the term out of the gauge and the deletion cost.
 pub(super) struct TermGuard<'a> {
     campaign: &'a Campaign,
     lease: LocalLease,
