@@ -29,11 +29,11 @@ pub struct Version {
 
 #[derive(Default)]
 pub struct Api {
-    /// By the index of their process.
+    /// Each pod and its record, by the index of the pod's process.
     pods: BTreeMap<usize, (Pod, Option<Record>)>,
-    /// The version of each change is its place here, plus one.
+    /// Every change so far. The version of a change is its index here, plus one.
     pub history: Vec<Arc<Version>>,
-    /// The latest version of each pod that has the label.
+    /// The latest version of each pod that has the cluster's label, and so would be listed.
     pub listed: BTreeMap<usize, Arc<Version>>,
     pub outages: u32,
 }
@@ -85,10 +85,11 @@ impl Api {
                 None => return,
             },
         };
-        match version.removed {
-            true => self.listed.remove(&index),
-            false => self.listed.insert(index, version.clone()),
-        };
+        if version.removed {
+            self.listed.remove(&index);
+        } else {
+            self.listed.insert(index, version.clone());
+        }
         self.history.push(version);
     }
 
@@ -106,7 +107,8 @@ impl Api {
     pub fn report_exit(&mut self, index: usize, at: Time) {
         self.change(index, |pod, _| {
             let exit = Some(Exit { at: Some(date(at)), observed: true });
-            (pod.ready, pod.containers[0]) = (false, Container { exit, ..Container::default() });
+            pod.ready = false;
+            pod.containers[0] = Container { exit, ..Container::default() };
         });
     }
 }

@@ -17,7 +17,7 @@ const MOST_SEEDS: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BrokenRule {
-    /// A member says that it has heard a claim, and takes no notice of it.
+    /// A member says that it has heard a claim, but ignores the claim.
     ClaimsAreIgnored,
     /// A new owner starts an identity that the old owner is still stopping.
     OldOwnerIsNotAsked,
@@ -61,17 +61,19 @@ impl BrokenRule {
         None
     }
 
-    /// Runs the scenario of the main test with this rule broken, until the checker reports `violation`.
-    /// Any other failure, such as a cluster that does not come up, does not count.
+    /// Runs the scenario of the main test with this rule broken, until the checker reports `violation`. Any other
+    /// failure, such as a cluster that does not come up, does not count.
     ///
-    /// To save time, the search begins at `first_seed`, which caught the rule before. If a change to the simulation makes
-    /// a test slow, give it the seed that it prints.
+    /// To save time, the search begins at `first_seed`, which caught the rule before. If a change to the simulation
+    /// makes a test slow, set `first_seed` to the seed that the test prints.
     fn assert_caught(self, violation: &str, first_seed: u64) {
         let is_caught = |seed: &u64| {
             let mut world = World::new(*seed);
             world.broken = Some(self);
             let failure = catch_unwind(AssertUnwindSafe(|| many_faults(&mut world, *seed))).err();
-            failure.is_some_and(|it| it.downcast_ref::<String>().is_some_and(|text| text.contains(violation)))
+            failure.is_some_and(|panic| {
+                panic.downcast_ref::<String>().is_some_and(|text| text.contains(violation))
+            })
         };
         let seed = (first_seed..first_seed + MOST_SEEDS).find(is_caught);
         println!("{self:?} is caught by the seed {}", seed.expect("the checker noticed nothing"));

@@ -1,4 +1,5 @@
-//! What may never happen.
+//! Checks that two activations of one identity never overlap, and that an identity's tokens only grow. It also finds
+//! out whether calls would be served.
 
 use super::{
     IDENTITIES, KIND, SECOND,
@@ -40,15 +41,17 @@ impl World {
     }
 
     fn overlap(&mut self, identity: usize, [one, other]: [(usize, Activation); 2]) {
-        // The store has to be able to tell the two apart, and to prefer the one that is still a member.
+        // An overlap is allowed only in the exempt case, and only if the successor has the higher token. A store can
+        // then tell the two activations apart, and prefer the successor's.
         let fenced = (one.1.token > other.1.token && self.is_exempt(other.0, one.0))
             || (other.1.token > one.1.token && self.is_exempt(one.0, other.0));
         assert!(fenced, "at {}, {identity} {OVERLAP}: {one:?} and {other:?}", self.now);
         self.ledger.tally.left_to_the_token += 1;
     }
 
-    /// The one case that no rule can decide. Kubernetes has removed `member`, which does not know. It
-    /// and the voters that still answer it are a majority, and `successor` is in touch with none of them.
+    /// Whether this is the one case in which no rule can prevent an overlap. Kubernetes has removed `member`, which
+    /// does not know that. `member` and the voters that still answer it are a majority, and `successor` is in touch
+    /// with none of them.
     fn is_exempt(&mut self, member: usize, successor: usize) -> bool {
         if self.ledger.exempt.contains(&(member, successor)) {
             return true;
@@ -84,7 +87,7 @@ impl World {
         let startable = || entry.is_some_and(|it| it.is_cleared) || holders().is_some_and(|it| it.is_empty());
         let serves = match process.acting(identity, self.now) {
             _ if entry.is_some_and(|entry| entry.holds.is_some()) => false,
-            // One that has gone idle is started again at once.
+            // An entity that is stopping because it has gone idle is started again at once.
             Some(activation) => activation.stopping.is_none() || startable(),
             None => process.clock(self.now) < process.host.lease && startable(),
         };
@@ -94,9 +97,10 @@ impl World {
     /// The first call that would fail, of any identity through any ready member.
     pub fn unserved(&self) -> Option<String> {
         // Nothing reaches a member whose node is cut off, so no call comes through it.
-        let is_cut_off = |it: &Process| it.unprobed && it.api_fault.is_some();
-        let can_be_called =
-            |it: &usize| self.processes[*it].is_ready(self.now) && !is_cut_off(&self.processes[*it]);
+        let is_cut_off = |process: &Process| process.unprobed && process.api_fault.is_some();
+        let can_be_called = |member: &usize| {
+            self.processes[*member].is_ready(self.now) && !is_cut_off(&self.processes[*member])
+        };
         let ready: Vec<usize> = self.alive().into_iter().filter(can_be_called).collect();
         let mut calls =
             ready.iter().flat_map(|caller| (0..IDENTITIES).map(move |identity| (*caller, identity)));

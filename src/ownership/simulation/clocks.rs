@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-/// A message for each place that can hold `number`. Those that speak of a third member name `m02`.
+/// One message for each field that can hold `number`. The messages that report on a third member name `m02`.
 fn messages_with(number: u64) -> Vec<Control> {
     let member = Seed::of("m02");
     let view = ViewSummary::default();
@@ -56,7 +56,8 @@ fn a_message_with_an_impossible_number_is_refused_and_harms_no_token() {
     for (seed, message) in (0..).zip([u64::MAX, 1 << 60].into_iter().flat_map(messages_with)) {
         let mut world = World::new(seed);
         world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
-        let (before, links) = (world.placement(), world.links);
+        let before = world.placement();
+        let links = world.links;
         world.has_forgeries = true;
         world.send(1, 0, Frame::Control(message.clone()));
         world.expect(&before, &[], 2 * SECOND, 3 * SECOND);

@@ -1,4 +1,4 @@
-//! All that can be scheduled.
+//! Every event that the simulation can schedule.
 
 use super::Time;
 use crate::{
@@ -13,8 +13,9 @@ use crate::{
 pub enum Event {
     /// The machine's timer.
     Timer,
-    /// Its mesh and its callers.
+    /// The regular tick of the member's mesh and of its callers.
     Tick,
+    /// Makes the member advance, with no new input.
     Nudge,
     Frame {
         from: usize,
@@ -23,10 +24,10 @@ pub enum Event {
     },
     /// The watch delivers the history up to this version.
     Watch(usize),
-    /// A request reaches the server. Its member may be paused or dead by then.
+    /// A request reaches the API server. The member that sent it may be paused or dead by then.
     Request {
         request: Request,
-        /// The extra time that its answer takes. `None` if there is none.
+        /// The extra time that the answer takes. `None` if no answer is sent.
         answer_lag: Option<Time>,
     },
     Reply(Reply),
@@ -47,7 +48,7 @@ pub enum Reply {
         generation: u64,
         date: Option<u64>,
     },
-    /// The history up to this version, as a list.
+    /// A list as of this version of the history, with the version of each pod in the list.
     List(usize, Vec<usize>),
 }
 
@@ -61,7 +62,7 @@ pub enum Frame {
     Close,
 }
 
-/// What happens when a fault's time is up.
+/// What happens when a fault's time is up: the fault ends, or Kubernetes reacts to it.
 #[derive(Debug)]
 pub enum Undo {
     Unblock(Vec<(usize, usize)>),

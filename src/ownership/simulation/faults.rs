@@ -1,4 +1,4 @@
-//! The faults, and a run in which many strike at the same time.
+//! The faults that the simulation can cause, and the random choice among them.
 
 use super::{
     MILLISECOND, SECOND, Time,
@@ -32,7 +32,7 @@ impl World {
         self.after(time, Undo::Unblock(paths));
     }
 
-    /// Cuts these members off from the others, and from those that join later.
+    /// Cuts these members off from the other members, including the members that join later.
     pub fn partition(&mut self, side: &[usize], time: Time) {
         let others = (0..self.processes.len()).filter(|other| !side.contains(other));
         let paths = others.flat_map(|other| side.iter().flat_map(move |one| [(*one, other), (other, *one)]));
@@ -41,7 +41,8 @@ impl World {
     }
 
     pub fn lose_packets(&mut self, one: usize, other: usize, loss: f64, time: Time) {
-        (self.paths[one][other].loss, self.paths[other][one].loss) = (loss, loss);
+        self.paths[one][other].loss = loss;
+        self.paths[other][one].loss = loss;
         self.after(time, Undo::Loss(one, other));
     }
 
@@ -62,7 +63,8 @@ impl World {
         self.after(time, Undo::Watch(member));
     }
 
-    /// From each other and from Kubernetes, as with their node.
+    /// Cuts these members off from the other members and from Kubernetes, as if their node had lost its network. They
+    /// still reach each other.
     pub fn cut_off(&mut self, side: &[usize], time: Time) {
         self.partition(side, time);
         for &member in side {
@@ -71,7 +73,8 @@ impl World {
         }
     }
 
-    /// The process ends and its sockets close, or with its node and with no sign at all.
+    /// Ends the member's process. With `closes_sockets`, its peers see its links close. Otherwise they get no sign,
+    /// as when a node dies.
     pub fn kill(&mut self, member: usize, closes_sockets: bool) {
         self.log(|| format!("m{member:02} is killed"));
         if closes_sockets {
@@ -114,10 +117,12 @@ impl World {
                     paths.into_iter().for_each(|(from, to)| self.paths[from][to].blocks -= 1)
                 }
                 Undo::Loss(one, other) => {
-                    (self.paths[one][other].loss, self.paths[other][one].loss) = (0.0, 0.0)
+                    self.paths[one][other].loss = 0.0;
+                    self.paths[other][one].loss = 0.0;
                 }
                 Undo::Api(member) => {
-                    (self.processes[member].api_fault, self.processes[member].unprobed) = (None, false);
+                    self.processes[member].api_fault = None;
+                    self.processes[member].unprobed = false;
                     self.resume_watch(member);
                 }
                 Undo::Outage => {
@@ -137,7 +142,7 @@ impl World {
         }
     }
 
-    /// The watch goes on from where it was, or else finds its version gone and lists.
+    /// The member's watch goes on from where it was, or else the member finds that version gone and lists again.
     fn resume_watch(&mut self, member: usize) {
         if self.random.u8(..4) == 0 && self.can_write(member) && self.api.pod(member).is_some() {
             self.request(member, Request::List);
@@ -146,10 +151,11 @@ impl World {
         }
     }
 
-    /// Ends every fault. Kubernetes removes the pods of those that died unseen, and kills the processes of removed pods.
+    /// Ends every fault. Kubernetes removes the pods of the members that died unnoticed, and kills the processes of
+    /// removed pods.
     pub fn heal(&mut self) {
         self.islands.clear();
-        // The second round has what waited for the API server.
+        // The second round does what had to wait for the end of an outage of the API server.
         for _ in 0..2 {
             self.undo.iter_mut().for_each(|(at, _)| *at = 0);
             self.undo_faults();
@@ -159,7 +165,8 @@ impl World {
                 self.kill(member, true);
             }
             let process = &mut self.processes[member];
-            (process.paused_until, process.unprobed) = (process.paused_until.min(self.now), false);
+            process.paused_until = process.paused_until.min(self.now);
+            process.unprobed = false;
             let seems_to_run =
                 self.api.pod(member).is_some_and(|pod| pod.record.is_some() && pod.containers[0].running);
             if !process.alive && seems_to_run {
@@ -169,7 +176,7 @@ impl World {
         }
     }
 
-    /// One fault or change. `spec` gives a member to start.
+    /// Causes one random fault or change. `spec` describes the member to start, if the change is a join.
     pub fn strike(&mut self, spec: impl Fn(&mut Self) -> Spec) {
         let alive = self.alive();
         let Some(&member) = self.random.choice(&alive) else { return };
@@ -239,12 +246,14 @@ impl World {
         }
     }
 
-    /// Slows a write, and meanwhile cuts its member off from the witnesses that it had or that it names.
+    /// Sometimes slows a write, and meanwhile cuts the writer off from either its old witnesses or the new witnesses
+    /// that the write names.
     pub fn ambush_write(&mut self, me: usize, new: &Standing) {
         if !self.ambushes || new.run == 0 || self.random.u8(..6) > 0 {
             return;
         }
-        let (time, lag) = (self.random.u64(4 * SECOND..8 * SECOND), self.random.u64(2 * SECOND..7 * SECOND));
+        let time = self.random.u64(4 * SECOND..8 * SECOND);
+        let lag = self.random.u64(2 * SECOND..7 * SECOND);
         self.processes[me].lag = if self.random.bool() { (lag, 0) } else { (0, lag) };
         let old = self.with_witnesses(me);
         let is_new =
@@ -252,7 +261,10 @@ impl World {
         let new: Vec<usize> = self.alive().into_iter().filter(is_new).collect();
         let lost = if self.random.bool() { old } else { new };
         self.block(
-            lost.into_iter().filter(|it| *it != me).flat_map(|it| [(me, it), (it, me)]).collect(),
+            lost.into_iter()
+                .filter(|other| *other != me)
+                .flat_map(|other| [(me, other), (other, me)])
+                .collect(),
             time,
         );
         if self.random.bool() {
@@ -260,7 +272,8 @@ impl World {
         }
     }
 
-    /// Slows the answer to a read of another's pod, and meanwhile mends that member's links.
+    /// Sometimes slows the answer to a read of the pod of `other`, and meanwhile ends the faults that block the path
+    /// to `other`.
     pub fn ambush_read(&mut self, me: usize, other: usize) {
         if !self.ambushes || other == me || self.random.u8(..4) > 0 {
             return;
@@ -273,7 +286,7 @@ impl World {
         }
     }
 
-    /// Only the everyday faults and changes, one at a time.
+    /// Like `strike`, but with only the everyday faults and changes, each of which hits one member.
     pub fn strike_gently(&mut self, spec: impl Fn(&mut Self) -> Spec) {
         let alive = self.alive();
         let member = *self.random.choice(&alive).unwrap();
@@ -300,7 +313,7 @@ impl World {
         }
     }
 
-    /// A member cannot join while the API server is out.
+    /// Starts a member. `None` while the API server is out, because no member can join then.
     pub fn add(&mut self, spec: impl Fn(&mut Self) -> Spec) -> Option<usize> {
         let spec = spec(self);
         let new = (self.api.outages == 0).then(|| self.join(spec))?;
@@ -312,9 +325,11 @@ impl World {
         Some(new)
     }
 
-    /// Sooner than it really would, or never: the pods are marked not Ready, and may be removed.
+    /// Kubernetes reacts to the loss of `group`, either sooner than it really would or never. It marks the pods as
+    /// not Ready, deletes them, or sets an end to their grace period.
     fn kubernetes_notices(&mut self, group: &[usize]) {
-        let (noticed, way) = (self.random.u64(..8 * SECOND), self.random.u8(..5));
+        let noticed = self.random.u64(..8 * SECOND);
+        let way = self.random.u8(..5);
         for &member in group {
             match way {
                 0 | 1 => self.after(noticed, Undo::NotReady(member)),

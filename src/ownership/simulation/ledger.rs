@@ -5,18 +5,20 @@ use std::ops::AddAssign;
 use super::{IDENTITIES, process::Activation};
 use crate::membership::{Seed, Standing};
 
-/// A run in which too little happened proves nothing.
+/// Counts what has happened, because a simulation in which too little happened proves nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub activations: u64,
     pub moves: u64,
-    /// Identities that a member let go while it still held their region.
+    /// How often a member released a single identity to a peer that had asked for it, while the member still claimed
+    /// the identity's region.
     pub single_releases: u64,
     pub declarations: u64,
     pub writes: u64,
     pub reads: u64,
     pub messages: u64,
-    /// Overlaps with a majority that was cut off and removed, which only the token stops.
+    /// Overlaps with an activation on a removed member that was part of a cut-off majority. Only the token stops
+    /// these.
     pub left_to_the_token: u64,
 }
 
@@ -38,7 +40,8 @@ pub struct Ledger {
     pub tally: Tally,
     /// The last activation of each identity on each member, oldest first.
     pub latest: [Vec<(usize, Activation)>; IDENTITIES],
-    /// Pairs of a removed member and one that took over while it was part of a cut-off majority.
+    /// Pairs of a removed member and a successor that took over while the removed member was part of a cut-off
+    /// majority.
     pub exempt: Vec<(usize, usize)>,
     /// Each member's voters, as last written.
     pub voters: Vec<(usize, Vec<Seed>)>,

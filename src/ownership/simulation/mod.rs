@@ -1,7 +1,10 @@
-//! Many real machines under seeded faults, each with a clock of its own.
+//! Runs many real ownership machines, each with a clock of its own, under random faults that follow from a seed.
 //!
-//! Links, the API server and activations are models. The machines and their views are the real ones.
-//! `SEEDS` picks a seed or a range, and `VERBOSE=1` prints what happens.
+//! The machines and their views are the real code. The links, the API server and the activations are models. A
+//! *checker* sees all members from outside, and fails the test if an identity runs twice or a token goes back. A
+//! member is named by its index in the `World`, and an identity by a number below `IDENTITIES`.
+//!
+//! The environment variable `SEEDS` picks a seed or a range of seeds, and `VERBOSE=1` prints what happens.
 
 mod api;
 mod broken;
@@ -30,7 +33,7 @@ use self::{
     world::{Spec, World},
 };
 
-/// True time, in microseconds.
+/// True time, in microseconds. Each member's clock runs a little faster or slower than this.
 type Time = u64;
 
 const MILLISECOND: Time = 1000;
@@ -39,7 +42,8 @@ const FAILOVER: Time = 5 * SECOND;
 const KIND: &str = "cart";
 const IDENTITIES: usize = 8;
 
-/// Runs `scenario` for `count` seeds, or for those in `SEEDS`. Returns how many, and what happened.
+/// Runs `scenario` for `count` seeds, or for the seeds in `SEEDS`. Returns the number of seeds, and the sum of what
+/// happened.
 fn for_each_seed(count: u64, scenario: fn(&mut World, u64)) -> (u64, Tally) {
     let seeds = match std::env::var("SEEDS").unwrap_or_default().trim() {
         "" => 0..count,
@@ -49,7 +53,8 @@ fn for_each_seed(count: u64, scenario: fn(&mut World, u64)) -> (u64, Tally) {
         },
     };
     assert!(!seeds.is_empty(), "SEEDS names no seed");
-    let (mut total, mut failed) = (Tally::default(), Vec::new());
+    let mut total = Tally::default();
+    let mut failed = Vec::new();
     for seed in seeds.clone() {
         let mut world = World::new(seed);
         if catch_unwind(AssertUnwindSafe(|| scenario(&mut world, seed))).is_err() {
@@ -71,7 +76,7 @@ fn every_row_of_the_table_holds() {
     for_each_seed(4 * table::ROWS, |world, seed| world.check_row(seed % table::ROWS));
 }
 
-/// `MEMBERS` sets its size.
+/// The environment variable `MEMBERS` sets the size of the cluster.
 #[test]
 fn a_large_cluster_idles_cheaply_and_fails_over_in_time() {
     let count: usize = std::env::var("MEMBERS").map_or(30, |it| it.trim().parse().unwrap());
@@ -79,14 +84,17 @@ fn a_large_cluster_idles_cheaply_and_fails_over_in_time() {
     println!(
         "{count} members: {messages:.2} messages a second each way on a link; failover in {failover} µs"
     );
-    // Pings to all in each round would make it 4.
+    // If members pinged all peers in each round, this would be 4.
     assert!((1.4..2.0).contains(&messages));
 }
 
-/// A cluster of any shape gets many faults at once. Once they have ended, it has to serve every identity.
+/// A cluster of a random shape gets many faults at once. Once the faults have ended, the cluster has to serve every
+/// identity.
 fn many_faults(world: &mut World, seed: u64) {
     // Of eight clusters, one mixes protocols and gets every fault, and one mixes them and gets mild faults.
-    let (mixed, gentle, varied) = (seed % 4 == 3, seed % 8 == 7, seed % 4 == 2);
+    let mixed = seed % 4 == 3;
+    let gentle = seed % 8 == 7;
+    let varied = seed % 4 == 2;
     let node_count = world.random.usize(1..=5);
     let spec = move |world: &mut World| Spec {
         node: world.random.usize(..node_count),
@@ -99,7 +107,8 @@ fn many_faults(world: &mut World, seed: u64) {
     let begins_older = mixed && world.random.bool();
     world.deploy(&nodes, |world, _| Spec { is_older: begins_older, ..spec(world) });
 
-    (world.idling, world.ambushes) = (true, !gentle && world.random.bool());
+    world.idling = true;
+    world.ambushes = !gentle && world.random.bool();
     let longest_gap = world.random.choice([SECOND, 3 * SECOND, 6 * SECOND]).unwrap();
     for _ in 0..20 {
         // The Deployment replaces what is missing, sooner or later.
@@ -140,8 +149,8 @@ fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
     }
 }
 
-/// A member that is cut off also stalls, has most of the members with it, or has a stale view. Each of these would
-/// defeat a rule that only waits the member out.
+/// A member is cut off, and also stalls, or has most of the members on its side, or has a stale view. Each of these
+/// second faults would defeat a rule that only waits the member out.
 #[test]
 fn a_member_that_is_cut_off_and_has_a_second_fault_runs_nothing_twice() {
     let stalls = |world: &mut World| {

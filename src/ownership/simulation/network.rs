@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{membership::ClockLimit, ownership::control::Control};
 
-/// As in `mesh`.
+/// These three values are as in `mesh`.
 const SILENT_TICKS: u8 = 10;
 const LINGER: Time = 2 * SECOND;
 const DEFERENCE: Time = SECOND;
@@ -34,9 +34,11 @@ impl World {
             return path.stalled.push((link, frame));
         }
         // TCP sends a lost segment again, after delays that double.
-        let (mut delay, mut timeout) = (50 + self.random.u64(..self.latency), 200 * MILLISECOND);
+        let mut delay = 50 + self.random.u64(..self.latency);
+        let mut timeout = 200 * MILLISECOND;
         while path.loss > 0.0 && self.random.f64() < path.loss && timeout < 60 * SECOND {
-            (delay, timeout) = (delay + timeout, 2 * timeout);
+            delay += timeout;
+            timeout *= 2;
         }
         path.last_arrival = path.last_arrival.max(self.now + delay);
         let arrival = path.last_arrival;
@@ -44,12 +46,14 @@ impl World {
     }
 
     pub fn receive(&mut self, me: usize, from: usize, link: u64, frame: Frame) {
-        let (now, path) = (self.now, &mut self.paths[me][from]);
+        let now = self.now;
+        let path = &mut self.paths[me][from];
         if path.link != Some(link) {
             return;
         }
         let since = path.contact.filter(|(_, last)| now < last + 3 * SECOND).map_or(now, |(since, _)| since);
-        (path.silent_ticks, path.contact) = (0, Some((since, now)));
+        path.silent_ticks = 0;
+        path.contact = Some((since, now));
         match frame {
             Frame::Control(message) => {
                 self.ledger.tally.messages += 1;
@@ -138,7 +142,8 @@ impl World {
     }
 
     pub fn dial(&mut self, me: usize, other: usize) {
-        let (path, now) = (&self.paths[me][other], self.now);
+        let path = &self.paths[me][other];
+        let now = self.now;
         let due = path.joined.is_some_and(|at| me < other || at + DEFERENCE <= now) && path.next_dial <= now;
         if !due || path.left.is_some() || path.link.is_some() {
             return;
@@ -155,7 +160,9 @@ impl World {
         self.links += 1;
         for (one, other) in [(me, other), (other, me)] {
             let path = &mut self.paths[one][other];
-            (path.link, path.silent_ticks, path.last_arrival) = (Some(self.links), 0, now);
+            path.link = Some(self.links);
+            path.silent_ticks = 0;
+            path.last_arrival = now;
             path.stalled.clear();
             let clock = self.processes[one].clock(now);
             let first = self.processes[one].machine.linked(&self.ids[other], clock);
@@ -164,9 +171,10 @@ impl World {
         self.schedule(now, other, Event::Nudge);
     }
 
-    /// Whether a handshake between the two can succeed.
+    /// Whether a handshake between the two members can succeed.
     pub fn can_meet(&self, me: usize, other: usize) -> bool {
-        let (ours, theirs) = (&self.processes[me], &self.processes[other]);
+        let ours = &self.processes[me];
+        let theirs = &self.processes[other];
         theirs.is_running(self.now)
             && self.is_clear(me, other)
             && ours.wrong_secret == theirs.wrong_secret

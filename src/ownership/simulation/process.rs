@@ -18,9 +18,9 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WatchFault {
-    /// Nothing comes until the watch is opened again.
+    /// The watch delivers nothing until it is opened again.
     Silent,
-    /// New watches open, and nothing comes on them either. A list is current.
+    /// New watches open, but deliver nothing either. A list still gives the current pods.
     StaleCache,
 }
 
@@ -28,39 +28,39 @@ pub struct Process {
     pub id: String,
     pub node: usize,
     pub hosts: bool,
-    /// It has the older of two protocols, and links only with members that have the same.
+    /// The member has the older of two protocols, and links only with members that have the same protocol.
     pub is_older: bool,
     pub machine: Box<Ownership>,
     pub host: Host,
     pub situation: Situation,
     pub alive: bool,
-    /// It has begun to leave or was evicted at that time, and ends once its activations have.
+    /// When the member began to leave or was evicted. The process ends once its activations have ended.
     pub ending: Option<Time>,
 
     pub epoch: Instant,
-    /// How fast its clock runs.
+    /// How fast the member's clock runs, relative to true time.
     pub rate: f64,
     pub paused_until: Time,
-    /// What came for it during a pause.
+    /// The events that came for the member during a pause.
     pub deferred: Vec<Event>,
     pub timer: Option<Time>,
 
     pub view: View,
-    /// How much of the server's history the view has, and how many lists.
+    /// How many changes of the API server's history the view has, and how many lists the view has had.
     pub version: usize,
     pub lists: u64,
     pub watch_fault: Option<WatchFault>,
     pub api_fault: Option<ApiFault>,
-    /// How much longer its next request takes to arrive, and to be answered.
+    /// The extra time that the member's next request takes to arrive, and the extra time that the answer takes.
     pub lag: (Time, Time),
     /// The write that is in doubt.
     pub writing: Option<Standing>,
 
-    /// The kubelet does not report on it, so its pod stays as it is.
+    /// The kubelet does not report on the member, so the pod's readiness stays as it is.
     pub unprobed: bool,
     pub fails_probe: bool,
     pub wrong_secret: bool,
-    /// Since when its health has differed from its pod's readiness.
+    /// Since when the member's health has differed from its pod's readiness.
     pub probe_differs: Option<Time>,
 }
 
@@ -69,7 +69,7 @@ impl Process {
         self.epoch + Duration::from_micros((now as f64 * self.rate) as u64)
     }
 
-    /// The first moment at which its clock shows `instant`.
+    /// The first true time at which the member's clock shows `instant`.
     pub fn when(&self, instant: Instant) -> Time {
         ((instant - self.epoch).as_micros() as f64 / self.rate) as Time + 3
     }
@@ -84,7 +84,7 @@ impl Process {
         self.is_running(now) && self.ending.is_none() && healthy
     }
 
-    /// Its activation of an identity, if that would handle a message now.
+    /// The member's activation of an identity, if that activation would handle a message now.
     pub fn acting(&self, identity: usize, now: Time) -> Option<&Activation> {
         let held = self.alive && self.clock(now) < self.host.lease;
         self.host.activations[identity].as_ref().filter(|activation| held && !activation.revoked)
@@ -93,24 +93,25 @@ impl Process {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Activation {
-    /// Its place among all starts.
+    /// The activation's place in the order of all starts, on all members.
     pub serial: u64,
     pub token: u64,
-    /// Since when it has been stopping.
+    /// Since when the activation has been stopping.
     pub stopping: Option<Instant>,
-    /// Its lease is over for good.
+    /// The activation's lease is over for good.
     pub revoked: bool,
 }
 
-/// An identity that the member has, running or not.
+/// An identity that the member has accepted, whether or not its entity is running.
 #[derive(Default)]
 pub struct Entry {
-    /// Changes when the identity becomes this member's again, and when it ceases to be.
+    /// A number that changes when the identity becomes this member's again, and when it ceases to be this member's.
     pub tenure: u64,
     pub is_cleared: bool,
     pub released_by: Vec<Arc<str>>,
-    /// Each with the tenure in which it asked.
+    /// The members that wait for this member to release the identity, each with the tenure in which it asked.
     pub askers: BTreeMap<usize, u64>,
+    /// The ended epoch that cannot be released while this entry exists.
     pub holds: Option<u64>,
     pub revoked: bool,
 }
@@ -122,7 +123,7 @@ pub enum Output {
     Relist,
 }
 
-/// Stands for the table of activations and the actor's outputs.
+/// The model of the table of activations, and of the ownership actor's outputs.
 pub struct Host {
     pub keys: [u64; IDENTITIES],
     pub activations: [Option<Activation>; IDENTITIES],
@@ -134,7 +135,7 @@ pub struct Host {
     pub lease: Instant,
     /// How long actors go on past their lease. It is zero unless that rule is broken on purpose.
     pub overrun: Duration,
-    /// The permit has changed, or the lease has come back.
+    /// The activations need another look, for example because the permit has changed or the lease has come back.
     pub stirred: bool,
     pub outputs: Vec<Output>,
     pub now: Instant,
@@ -143,20 +144,19 @@ pub struct Host {
 
 impl Host {
     pub fn new(keys: [u64; IDENTITIES], now: Instant) -> Self {
-        let (activations, entries, tenures, held, permit, overrun, outputs, reads) = Default::default();
         Self {
             keys,
-            activations,
-            entries,
-            tenures,
-            held,
-            permit,
+            activations: Default::default(),
+            entries: Default::default(),
+            tenures: 0,
+            held: Vec::new(),
+            permit: None,
             lease: now,
-            overrun,
+            overrun: Duration::ZERO,
             stirred: false,
-            outputs,
+            outputs: Vec::new(),
             now,
-            reads,
+            reads: 0,
         }
     }
 
@@ -173,9 +173,14 @@ impl Host {
         for identity in (0..IDENTITIES).filter(|_| ended.is_some()) {
             let Some(entry) = &mut self.entries[identity] else { continue };
             match (permit.owns(self.keys[identity]), entry.holds) {
-                (false, None) => (entry.holds, held) = (ended, true),
+                (false, None) => {
+                    entry.holds = ended;
+                    held = true;
+                }
                 (true, Some(_)) => {
-                    (entry.holds, entry.is_cleared, entry.released_by) = (None, false, Vec::new());
+                    entry.holds = None;
+                    entry.is_cleared = false;
+                    entry.released_by = Vec::new();
                 }
                 _ => continue,
             }
@@ -186,7 +191,8 @@ impl Host {
             }
         }
         self.held.extend(ended.filter(|_| held));
-        (self.permit, self.stirred) = (Some(permit), true);
+        self.permit = Some(permit);
+        self.stirred = true;
         held
     }
 }
@@ -219,7 +225,9 @@ impl Effects for Host {
     fn revoke(&mut self) {
         self.activations.iter_mut().flatten().for_each(|activation| activation.revoked = true);
         self.entries.iter_mut().flatten().for_each(|entry| entry.revoked = true);
-        (self.permit, self.lease, self.stirred) = (None, self.now, true);
+        self.permit = None;
+        self.lease = self.now;
+        self.stirred = true;
     }
 
     fn clear(&mut self, _: usize, clearance: &Arc<Clearance>, ended: Option<u64>) -> bool {

@@ -1,4 +1,4 @@
-//! Members that are removed and do not hear of it, or lose a witness: cases that few seeds reach.
+//! Scenarios that few random seeds reach: a member is removed and does not hear of it, or loses a witness.
 
 use super::{
     IDENTITIES, MILLISECOND, SECOND,
@@ -10,8 +10,8 @@ use super::{
     world::{Spec, World},
 };
 
-/// Two members lose the API server, and so never learn that the third's pod is gone. They would
-/// answer it again when its partition heals, by which time a newcomer has joined.
+/// Two members lose the API server, and so never learn that the third member's pod is gone. They would answer the
+/// third member again when its partition heals, by which time a newcomer has joined.
 #[test]
 fn a_removed_member_that_a_newcomer_never_saw_does_not_resume() {
     for_each_seed(8, |world, _| {
@@ -46,8 +46,8 @@ fn a_dead_member_is_taken_over_although_one_of_its_two_witnesses_has_left_or_cra
     });
 }
 
-/// Three members are cut off together, and one is removed. The other two keep up its lease. A newcomer
-/// that never saw it then reaches them.
+/// Three members are cut off together, and one of them is removed. The other two keep renewing its lease. A newcomer
+/// that never saw the removed member then reaches those two.
 #[test]
 fn a_removed_member_stops_once_its_voters_meet_a_newcomer() {
     for_each_seed(8, |world, _| {
@@ -61,8 +61,8 @@ fn a_removed_member_stops_once_its_voters_meet_a_newcomer() {
     });
 }
 
-/// A member is cut off after it has seen a newcomer join, and before that has begun its run. It is back
-/// just after the newcomer has been removed.
+/// A member is cut off after it has seen a newcomer join, and before the newcomer has begun its run. The member is
+/// back just after the newcomer has been removed.
 #[test]
 fn a_removed_member_is_waited_for_although_its_run_was_never_seen() {
     for_each_seed(16, |world, _| {
@@ -82,8 +82,8 @@ fn a_removed_member_is_waited_for_although_its_run_was_never_seen() {
     });
 }
 
-/// A sole member is removed while it is taking over from another. Then its reads work again, and its
-/// watch does not.
+/// A sole member is removed while it is taking over from a dead member. Later its reads work again, but its watch
+/// does not.
 #[test]
 fn a_removed_member_takes_no_time_from_the_api_server() {
     for_each_seed(16, |world, _| {
@@ -99,14 +99,15 @@ fn a_removed_member_takes_no_time_from_the_api_server() {
         let before = serials(world);
         world.add(|_| Spec::host_on(2));
         world.wait(20 * SECOND);
-        // If its reads are refused, it keeps what it had, under tokens below its successor's.
+        // If the removed member's reads are refused, it keeps the entities that it had, under tokens below its
+        // successor's.
         let is_old = |(after, before): (&Option<u64>, _)| after.is_none() || *after == before;
         assert!(serials(world).iter().zip(before).all(is_old), "it took over, though it was removed");
     });
 }
 
-/// A pod whose grace period is over can still be written. Its member is cut off with one other, and
-/// then has to begin a new run.
+/// A pod whose grace period is over can still be written. The member of such a pod is cut off together with one other
+/// member, and then has to begin a new run.
 #[test]
 fn a_removed_member_takes_no_time_from_its_own_write() {
     for_each_seed(16, |world, _| {
@@ -121,7 +122,8 @@ fn a_removed_member_takes_no_time_from_its_own_write() {
         world.wait(8 * SECOND);
         world.pause(0, 4 * SECOND);
         world.wait(10 * SECOND);
-        // Its pings would pass a higher clock on to any removed member that still runs.
+        // The removed member's clock has to stay below its successor's tokens. Otherwise its pings would pass the
+        // higher clock on to any removed member that still runs.
         let successors = world.ledger.latest.iter().flatten().filter(|(host, _)| *host == 2);
         assert!(Some(world.processes[0].machine.tokens.clock()) < successors.map(|(_, it)| it.token).min());
     });

@@ -18,7 +18,8 @@ use crate::{
 
 const REQUEST_TIMEOUT: Time = 10 * SECOND;
 
-/// A pod as a member reads it. An older member runs the present machine, so it must find no older protocol in any record.
+/// A pod as a member reads it. An older member runs the present machine, so it must find no older protocol in any
+/// record.
 fn as_read(pod: &Pod, reader_is_older: bool, broken: Option<BrokenRule>) -> Cow<'_, Pod> {
     let older = format!("\"protocol\":{}", PROTOCOL - 1);
     let record: Option<String> = match &pod.record {
@@ -36,7 +37,7 @@ impl World {
             Some(ApiFault::Refused) => 10 * MILLISECOND + self.random.u64(..SECOND / 2),
             _ => REQUEST_TIMEOUT,
         };
-        // Whichever comes first of this and the answer counts.
+        // Always schedule the request's failure. Whichever comes first, the failure or the answer, counts.
         match &request {
             Request::Read { number, deadline, .. } => {
                 self.schedule(
@@ -66,7 +67,7 @@ impl World {
 
     pub fn serve(&mut self, me: usize, request: Request, answer_lag: Option<Time>) {
         let now = date(self.now);
-        // A deleted pod's token is void.
+        // The service account token of a deleted pod is void. Half of the seeds model that.
         if self.api.outages > 0 || self.api.pod(me).is_none() && self.salt.is_multiple_of(2) {
             return;
         }
@@ -148,8 +149,9 @@ impl World {
         if self.processes[me].watch_fault.is_some() || !self.can_write(me) {
             return;
         }
-        let (process, namespace) = (&mut self.processes[me], "ns".into());
-        // The machine gets only the last of these states, as it can from the topology actor.
+        let process = &mut self.processes[me];
+        let namespace = "ns".into();
+        // The machine sees only the view after the last of these changes, as can happen with the real topology actor.
         let mut changes: Vec<Change> = Vec::new();
         while process.version < version {
             let change = &self.api.history[process.version];
@@ -183,7 +185,8 @@ impl World {
     /// Tells the machine and the mesh about the view.
     pub fn publish(&mut self, me: usize, changes: Vec<Change>) {
         let process = &mut self.processes[me];
-        let (now, view) = (process.clock(self.now), &process.view);
+        let now = process.clock(self.now);
+        let view = &process.view;
         process.machine.observe(
             view.topology(),
             view.profiles(),
@@ -198,7 +201,8 @@ impl World {
                     self.processes[me].situation.evicted |= reason == crate::LeftReason::Expired;
                 }
                 Change::Joined(_) if other != me => {
-                    (self.paths[me][other].joined, self.paths[me][other].left) = (Some(self.now), None);
+                    self.paths[me][other].joined = Some(self.now);
+                    self.paths[me][other].left = None;
                     self.dial(me, other);
                 }
                 Change::Left(member, reason) => {

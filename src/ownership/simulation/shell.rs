@@ -1,4 +1,4 @@
-//! What a member's actor does with each event.
+//! The model of the ownership actor: what a member does with each event.
 
 use super::{
     SECOND, Time,
@@ -51,7 +51,9 @@ impl World {
         self.advance(me);
     }
 
-    /// After a pause, tasks run in any order. The actors come first here, and only links keep their order.
+    /// Handles the events that came during a pause. A real process then runs its tasks in any order. Here the
+    /// entities' actors run first, and the events follow in a random order, in which each link's frames keep their
+    /// order.
     pub fn wake(&mut self, me: usize, event: Event) {
         let mut events = std::mem::take(&mut self.processes[me].deferred);
         events.push(event);
@@ -69,7 +71,8 @@ impl World {
     pub fn advance(&mut self, me: usize) {
         loop {
             let process = &mut self.processes[me];
-            let (now, situation) = (process.clock(self.now), process.situation);
+            let now = process.clock(self.now);
+            let situation = process.situation;
             process.host.now = now;
             let next = process.machine.advance(situation, now, &mut process.host);
             let at = process.when(next);

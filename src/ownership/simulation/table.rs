@@ -11,11 +11,12 @@ use super::{
 
 pub const ROWS: u64 = 13;
 
-/// The activation of each identity, and its member.
+/// For each identity, the member that runs it and the serial number of its activation.
 pub type Placement = [(usize, u64); IDENTITIES];
 
 impl World {
-    /// Starts members on these nodes, some of them front ends, and waits until all is served.
+    /// Starts a member on each of these nodes, and waits until all the members are ready. `spec` can make any member
+    /// after the third a front end.
     pub fn deploy(&mut self, nodes: &[usize], spec: impl Fn(&mut Self, usize) -> Spec) {
         let longest = self.random.choice([1, SECOND / 10, SECOND]).unwrap();
         for (index, node) in nodes.iter().enumerate() {
@@ -25,8 +26,9 @@ impl World {
             self.wait(gap);
         }
         let all_ready = |world: &Self| {
-            (0..nodes.len())
-                .all(|it| world.api.pod(it).unwrap().ready && world.processes[it].is_ready(world.now))
+            (0..nodes.len()).all(|member| {
+                world.api.pod(member).unwrap().ready && world.processes[member].is_ready(world.now)
+            })
         };
         self.run(30 * SECOND, |world| !all_ready(world));
         assert!(all_ready(self), "the cluster never came up");
@@ -35,7 +37,7 @@ impl World {
         self.wait(phase);
     }
 
-    /// Waits until every identity is served through every ready member, which has to be within `limit`.
+    /// Waits until every identity is served through every ready member. Panics if that takes longer than `limit`.
     pub fn served_within(&mut self, limit: Time) {
         let began = self.now;
         self.run(limit, |world| world.now < began + SECOND / 2 || world.unserved().is_some());
@@ -52,8 +54,8 @@ impl World {
         })
     }
 
-    /// Runs for `time`. The identities that `victims` did not have keep their activations, and are never
-    /// suspended. After `limit`, all identities are served, and stay so.
+    /// Runs for `time`, and checks two things. The identities that were not on `victims` keep their activations, and
+    /// are never suspended. From `limit` on, all identities are served.
     pub fn expect(&mut self, before: &Placement, victims: &[usize], limit: Time, time: Time) {
         let began = self.now;
         let check = |world: &mut Self| {
@@ -90,23 +92,28 @@ impl World {
         }
     }
 
-    /// Adds a host and removes another, a few times. `spared` stays.
+    /// Adds a host and lets another member leave, three times. The member `spared` never leaves. `between` runs after
+    /// each change.
     fn churn(&mut self, spared: usize, mut between: impl FnMut(&mut Self)) {
         for _ in 0..3 {
             let node = self.random.usize(..3);
             self.add(|_| Spec::host_on(node));
             between(self);
-            let old =
-                self.alive().into_iter().find(|it| *it != spared && self.processes[*it].ending.is_none());
+            let old = self
+                .alive()
+                .into_iter()
+                .find(|member| *member != spared && self.processes[*member].ending.is_none());
             self.leave(old.unwrap());
             between(self);
         }
     }
 
-    /// A cluster of this size comes up, is idle, replaces a member and loses one. Returns the control messages that
-    /// each link carried each way in an idle second, and how long the lost member's identities took to move.
+    /// A cluster of this size comes up, is idle, replaces a member and loses a member. Returns how many control
+    /// messages each link carried each way in an idle second, and how long the lost member's identities took to move.
     pub fn check_size(&mut self, count: usize) -> (f64, Time) {
-        (self.batch, self.latency, self.probes) = (20 * MILLISECOND, MILLISECOND, false);
+        self.batch = 20 * MILLISECOND;
+        self.latency = MILLISECOND;
+        self.probes = false;
         for index in 0..count {
             self.join(Spec::host_on(index % count.div_ceil(5)));
         }
@@ -114,7 +121,8 @@ impl World {
         self.served_within(5 * SECOND);
         self.wait(3 * SECOND);
 
-        let (before, tally) = (self.placement(), self.ledger.tally);
+        let before = self.placement();
+        let tally = self.ledger.tally;
         self.expect(&before, &[], 0, 7 * SECOND);
         let idle = self.ledger.tally;
         assert_eq!((idle.reads, idle.writes), (tally.reads, tally.writes), "an idle cluster made requests");
@@ -125,7 +133,8 @@ impl World {
         self.wait(SECOND);
         self.served_within(2 * SECOND);
 
-        let (victim, began) = (self.placement()[0].0, self.now);
+        let victim = self.placement()[0].0;
+        let began = self.now;
         self.processes[victim].unprobed = true;
         self.pause(victim, FOR_GOOD);
         self.served_within(5 * SECOND);
@@ -140,7 +149,9 @@ impl World {
             _ => (0..count).map(|index| index % node_count).collect(),
         };
         self.deploy(&nodes, |world, node| Spec { hosts: world.random.u8(..4) > 0, ..Spec::host_on(node) });
-        let (before, all, victim) = (self.placement(), self.alive(), self.random.usize(..nodes.len().min(3)));
+        let before = self.placement();
+        let all = self.alive();
+        let victim = self.random.usize(..nodes.len().min(3));
         let writes = self.ledger.tally.writes;
         self.log(|| format!("row {row}, with the victim m{victim:02}"));
         match row {
@@ -161,7 +172,7 @@ impl World {
                 self.lose(&victims);
                 self.expect(&before, &victims, 5 * SECOND, 8 * SECOND);
             }
-            // A force delete, which the process learns of or not.
+            // A force delete, which the process may or may not learn of.
             3 => {
                 match self.random.u8(..3) {
                     0 => self.break_api(victim, ApiFault::Silent, FOR_GOOD),
@@ -175,8 +186,8 @@ impl World {
             4 => {
                 if self.random.bool() {
                     for _ in 0..5 {
-                        let (stall, gap) =
-                            (self.random.u64(SECOND..2 * SECOND), self.random.u64(SECOND / 5..SECOND));
+                        let stall = self.random.u64(SECOND..2 * SECOND);
+                        let gap = self.random.u64(SECOND / 5..SECOND);
                         self.pause(victim, stall);
                         self.expect(&before, &[], FOR_GOOD, stall + gap);
                     }
@@ -230,7 +241,8 @@ impl World {
             // One link is bad.
             9 => {
                 let other = (victim + self.random.usize(1..all.len())) % all.len();
-                let (way, both) = (self.random.u8(..4), vec![(victim, other), (other, victim)]);
+                let way = self.random.u8(..4);
+                let both = vec![(victim, other), (other, victim)];
                 match way {
                     0 => self.block(vec![(victim, other)], FOR_GOOD),
                     1 => self.block(both.clone(), FOR_GOOD),
@@ -268,7 +280,7 @@ impl World {
                 victims.sort_by_key(|it| *it != victim);
                 victims.extend(all.iter().filter(|it| !victims.contains(it)).collect::<Vec<_>>());
                 victims.truncate(all.len() / 3);
-                if all.iter().all(|it| victims.contains(it) || !self.processes[*it].hosts) {
+                if all.iter().all(|member| victims.contains(member) || !self.processes[*member].hosts) {
                     victims.truncate(1);
                 }
                 self.lose(&victims);

@@ -30,7 +30,7 @@ impl World {
         }
     }
 
-    /// Ends these members, each in a way of its own. The first may run on without knowing that its pod is gone.
+    /// Ends these members, each in a random way. The first member may run on without knowing that its pod is gone.
     fn remove(&mut self, members: &[usize]) {
         for &member in members {
             match self.random.u8(..4) {
@@ -45,7 +45,8 @@ impl World {
         }
     }
 
-    /// The checker has compared each of these activations and its token with the activations before.
+    /// Asserts that `members` become ready and run every identity. The checker has already compared each of their
+    /// activations, and its token, with the earlier activations.
     fn assert_served_by(&mut self, members: &[usize]) {
         self.run(15 * SECOND, |world| !members.iter().all(|it| world.processes[*it].is_ready(world.now)));
         self.served_within(10 * SECOND);

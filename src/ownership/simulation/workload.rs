@@ -1,4 +1,5 @@
-//! The identities of a member, as `entity::Directory` keeps them, and the end of its leave.
+//! The model of how `entity::Directory` starts, stops and hands over a member's entities, and of the end of the
+//! member's leave.
 
 use std::time::Duration;
 
@@ -14,7 +15,8 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const LEAVE_TIMEOUT: Time = 6 * SECOND;
 
 impl World {
-    /// Every identity is called all the time. Returns whether an epoch was released.
+    /// Moves each identity on by one step, as if every identity were called all the time. Returns whether an epoch
+    /// was released.
     pub fn work(&mut self, me: usize) -> bool {
         for identity in 0..IDENTITIES {
             match self.processes[me].host.activations[identity] {
@@ -23,7 +25,8 @@ impl World {
             }
         }
         let process = &mut self.processes[me];
-        let (now, host) = (process.clock(self.now), &mut process.host);
+        let now = process.clock(self.now);
+        let host = &mut process.host;
         let is_free = |epoch: &mut u64| host.entries.iter().flatten().all(|it| it.holds != Some(*epoch));
         let free: Vec<u64> = host.held.extract_if(.., is_free).collect();
         for epoch in &free {
@@ -34,8 +37,10 @@ impl World {
 
     fn prepare(&mut self, me: usize, identity: usize) {
         let process = &mut self.processes[me];
-        let (now, is_ending) = (process.clock(self.now), process.ending.is_some());
-        let (held, host) = (now < process.host.lease, &mut process.host);
+        let now = process.clock(self.now);
+        let is_ending = process.ending.is_some();
+        let held = now < process.host.lease;
+        let host = &mut process.host;
         let mut holders = host.holders(identity);
         if self.broken == Some(BrokenRule::OldOwnerIsNotAsked) {
             holders.iter_mut().for_each(Vec::clear);
@@ -61,12 +66,13 @@ impl World {
     fn run_activation(&mut self, me: usize, identity: usize) {
         let process = &mut self.processes[me];
         let now = process.clock(self.now);
-        let (held, host) = (now < process.host.lease, &mut process.host);
+        let held = now < process.host.lease;
+        let host = &mut process.host;
         let Some(activation) = &mut host.activations[identity] else { return };
         if process.ending.is_some() || (self.idling && self.random.u8(..) < 8) {
             activation.stopping.get_or_insert(now);
         }
-        // `post_stop` takes a while, and for a few entities a long while.
+        // `post_stop` takes a short time, and for a few entities a long time.
         let takes = Duration::from_millis(if activation.serial % 16 == 0 && self.idling { 2000 } else { 20 });
         let killed =
             activation.revoked || activation.stopping.is_some_and(|since| since + STOP_TIMEOUT <= now);
@@ -79,7 +85,7 @@ impl World {
             return;
         }
         self.processes[me].host.activations[identity] = None;
-        // With messages left, an actor is started again, even if its identity has been given up.
+        // An actor that still has messages waiting is started again, even if its member has given the identity up.
         if !killed && is_cleared && self.idling && self.random.u8(..4) == 0 {
             self.start(me, identity);
         }
@@ -129,7 +135,7 @@ impl World {
         self.check_start(me, identity, activation);
     }
 
-    /// The end of a leave or an eviction.
+    /// Ends the process of a member that is leaving or evicted, once its entities are gone or its time is up.
     pub fn end_if_drained(&mut self, me: usize) {
         let process = &mut self.processes[me];
         if !process.situation.leaving && !process.situation.evicted {

@@ -25,7 +25,7 @@ use crate::{
 
 pub const TICK: Time = 250 * MILLISECOND;
 
-/// One direction between two members, and what its sender knows of the other.
+/// One direction of the network between two members, and what the sender knows of the receiver.
 #[derive(Default)]
 pub struct Path {
     pub blocks: u32,
@@ -36,13 +36,13 @@ pub struct Path {
     pub stalled: Vec<(u64, Frame)>,
     pub last_arrival: Time,
     pub silent_ticks: u8,
-    /// When the other joined the sender's view, and when it left.
+    /// When the receiver joined the sender's view, and when it left that view.
     pub joined: Option<Time>,
     pub left: Option<Time>,
     pub next_dial: Time,
-    /// When the sender last answered the other's ping with a promise.
+    /// When the sender last answered a ping of the receiver with a promise.
     pub promised: Option<Time>,
-    /// Since when the sender has been getting the other's frames with no long gap, and when it last did.
+    /// Since when the sender has been getting the receiver's frames with no long gap, and when it got the last frame.
     pub contact: Option<(Time, Time)>,
 }
 
@@ -51,7 +51,7 @@ pub struct Path {
 pub struct Spec {
     pub node: usize,
     pub hosts: bool,
-    /// It has the protocol before the present protocol.
+    /// The member has the previous protocol.
     pub is_older: bool,
     pub failover: Time,
 }
@@ -69,10 +69,10 @@ pub struct World {
     pub api: Api,
     pub processes: Vec<Process>,
     pub ids: Vec<String>,
-    /// By sender, then receiver.
+    /// Indexed by sender, and then by receiver.
     pub paths: Vec<Vec<Path>>,
     pub links: u64,
-    /// The most that a frame usually takes.
+    /// The longest time that a frame takes if no packet is lost.
     pub latency: Time,
     /// If not 0, members take their inputs in batches this far apart, as a busy actor does.
     pub batch: Time,
@@ -87,7 +87,8 @@ pub struct World {
     /// Whether the test sends messages that a member has to refuse.
     pub has_forgeries: bool,
     pub undo: Vec<(Time, Undo)>,
-    /// The members that are cut off from any newcomer, and until when.
+    /// The sides of partitions. Each is a group of members that is also cut off from any newcomer, until the given
+    /// time.
     pub islands: Vec<(Vec<usize>, Time)>,
     pub ledger: Ledger,
     /// Prints what happens.
@@ -98,7 +99,7 @@ pub struct World {
     events: Vec<Option<(usize, Event)>>,
     free: Vec<usize>,
     sequence: u64,
-    /// The part of the history for which the watches have been woken.
+    /// How many changes of the API server's history the watches have been woken for.
     announced: usize,
 }
 
@@ -150,10 +151,12 @@ impl World {
 
     /// Starts a member, which lists and then writes its record.
     pub fn join(&mut self, spec: Spec) -> usize {
-        let (index, rate) = (self.processes.len(), 0.953 + 0.095 * self.random.f64());
-        let (id, now) =
-            (format!("m{index:02}"), self.epoch + Duration::from_micros((self.now as f64 * rate) as u64));
-        let (kinds, started) = (if spec.hosts { vec![KIND] } else { vec![] }, date(self.now));
+        let index = self.processes.len();
+        let rate = 0.953 + 0.095 * self.random.f64();
+        let id = format!("m{index:02}");
+        let now = self.epoch + Duration::from_micros((self.now as f64 * rate) as u64);
+        let kinds = if spec.hosts { vec![KIND] } else { vec![] };
+        let started = date(self.now);
         let mut record =
             Record::new(id.clone(), 1, kinds.iter().map(|kind| (*kind).into()).collect(), started);
         record.protocol = Some(if spec.is_older { PROTOCOL - 1 } else { PROTOCOL });
@@ -219,11 +222,12 @@ impl World {
             self.events.push(None);
             self.events.len() - 1
         });
-        (self.events[place], self.sequence) = (Some((process, event)), self.sequence + 1);
+        self.events[place] = Some((process, event));
+        self.sequence += 1;
         self.queue.push(Reverse((at, self.sequence, place)));
     }
 
-    /// Runs for this long. `each_tick` sees the world four times a second, and returns whether to go on.
+    /// Runs the world for `time`. `each_tick` sees the world four times a second, and returns whether to go on.
     pub fn run(&mut self, time: Time, mut each_tick: impl FnMut(&mut Self) -> bool) {
         let end = self.now + time;
         while self.now < end {
@@ -285,7 +289,7 @@ impl World {
             let differs = self.api.pod(index).is_some_and(|pod| pod.ready != ready);
             let reported = process.alive && !process.unprobed && self.api.outages == 0;
             process.probe_differs = (differs && reported).then(|| process.probe_differs.unwrap_or(self.now));
-            // A pod passes at the first probe, and fails at the third.
+            // A pod becomes Ready at the first probe that passes, and not Ready at the third probe that fails.
             if process
                 .probe_differs
                 .is_some_and(|since| since + if ready { SECOND / 2 } else { 4 * SECOND } <= self.now)
