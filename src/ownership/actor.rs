@@ -1,8 +1,9 @@
-//! The actor that feeds the [`Ownership`] machine, and publishes the member's mandate.
+//! The actor that feeds the [`Ownership`] machine its inputs, and publishes the member's [`Mandate`], which says what
+//! the member may do at the moment.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::{Mutex, OwnedMutexGuard, watch},
     time::{Instant, sleep_until},
@@ -26,7 +27,7 @@ use crate::{
     runtime::{Condition, Lifecycle, LocalLease, Mandate, Supervisor},
 };
 
-/// The machine advances once for this many messages at the most.
+/// The most messages that the machine takes in before it advances.
 const BATCH: usize = 256;
 
 /// What the ownership actor is connected to.
@@ -37,7 +38,7 @@ pub(crate) struct Wiring {
     pub links: Links,
     pub inbox: Inbox,
     pub hosts: Vec<Arc<dyn Host>>,
-    /// The singletons' terms. `None` if this member is no candidate.
+    /// Tracks the singletons' terms. `None` if this member is a candidate for no singleton.
     pub terms: Option<TaskTracker>,
     /// Whether the application wants this member to stand aside.
     pub requested: watch::Receiver<bool>,
@@ -78,9 +79,10 @@ impl OwnershipActor {
         let first =
             Mandate { condition: Condition::Aside(Aside::Starting), run: None, stopped: Arc::default() };
         let (mandate, mandates) = watch::channel(first);
-        let (tokens, lease) = (machine.tokens.clone(), LocalLease::suspendable(timing.suspension()));
-        let (snapshots, events, (requests, reads)) =
-            (topology.watch(), topology.events(), Default::default());
+        let tokens = machine.tokens.clone();
+        let lease = LocalLease::suspendable(timing.suspension());
+        let snapshots = topology.watch();
+        let events = topology.events();
         let telemetry = Telemetry::new(api.cluster.clone());
         let outputs = Outputs {
             api,
@@ -91,8 +93,8 @@ impl OwnershipActor {
             tokens,
             timing,
             lease,
-            requests,
-            reads,
+            requests: FuturesUnordered::new(),
+            reads: 0,
             telemetry,
         };
         let lifecycle = supervisor.lifecycle.clone();
@@ -113,9 +115,11 @@ impl OwnershipActor {
     }
 
     async fn run(mut this: OwnedMutexGuard<Self>) {
-        let (this, mut messages): (_, Vec<Message>) = (&mut *this, Vec::new());
+        let this = &mut *this;
+        let mut messages: Vec<Message> = Vec::new();
         let lifecycle = this.lifecycle.clone();
-        let (mut timer, mut ending) = (pin!(sleep_until(Instant::now())), pin!(lifecycle.ending().fuse()));
+        let mut timer = pin!(sleep_until(Instant::now()));
+        let mut ending = pin!(lifecycle.ending().fuse());
         loop {
             let mut view_changed = false;
             tokio::select! {
@@ -193,8 +197,9 @@ impl OwnershipActor {
     }
 
     fn publish(&mut self, now: Instant) {
-        let (condition, run, stops) =
-            (self.machine.condition(now), self.machine.active_run(), self.machine.stops());
+        let condition = self.machine.condition(now);
+        let run = self.machine.active_run();
+        let stops = self.machine.stops();
         let old = self.mandate.borrow().clone();
         if (condition, run, stops) == (old.condition, old.run.map(|(run, _)| run), self.stops) {
             return;
@@ -206,13 +211,13 @@ impl OwnershipActor {
         if run.is_some() {
             *self.inbox.1.lock() = Some(self.outputs.lease.clone());
         }
-        let (run, stopped) =
-            (run.map(|run| (run, self.outputs.lease.clone())), Arc::new(self.machine.stopped_runs()));
+        let run = run.map(|run| (run, self.outputs.lease.clone()));
+        let stopped = Arc::new(self.machine.stopped_runs());
         self.mandate.send_replace(Mandate { condition, run, stopped });
     }
 }
 
-/// A reply goes on the link that it belongs to, even if a newer one is in the table by now.
+/// Sends a reply on the link that it belongs to, even if the table of links has a newer link to that peer by now.
 fn reply(link: &Link, message: &Control) {
     link.send(wire::CONTROL, &[&codec::encode(message).unwrap_or_default()]);
 }

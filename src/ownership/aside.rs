@@ -1,11 +1,12 @@
-//! When a member stands aside for its links, and when it comes back.
+//! When a member stands aside because of its links, and when it comes back.
 //!
-//! A newcomer stands aside until it is linked to everyone who runs actors. Later, a member lists in its
-//! record the members that it has lost. Two that list each other are both alive, so one has to yield:
-//! the one that has lost more, and of equals the younger. A dead member lists nobody, so a sole
+//! A newcomer stands aside until it is linked to every `up` member that runs actors. Later, a member lists in its
+//! standing the peers that it has *lost*, which means that it cannot reach them. Two members that list each other are
+//! both alive, so one of them has to *yield*, that is, stand aside. The member that has lost more peers yields, and
+//! of two equal members the younger yields. `must_yield` has the full order. A dead member lists nobody, so a sole
 //! survivor never yields.
 //!
-//! `older.rs` says when a member stays aside for members that it can never link with.
+//! `older.rs` says when a member stays aside because of members that it can never link with.
 
 use std::time::Duration;
 
@@ -19,31 +20,32 @@ use crate::{
 
 /// A record lists no more lost members than this.
 const MOST_LOST: usize = 256;
-/// The hold-down doubles each time a member has to yield again soon, up to this many times its length.
+/// The hold-down is how long a member's links have to work before the member comes back. It doubles each time the
+/// member has to yield again soon, up to this many times its usual length.
 const LONGEST_HOLD: u32 = 12;
 
 pub(super) struct Connectivity {
-    /// `Starting` or `Unreachable`, while it stands aside.
+    /// `Starting` or `Unreachable`, while this member stands aside.
     aside: Option<Aside>,
-    /// Members of an older protocol keep it aside, whatever its links do.
+    /// Members of an older protocol keep this member aside, whatever its links do.
     waits_for_older: bool,
     is_newcomer: bool,
+    /// Since when the records have said that this member must yield.
     outranked: Option<Instant>,
-    /// How long its links have to work before it comes back.
+    /// How long this member's links have to work before it comes back.
     hold: Duration,
     came_back: Option<Instant>,
 }
 
 impl Connectivity {
     pub fn new() -> Self {
-        let (outranked, hold, came_back) = Default::default();
         Self {
             aside: Some(Aside::Starting),
             waits_for_older: false,
             is_newcomer: true,
-            outranked,
-            hold,
-            came_back,
+            outranked: None,
+            hold: Duration::ZERO,
+            came_back: None,
         }
     }
 
@@ -52,12 +54,14 @@ impl Connectivity {
         if self.waits_for_older { Some(Aside::Protocol) } else { self.aside }
     }
 
-    /// A run has ended for another reason, so the next one waits for the links as the first did.
+    /// Call this when a run has ended for a reason other than the links. The next run then waits for the links, as
+    /// the first run did.
     pub fn restart(&mut self) {
         self.aside.get_or_insert(Aside::Starting);
     }
 
-    /// `me` is this member as the view shows it. `prepared` is whether all else would let it take part.
+    /// Decides whether to stand aside or come back. `me` is this member as the view shows it. `prepared` is whether
+    /// everything other than the links would let it take part.
     pub fn review(&mut self, me: &Profile, peers: &Peers, prepared: bool, timing: Timing, now: Instant) {
         let seed = Seed::of(&me.id);
         let Some(reason) = self.aside else {
@@ -81,22 +85,28 @@ impl Connectivity {
         let mut up = peers
             .iter()
             .map(|(_, peer)| peer)
-            .filter(|it| it.status() == Some(Status::Up) && !it.has_ended());
+            .filter(|peer| peer.status() == Some(Status::Up) && !peer.has_ended());
         let is_needed = |peer: &&Peer| {
-            peer.standing().is_some_and(|it| (it.run > 0 && peer.may_be_running()) || it.lost.contains(&seed))
+            peer.standing().is_some_and(|standing| {
+                (standing.run > 0 && peer.may_be_running()) || standing.lost.contains(&seed)
+            })
         };
-        // The first host of a cluster has nobody that it needs, and may still have the wrong secret.
+        // The first host of a cluster needs no link to any peer, but it may have the wrong secret. So if any members
+        // are up, a newcomer needs a working link to at least one of them.
         let is_shut_out = self.is_newcomer && up.clone().next().is_some() && !up.clone().any(works);
         if prepared && !is_shut_out && up.by_ref().filter(is_needed).all(works) {
             self.came_back = if reason == Aside::Starting { self.came_back } else { Some(now) };
-            (self.aside, self.is_newcomer, self.outranked) = (None, false, None);
+            self.aside = None;
+            self.is_newcomer = false;
+            self.outranked = None;
         }
     }
 
     fn stand_aside(&mut self, peers: &Peers, timing: Timing, now: Instant) {
         let others = peers.iter().filter(|(_, peer)| peer.takes_part());
         let lost_most = 2 * others.clone().filter(|(_, peer)| peer.health.lost).count() > others.count();
-        let (hold_down, longest) = (timing.hold_down(), timing.hold_down() * LONGEST_HOLD);
+        let hold_down = timing.hold_down();
+        let longest = hold_down * LONGEST_HOLD;
         self.hold = match self.came_back {
             Some(at) if now < at + longest => (2 * self.hold).clamp(hold_down, longest),
             // A partition that has healed is less likely to return than a single bad link.
@@ -107,10 +117,11 @@ impl Connectivity {
     }
 }
 
-/// The members to list as lost, given those that are `listed` already. Only the loss of one that runs
-/// actors is worth a write, or of one that has listed us.
+/// The peers to list as lost, given the peers that are `listed` already. A loss is worth a write only if the peer
+/// runs actors, or has listed us.
 ///
-/// A member that `is_aside` lists no older members. The list would only settle which side yields, and it has yielded.
+/// A member that `is_aside` lists no members of an older protocol. Listing them would only settle which side yields,
+/// and this member has yielded already.
 pub(super) fn lost(me: Seed, listed: &[Seed], peers: &Peers, is_aside: bool) -> Vec<Seed> {
     let matters = |seed: Seed, peer: &Peer| {
         let complains = peer.standing().is_some_and(|standing| standing.lost.contains(&me));
@@ -123,8 +134,9 @@ pub(super) fn lost(me: Seed, listed: &[Seed], peers: &Peers, is_aside: bool) -> 
     lost.map(|(seed, _)| seed).take(MOST_LOST).collect()
 }
 
-/// Takes the members in order of rank, and keeps each that has no quarrel with one already kept. All
-/// members work this out from the same records.
+/// Whether this member has to stand aside. It goes through the members in order of rank, and keeps a member unless
+/// that member and an already kept member list each other as lost. A member that is not kept yields. All members work
+/// this out from the same records.
 fn must_yield(seed: Seed, me: &Profile, peers: &Peers) -> bool {
     if me.standing.lost.is_empty() || me.standing.aside.is_some() {
         return false;
@@ -135,10 +147,10 @@ fn must_yield(seed: Seed, me: &Profile, peers: &Peers) -> bool {
         .chain([(seed, me)])
         .collect();
     let seeds: Vec<Seed> = members.iter().map(|(seed, _)| *seed).collect();
-    members.sort_by_cached_key(|(seed, it)| {
-        let lost = it.standing.lost.iter().filter(|lost| seeds.contains(lost)).count();
-        // An unready member or a front end is missed less than one that hosts.
-        (!it.ready, lost, it.standing.run == 0, it.started, *seed)
+    members.sort_by_cached_key(|(seed, profile)| {
+        let lost = profile.standing.lost.iter().filter(|lost| seeds.contains(lost)).count();
+        // An unready member or a front end ranks lower, because the cluster misses it less than a host.
+        (!profile.ready, lost, profile.standing.run == 0, profile.started, *seed)
     });
     let mut kept: Vec<(Seed, &Profile)> = Vec::new();
     for (one, profile) in members {

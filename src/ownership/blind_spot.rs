@@ -1,18 +1,21 @@
-//! The members that this one has never seen.
+//! Rules out the members that this member has never seen.
 //!
-//! A list does not show a member whose pod was deleted a moment before, though it may still be running.
-//! So after a list, a member begins no run until a peer has briefed it or any lease has run out. Until
-//! then it is blind. In both cases, no linked peer may know of a running member that it does not.
+//! A list does not show a member whose pod was deleted a moment before, although that member may still be running. So
+//! after a list, this member is *blind*, and begins no run for entities. It stops being blind when a peer with a
+//! complete view has briefed it, or when the longest possible lease has run out. In both cases there is a further
+//! condition: no linked peer may know of a running member that we do not know of.
 //!
-//! A peer whose view is behind would answer a removed member again, and so bring its lease back. So a
-//! briefing also names the silent members, and one that the view never showed has to be taken over.
+//! A peer whose view is behind would answer a removed member's pings again, and so bring that member's lease back. So
+//! a briefing also names the silent members that the peer would still answer. If our view never showed such a member,
+//! we have to take over from it.
 
 use tokio::time::Instant;
 
 use super::{control::Briefing, peer::Peer, peers::Peers, timing::ANY_LEASE};
 use crate::membership::Seed;
 
-/// When the view last skipped some changes, and its versions after that. `None` once that is made up for.
+/// When the view last skipped some changes, and the view's versions just after that. `None` while this member is not
+/// blind.
 #[derive(Default)]
 pub(super) struct BlindSpot(Option<(Instant, Vec<u64>)>);
 
@@ -21,18 +24,20 @@ impl BlindSpot {
         self.0.is_some()
     }
 
-    /// Whether the answer to a ping that was sent then can be a briefing on it.
+    /// Whether the blind spot had begun when a ping was sent at `asked`. Only then can the answer be a briefing on
+    /// this blind spot.
     pub fn began_by(&self, asked: Instant) -> bool {
         self.0.as_ref().is_some_and(|(since, _)| *since <= asked)
     }
 
+    /// Makes this member blind, and discards the briefings that it has.
     pub fn open(&mut self, versions: &[u64], peers: &mut Peers, now: Instant) {
         self.0 = Some((now, versions.into()));
         peers.iter_mut().for_each(|(_, peer)| peer.briefing = None);
     }
 
-    /// Whether the wait is over, and only a read is missing. That read gives a time above the unseen
-    /// members' tokens.
+    /// Whether the longest lease has run out, and only a read of our own pod is missing. That read gives the API
+    /// server's time, which is above the unseen members' tokens.
     pub fn needs_read(&self, last_read: Option<Instant>, now: Instant) -> bool {
         self.0
             .as_ref()
@@ -52,7 +57,8 @@ impl BlindSpot {
         let is_accounted_for = |seed: Seed| {
             seed == me || peers.get(seed).is_some_and(|peer| peer.member.is_some() || !peer.may_be_running())
         };
-        // One that is linked tells us its claims itself. One that has left may have begun a run that we missed.
+        // A member that is linked tells us its claims itself. A member that has left the view may have begun a run
+        // that we missed.
         let is_known = |seed: &Seed| {
             *seed == me
                 || peers.get(*seed).is_some_and(|peer| {
@@ -71,7 +77,8 @@ impl BlindSpot {
         }
     }
 
-    /// A briefing for a peer. Only a member that runs actors finds out whether others have stopped.
+    /// Our briefing for a blind peer. A front end does not find out whether other members have stopped, so its
+    /// briefing is never complete.
     pub fn brief(&self, peers: &Peers, runs_actors: bool, versions: &[u64], now: Instant) -> Briefing {
         let may_run = |peer: &Peer| {
             let unsettled = runs_actors && peer.outside.is_some();

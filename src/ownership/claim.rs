@@ -1,4 +1,5 @@
-//! A claim, and the difference between two, which is all that a link carries after the first.
+//! A claim, and the difference between two claims. A link carries the first claim whole, and after that only
+//! differences.
 
 use std::{ops::Deref, sync::Arc};
 
@@ -12,36 +13,38 @@ const MOST_HOSTS: usize = 1 << 20;
 /// What a member tells its peers about one kind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Claim {
-    /// The `up` hosts in its view.
+    /// The `up` hosts in the member's view.
     pub hosts: Hosts,
-    /// All that it may be running.
+    /// Every region in which the member may be running entities.
     pub regions: Vec<Region>,
-    /// It has given up so many of the last regions, and says of each identity there when it is gone.
+    /// How many regions at the end of `regions` the member has given up. For an identity in such a region, the member
+    /// tells a peer that asks when the entity is gone.
     pub stopping: usize,
 }
 
-/// The identities that `owner` wins among `hosts`.
+/// The identities that placement gives to `owner` when the hosts are `hosts`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Region {
     pub owner: u64,
     pub hosts: Hosts,
 }
 
-/// Seeds. Two lists that share their memory compare as equal at once, however long they are.
+/// A list of hosts, by their seeds. Two lists that share their memory compare as equal at once, however long they
+/// are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "Vec<u64>", into = "Vec<u64>")]
 pub(super) struct Hosts(Arc<Vec<u64>>);
 
-/// A claim, as its difference from the one before.
+/// A claim, as its difference from the previous claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Change {
     hosts: Difference,
-    /// Each owner, and how the region's hosts differ from the new `hosts`.
+    /// For each region, its owner and how its hosts differ from the new claim's `hosts`.
     regions: Vec<(u64, Difference)>,
     stopping: usize,
 }
 
-/// The seeds to add, and those to remove, in order.
+/// The seeds to add and the seeds to remove. Both lists are sorted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Difference(Vec<u64>, Vec<u64>);
 
@@ -53,20 +56,23 @@ impl Region {
 }
 
 impl Change {
-    /// Every list of hosts in the two claims has to be in order.
+    /// Every list of hosts in the two claims has to be sorted.
     pub fn between(old: &Claim, new: &Claim) -> Self {
-        let regions = new.regions.iter().map(|it| (it.owner, Difference::between(&new.hosts, &it.hosts)));
+        let regions =
+            new.regions.iter().map(|region| (region.owner, Difference::between(&new.hosts, &region.hosts)));
         let hosts = Difference::between(&old.hosts, &new.hosts);
         Self { hosts, regions: regions.collect(), stopping: new.stopping }
     }
 
-    /// `None` if the claim would be larger than any that can be sent whole.
+    /// The new claim. `None` if it would be too large to be sent whole.
     pub fn apply(&self, old: &Claim) -> Option<Claim> {
         let hosts = self.hosts.apply(&old.hosts);
         let sizes = self.regions.iter().map(|(_, Difference(added, _))| hosts.len() + added.len());
         (sizes.fold(hosts.len(), usize::saturating_add) <= MOST_HOSTS).then(|| {
-            let regions =
-                self.regions.iter().map(|(owner, it)| Region { owner: *owner, hosts: it.apply(&hosts) });
+            let regions = self
+                .regions
+                .iter()
+                .map(|(owner, difference)| Region { owner: *owner, hosts: difference.apply(&hosts) });
             Claim { regions: regions.collect(), hosts, stopping: self.stopping }
         })
     }
@@ -91,7 +97,7 @@ fn without(seeds: &[u64], ordered: &[u64]) -> impl Iterator<Item = u64> {
 }
 
 impl FromIterator<u64> for Hosts {
-    /// Puts them in order.
+    /// Sorts the seeds.
     fn from_iter<I: IntoIterator<Item = u64>>(seeds: I) -> Self {
         let mut seeds = Vec::from_iter(seeds);
         seeds.sort();

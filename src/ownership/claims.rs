@@ -1,12 +1,13 @@
-//! Handover between members that can talk, although their views can differ.
+//! Hands identities over between members that can talk to each other, even if their views differ.
 //!
-//! Each member tells the others which identities it may be running. It starts one only when every
-//! other host has heard its claim to it, and no peer's claim covers it. Links keep order, so of two
-//! members that claim the same identity, at least one knows of the other's claim before it starts.
-//! A peer that is known to have stopped does not count.
+//! Each member sends its peers a claim, which says which identities it may be running. A member starts an identity
+//! only when every other host has heard its claim to that identity, and no peer's claim covers the identity. Links
+//! keep messages in order. So if two members claim the same identity, at least one of them knows of the other's claim
+//! before it starts the entity. A peer that is known to have stopped does not count.
 //!
-//! A region that a member has given up stays in its claim, marked as stopping, until its last entity
-//! there is gone. It takes in no further identity there, so its word that one is gone stays true.
+//! When a member gives up a region, the region stays in its claim, marked as stopping, until the member's last entity
+//! in that region is gone. The member accepts no further identity in the region. So once it has told a peer that an
+//! identity there is gone, that stays true, and the peer may start the identity.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -21,10 +22,11 @@ use super::{
 };
 use crate::{Topology, membership::Seed};
 
-/// Forgetting an older epoch only makes a start wait for fresher answers.
+/// How many epochs, and how many lists of hosts, are remembered. Forgetting an epoch is safe: a start then only waits
+/// until peers have heard a later claim.
 const HISTORY: usize = 16;
 
-/// This member's claim for one kind, and those of its peers.
+/// This member's claim for one kind, and its peers' claims for that kind.
 pub(super) struct Claims {
     pub kind: &'static str,
     me: Seed,
@@ -34,7 +36,8 @@ pub(super) struct Claims {
     held: BTreeMap<u64, Arc<Region>>,
     exchanges: BTreeMap<Seed, Exchange>,
     hosts: Hosts,
-    /// The latest lists of hosts, newest first. Claims share them, so that agreement costs no comparison.
+    /// The latest lists of hosts, newest first. Claims with equal lists share one of these, so that checking whether
+    /// they agree needs no comparison of the hosts.
     lists: VecDeque<Hosts>,
     pub number: u64,
     pub claim: Claim,
@@ -42,20 +45,29 @@ pub(super) struct Claims {
 
 #[derive(Clone, Default)]
 struct Exchange {
-    /// The last of our claims that the peer has heard.
+    /// The number of the last of our claims that the peer has heard.
     heard: u64,
-    /// Its last claim, and the number of that.
+    /// The peer's last claim, and that claim's number.
     claim: Option<Arc<Claim>>,
     number: u64,
 }
 
 impl Claims {
     pub fn new(kind: &'static str, me: Seed) -> Self {
-        let (epochs, held, exchanges, hosts, lists, number, claim) = Default::default();
-        Self { kind, me, epochs, held, exchanges, hosts, lists, number, claim }
+        Self {
+            kind,
+            me,
+            epochs: VecDeque::new(),
+            held: BTreeMap::new(),
+            exchanges: BTreeMap::new(),
+            hosts: Hosts::default(),
+            lists: VecDeque::new(),
+            number: 0,
+            claim: Claim::default(),
+        }
     }
 
-    /// Takes in the view. It has no effect until `settle` is called.
+    /// Takes in the view. What this member owns does not change until `settle` is called.
     pub fn observe(&mut self, topology: &Topology) {
         let mut hosts: Hosts = topology.hosts(self.kind).map(|host| Seed::of(host.id()).0).collect();
         self.share(&mut hosts);
@@ -70,8 +82,8 @@ impl Claims {
         self.lists.truncate(HISTORY);
     }
 
-    /// With `active` false, this member owns nothing whatever the view says. If what it owns has changed,
-    /// returns the number of the epoch that has ended.
+    /// Begins a new epoch if what this member owns has changed, and then returns the number of the epoch that has
+    /// ended. With `active` false, this member owns nothing, whatever the view says.
     pub fn settle(&mut self, active: bool) -> Option<u64> {
         // With no host up, entities have nowhere to go, and keep their state.
         if active && self.hosts.is_empty() {
@@ -89,7 +101,7 @@ impl Claims {
         Some(ended)
     }
 
-    /// Keeps claiming an ended epoch's region until it is released.
+    /// Keeps an ended epoch's region in our claim until `release` is called for that epoch.
     pub fn hold(&mut self, epoch: u64) {
         if let Some(ended) = self.epochs.iter().find(|ended| ended.number == epoch) {
             self.held.insert(epoch, ended.region.clone());
@@ -105,39 +117,42 @@ impl Claims {
         !self.held.is_empty() || self.epochs.front().is_some_and(|epoch| !epoch.region.hosts.is_empty())
     }
 
-    /// Works out the claim. Call it after each `settle`. If it is new, returns how it differs from the last.
+    /// Works out our claim. Call it after each `settle`. If the claim is new, returns how it differs from the
+    /// previous claim.
     pub fn review(&mut self) -> Option<Change> {
         let owned = self.epochs.front().map(|epoch| &epoch.region).filter(|it| !it.hosts.is_empty());
         let mut regions: Vec<Region> = owned.map(|it| Region::clone(it)).into_iter().collect();
         regions.extend(self.held.values().map(|it| Region::clone(it)));
         let claim = Claim { hosts: self.hosts.clone(), regions, stopping: self.held.len() };
-        // A new epoch has to be heard under its own number, even if the claim reads the same.
+        // Peers have to hear a new epoch under its own number, even if the claim's content is the same as before.
         let new = claim != self.claim || self.epochs.front().is_some_and(|epoch| epoch.number > self.number);
         self.number += u64::from(new);
         let old = std::mem::replace(&mut self.claim, claim);
         new.then(|| Change::between(&old, &self.claim))
     }
 
-    /// Drops the claims of the peers that are over.
+    /// Drops the claims of former peers, which are out of the view, have no link and have stopped.
     pub fn forget(&mut self, peers: &Peers) {
         self.exchanges.retain(|seed, _| peers.is_current(*seed));
     }
 
-    /// Those of these hosts that we can neither hear nor rule out.
+    /// The members in `hosts` that we know nothing of. We get no claims from them, and cannot rule out that they are
+    /// running.
     fn unheard(&self, hosts: &Hosts, peers: &Peers) -> Vec<u64> {
         let is_unheard =
             |host: &u64| *host != self.me.0 && !peers.get(Seed(*host)).is_some_and(Peer::is_known);
         hosts.iter().copied().filter(is_unheard).collect()
     }
 
-    /// `None` for a peer that stands in the way of nothing, as all do once the views agree.
+    /// The peer as a rival. `None` if the peer cannot stand in the way of any start, which is true of every peer once
+    /// the views agree.
     fn rival(&self, seed: Seed, peer: &Peer, unheard: impl FnOnce(&Hosts) -> Vec<u64>) -> Option<Rival> {
         if !peer.may_be_running() {
             return None;
         }
         let Exchange { heard, claim, .. } = self.exchanges.get(&seed).cloned().unwrap_or_default();
-        let (heard, claim) =
-            (if peer.hosts(self.kind) { heard } else { u64::MAX }, claim.unwrap_or_default());
+        let heard = if peer.hosts(self.kind) { heard } else { u64::MAX };
+        let claim = claim.unwrap_or_default();
         let unheard: Vec<u64> = if peer.outside.is_none() { unheard(&claim.hosts) } else { Vec::new() };
         let is_disjoint = |region: &Region| region.owner != self.me.0 && region.hosts == self.hosts;
         let agrees = heard >= self.epochs.front()?.number && claim.regions.iter().all(is_disjoint);
@@ -145,7 +160,7 @@ impl Claims {
     }
 
     pub fn clearance(&self, peers: &Peers) -> Arc<Clearance> {
-        // Most peers have one of two or three lists.
+        // Most peers have one of two or three lists of hosts, so each list is checked only once.
         let mut known: Vec<(Hosts, Vec<u64>)> = Vec::new();
         let mut unheard = |hosts: &Hosts| {
             let place = known.iter().position(|(list, _)| list == hosts).unwrap_or_else(|| {
@@ -158,7 +173,8 @@ impl Claims {
         Arc::new(Clearance { epochs: self.epochs.iter().cloned().collect(), rivals: rivals.collect() })
     }
 
-    /// The peer may have forgotten our claim while there was no link.
+    /// A new link has opened. The peer has to hear our claim again, because it may have forgotten the claim while
+    /// there was no link.
     pub fn linked(&mut self, peer: Seed) {
         self.exchanges.entry(peer).or_default().heard = 0;
     }
@@ -167,10 +183,12 @@ impl Claims {
         self.share(&mut claim.hosts);
         claim.regions.iter_mut().for_each(|region| self.share(&mut region.hosts));
         let exchange = self.exchanges.entry(peer).or_default();
-        (exchange.claim, exchange.number) = (Some(Arc::new(claim)), number);
+        exchange.claim = Some(Arc::new(claim));
+        exchange.number = number;
     }
 
-    /// `None` if we lack the claim before. That happens on a new link, where the whole claim follows.
+    /// Applies a change to a peer's claim. `None` if the result would be too large, or if we lack the peer's previous
+    /// claim. The latter happens on a new link, where the whole claim follows.
     pub fn changed_by(&mut self, peer: Seed, number: u64, change: &Change) -> Option<()> {
         let last = self.exchanges.get(&peer).filter(|last| Some(last.number) == number.checked_sub(1))?;
         self.claimed_by(peer, number, change.apply(last.claim.as_ref()?)?);

@@ -1,25 +1,29 @@
-//! Which identities of one kind may be started here, as of one moment. A call reads it on its own.
+//! A snapshot of which identities of one kind may be started here. A call reads the snapshot without asking the
+//! ownership actor.
 
 use std::sync::Arc;
 
 use super::claim::{Claim, Region};
 use crate::membership::placement::score;
 
-/// What this member has owned since one change of its view.
+/// The region that this member has owned from one change of its share to the next.
 #[derive(Clone)]
 pub(super) struct Epoch {
     pub region: Arc<Region>,
-    /// The first claim to include it.
+    /// The number of our first claim that includes this region.
     pub number: u64,
 }
 
-/// A peer that may be running, and is not known to agree with us on everything.
+/// A peer that may stand in the way of a start: it may be running actors, and is not known to agree with us on who
+/// owns what.
 pub(super) struct Rival {
     pub id: Arc<str>,
-    /// The last of our claims that it has heard. `u64::MAX` if it need not hear any.
+    /// The number of the last of our claims that the peer has heard. `u64::MAX` if the peer does not host the kind,
+    /// and so need not hear our claims.
     pub heard: u64,
     pub claim: Arc<Claim>,
-    /// The hosts in its view that we can neither hear nor rule out.
+    /// The hosts in the peer's view that we know nothing of. We get no claims from them, and cannot rule out that
+    /// they are running.
     pub unheard: Vec<u64>,
 }
 
@@ -35,8 +39,10 @@ impl Clearance {
         self.epochs.first().is_some_and(|epoch| epoch.region.covers(key))
     }
 
-    /// `None` if the identity is not ours yet. Otherwise messages for it may be queued here, and it may
-    /// start once each of these peers has said that it no longer has it.
+    /// The peers that may still be stopping the identity with this key.
+    ///
+    /// `None` if the identity is not ours yet. Otherwise messages for the identity may be queued here, and its entity
+    /// may start once each of the returned peers has said that it no longer has the identity.
     pub fn holders(&self, key: u64) -> Option<Vec<Arc<str>>> {
         if self.rivals.is_empty() {
             return self.owns(key).then(Vec::new);
@@ -50,13 +56,15 @@ impl Clearance {
 }
 
 impl Rival {
-    /// Whether the identity is in a region that it has given up, or else in one that it has not.
+    /// Whether the peer's claim covers the identity. With `stopping`, only the regions that the peer has given up
+    /// count. Without it, only the regions that the peer keeps count.
     fn claims(&self, key: u64, stopping: bool) -> bool {
         let regions = &self.claim.regions;
         let (kept, given_up) = regions.split_at(regions.len().saturating_sub(self.claim.stopping));
         if stopping { given_up } else { kept }.iter().any(|region| region.covers(key))
     }
 
+    /// Whether this peer lets us treat the identity as ours. `first` is the epoch since which we have owned it.
     fn allows(&self, key: u64, first: &Epoch) -> bool {
         // A host that we know nothing of may be running the identity, if that host wins the identity in this
         // peer's view, or has a higher score for it than we have.

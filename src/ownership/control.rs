@@ -21,7 +21,7 @@ pub(super) enum Control {
         /// The sender's run and its clock for tokens.
         stamp: (u64, u64),
     },
-    /// The claim with this number, for a peer that has the one before.
+    /// The claim with this number, as its difference from the sender's previous claim.
     Change {
         kind: String,
         number: u64,
@@ -33,20 +33,20 @@ pub(super) enum Control {
         kind: String,
         number: u64,
     },
-    /// Where the sender runs, for a peer whose view does not show it.
+    /// The sender's pod, for a peer whose view does not show the sender.
     Pod(PodName),
     Ping(Ping),
     Answer(Answer),
-    /// Asks what the receiver knows about `member`, and asks it to refuse all its generations up to
-    /// `through`.
+    /// Asks what the receiver knows about `member`, and asks the receiver to give up all of that member's generations
+    /// up to `through`. The reply is a `Report`.
     Ask {
         member: Seed,
         through: u64,
     },
     Report(Report),
-    /// These members' pods were gone at these times of the API server.
+    /// Members whose pods are gone, each with the API server's time at which that was found.
     Gone(Vec<(u64, Seed)>),
-    /// The sender's view is behind the receiver's, and it would answer these members.
+    /// The sender's view is behind the receiver's, and the sender would still answer these members' pings.
     Runners(Vec<Runner>),
 }
 
@@ -55,7 +55,7 @@ pub(super) struct PodName {
     pub namespace: String,
     pub name: String,
     pub uid: String,
-    /// When its member began to join.
+    /// When the pod's member began to join.
     pub started: Timestamp,
 }
 
@@ -64,49 +64,50 @@ pub(super) struct Ping {
     pub number: u64,
     pub generation: u64,
     pub run: u64,
-    /// The promise that it asks for, in milliseconds.
+    /// The length of the promise that the sender asks for, in milliseconds.
     pub promise: u32,
     pub clock: u64,
     pub ceiling: u64,
-    /// Its runs up to this one are over. `u64::MAX` once it is leaving, and will have no other.
+    /// The sender's runs up to this one are over. `u64::MAX` once the sender is leaving or evicted, and will have no
+    /// other run.
     pub stopped: u64,
     pub view: ViewSummary,
-    /// It wants a [`Briefing`] with the answer.
+    /// The sender wants a [`Briefing`] with the answer.
     pub blind: bool,
 }
 
-/// Enough of a view to tell whether another is the same, and if not which is newer.
+/// Enough of a view to tell whether another view is the same, and if not, which of the two is newer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct ViewSummary {
     /// A hash of the `up` hosts and their kinds.
     pub hosts: u64,
-    /// The newest resource version that it has from each namespace, in the order of their names.
+    /// The newest resource version that the view has from each namespace, in the order of the namespaces' names.
     pub versions: Vec<u64>,
-    /// The API server has just answered the sender.
+    /// A recent read of its own pod has shown the sender that it is a member, so the sender reaches the API server.
     pub in_touch: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Answer {
     pub number: u64,
-    /// False if the sender has given up that generation.
+    /// False if the sender of the answer has given up the ping's generation.
     pub promised: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub briefing: Option<Briefing>,
 }
 
-/// What a member needs to know about the members that left before it could see them.
+/// What a blind member needs to know about the members that left before its view could show them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Briefing {
     /// The members that may still be running, as far as the sender can tell.
     pub running: Vec<Seed>,
-    /// The versions of the sender's view, if it has missed no member up to there.
+    /// The versions of the sender's view, if the sender has missed no member up to those versions.
     pub complete: Option<Vec<u64>>,
-    /// The members that have no promise from the sender now, and would get one if they asked.
+    /// The members that have no promise from the sender now, but would get a promise if they pinged the sender.
     pub silent: Vec<Runner>,
 }
 
-/// A member that may be running, for a peer that may never have seen it.
+/// Describes a member that may be running, for a peer that may never have seen that member.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Runner {
     pub id: String,
@@ -114,16 +115,18 @@ pub(super) struct Runner {
     pub pod: PodName,
 }
 
+/// What the sender knows about `member`, in reply to an `Ask`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Report {
     pub member: Seed,
-    /// As in the `Ask` that it answers.
+    /// The `through` of the `Ask` that this report answers.
     pub through: u64,
-    /// The sender's last promise to it has run out, and it will make none to any generation up to this.
+    /// The sender's last promise to the member has run out, and the sender will make no promise to the member's
+    /// generations up to this one. 0 if there are no such generations.
     pub refused: u64,
-    /// The highest ceiling that the sender has heard from it.
+    /// The highest ceiling that the sender has heard from the member.
     pub ceiling: u64,
-    /// Its runs up to this one are known to be over, and had no token above the sender's `clock`.
+    /// The member's runs up to this one are known to be over, and had no token above the sender's `clock`.
     pub stopped: u64,
     pub clock: u64,
 }
@@ -138,13 +141,16 @@ impl Control {
             Self::Claim { stamp: (run, clock), .. } | Self::Change { stamp: (run, clock), .. } => {
                 limit.check([*run, *clock])
             }
-            Self::Ping(it) => limit.check([it.generation, it.run, it.clock, it.ceiling, end(it.stopped)]),
+            Self::Ping(ping) => {
+                limit.check([ping.generation, ping.run, ping.clock, ping.ceiling, end(ping.stopped)])
+            }
             Self::Answer(answer) => {
                 answer.briefing.as_ref().map_or(Ok(()), |briefing| runs(&briefing.silent))
             }
             Self::Ask { through, .. } => limit.check([end(*through)]),
-            Self::Report(it) => {
-                limit.check([end(it.through), end(it.refused), it.ceiling, end(it.stopped), it.clock])
+            Self::Report(report) => {
+                let Report { through, refused, ceiling, stopped, clock, .. } = *report;
+                limit.check([end(through), end(refused), ceiling, end(stopped), clock])
             }
             Self::Gone(members) => limit.check(members.iter().map(|(date, _)| *date)),
             Self::Runners(runners) => runs(runners),
@@ -154,7 +160,7 @@ impl Control {
 }
 
 impl PodName {
-    /// The names become part of a URL.
+    /// Whether the names are valid DNS names. A peer's names need this check, because they become part of a URL.
     pub fn is_valid(&self) -> bool {
         is_dns_name(&self.namespace) && is_dns_name(&self.name)
     }

@@ -1,14 +1,16 @@
-//! The members whose pods are known to be gone. Each member passes the news on, before its clock.
+//! The members whose pods are known to be gone. Each member passes this news on to its peers before it sends them its
+//! clock.
 //!
-//! One of them may still be running, with no way to the API server. Were it to get its successor's clock
-//! from some third member, its tokens would rise above the successor's. So the news has to get there first.
+//! A departed member may still be running, unable to reach the API server. If it got its successor's clock from a
+//! third member, its tokens would rise above the successor's. So the news that its pod is gone has to reach it before
+//! that clock does.
 
 use std::collections::BTreeSet;
 
 use super::control::Control;
 use crate::membership::Seed;
 
-/// How many are remembered. The newest stay.
+/// How many departed members are remembered. The oldest is forgotten first.
 const LIMIT: usize = 32;
 
 /// Each member comes with the API server's time at which it was found to be gone.
@@ -31,12 +33,12 @@ impl Departed {
         self.is_news = true;
     }
 
-    /// For a new link.
+    /// The message for a new link, which names every departed member that we remember.
     pub fn message(&self) -> Option<Control> {
         (!self.known.is_empty()).then(|| Control::Gone(self.known.iter().copied().collect()))
     }
 
-    /// For all links, if a member was added since the last call.
+    /// The message for all links, if a member was added since the last call.
     pub fn news(&mut self) -> Option<Control> {
         std::mem::take(&mut self.is_news).then(|| self.message())?
     }

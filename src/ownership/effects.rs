@@ -1,4 +1,4 @@
-//! All that the machine can do to the world.
+//! Everything that the machine can ask its surroundings to do.
 
 use std::sync::Arc;
 
@@ -12,40 +12,41 @@ use super::{
 use crate::membership::Standing;
 
 pub(super) trait Effects {
-    /// Sends a message to those of these members that are linked.
+    /// Sends a message to each member in `to` that is linked.
     fn send<'a>(&mut self, to: impl Iterator<Item = &'a str>, message: &Control);
 
-    /// Begins a consistent read of a member's pod, and returns a number for it. Its result comes to
-    /// `Ownership::read` within a lease's time.
+    /// Begins a consistent read of a member's pod, and returns a number for the read. The result comes to
+    /// `Ownership::read` within the length of a lease.
     fn read(&mut self, id: &str, pod: &PodName) -> u64;
 
-    /// Writes our standing, again and again if need be. Success comes to `Ownership::written`.
+    /// Writes our standing, and retries until the write succeeds. `Ownership::written` is called then.
     fn write(&mut self, standing: &Standing);
 
     /// Makes the view list all pods again.
     fn relist(&mut self);
 
-    /// Lets the actors of the present run go on until then. It may be earlier than the last time given.
+    /// Lets the actors of the current run go on until `until`, which may be earlier than the last time given.
     fn lease(&mut self, until: Instant);
 
-    /// Kills the actors of the present run. Later ones belong to the next.
+    /// Kills the actors of the current run. Actors that start later belong to the next run.
     fn revoke(&mut self);
 
-    /// Replaces a kind's clearance. If an epoch has `ended`, stops the activations that are no longer
-    /// owned, and returns whether there are any. If so, `Ownership::released` follows the last one.
+    /// Replaces a kind's clearance. If an epoch has `ended`, stops the activations that this member no longer owns,
+    /// and returns whether there are such activations. If so, `Ownership::released` is called when the last of them
+    /// has stopped.
     fn clear(&mut self, kind: usize, clearance: &Arc<Clearance>, ended: Option<u64>) -> bool;
 }
 
-/// Reads one pod for one purpose: one read at a time, with a delay between them.
+/// Reads one pod for one purpose. Only one read is under way at a time, and `rest` puts a delay before the next.
 #[derive(Default)]
 pub(super) struct Reader {
-    /// The number of the read that is under way, and when it was asked for.
+    /// The number of the read that is under way, and when it was sent.
     awaited: Option<(u64, Instant)>,
     not_before: Option<Instant>,
 }
 
 impl Reader {
-    /// Begins a read, unless one is under way or it is too soon. Returns whether it did.
+    /// Begins a read, unless a read is under way or the delay is not over. Returns whether a read was begun.
     pub fn read(&mut self, id: &str, pod: &PodName, now: Instant, effects: &mut impl Effects) -> bool {
         let due = self.awaited.is_none() && self.not_before.is_none_or(|time| time <= now);
         if due {
@@ -54,7 +55,7 @@ impl Reader {
         due
     }
 
-    /// If this is the read that is awaited, ends it and returns when it was asked for.
+    /// If `number` is the read that is under way, ends that read and returns when it was sent.
     pub fn finish(&mut self, number: u64) -> Option<Instant> {
         self.awaited.take_if(|(awaited, _)| *awaited == number).map(|(_, asked)| asked)
     }

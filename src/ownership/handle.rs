@@ -1,4 +1,4 @@
-//! How the other parts send the ownership actor their news.
+//! The handle through which the mesh and the entities send messages to the ownership actor.
 
 use std::sync::Arc;
 
@@ -13,9 +13,10 @@ use crate::{
     runtime::LocalLease,
 };
 
-/// The bytes of control messages that may wait for the actor. Past it, the sender's link is cut.
+/// How many bytes of control messages may wait for the actor. If a message does not fit, the link that it came on is
+/// cut.
 const INBOX_LIMIT: usize = 64 << 20;
-/// What a waiting message costs besides its bytes.
+/// The bytes that each waiting message counts for, on top of its encoded size.
 const OVERHEAD: usize = 128;
 
 pub(super) enum Message {
@@ -31,7 +32,7 @@ pub(crate) struct OwnershipHandle {
     lease: SharedLease,
 }
 
-/// The lease of the present run, once there has been one.
+/// The lease of the latest run that became active. `None` before the first such run.
 pub(super) type SharedLease = Arc<Mutex<Option<LocalLease>>>;
 
 /// The actor's end of an [`OwnershipHandle`].
@@ -40,11 +41,13 @@ pub(crate) struct Inbox(pub(super) mpsc::UnboundedReceiver<Message>, pub(super) 
 impl OwnershipHandle {
     pub fn new() -> (Self, Inbox) {
         let (inbox, receiver) = mpsc::unbounded_channel();
-        let (room, lease) = (Arc::new(Semaphore::new(INBOX_LIMIT)), SharedLease::default());
+        let room = Arc::new(Semaphore::new(INBOX_LIMIT));
+        let lease = SharedLease::default();
         (Self { inbox, room, lease: lease.clone() }, Inbox(receiver, lease))
     }
 
-    /// Once this member is leaving or evicted, keeps all its actors from taking another step.
+    /// Revokes the lease, so that none of this member's actors takes another step. This is for a member that is
+    /// already leaving or evicted.
     pub fn fence(&self) {
         self.lease.lock().iter().for_each(LocalLease::revoke);
     }
@@ -61,7 +64,7 @@ impl Service for OwnershipHandle {
     }
 
     fn receive(&self, link: &Arc<Link>, _: u8, body: Bytes) {
-        // A message that cannot be read is of a later version.
+        // A message that cannot be decoded comes from a later release, and is skipped.
         let Ok(message) = codec::decode(&body) else { return };
         match self.room.clone().try_acquire_many_owned((body.len() + OVERHEAD) as u32) {
             Ok(room) => drop(self.inbox.send(Message::Frame(link.clone(), message, room))),

@@ -1,6 +1,7 @@
-//! All of ownership's decisions, with no I/O and no clock. `docs/guarantees.md` gives the argument.
+//! The state machine that makes all of ownership's decisions, with no I/O and no clock. `docs/architecture.md` gives
+//! the argument for safety.
 //!
-//! This file takes in what happens. `machine/rules.rs` decides what follows from it.
+//! This file takes in the inputs. `machine/rules.rs` decides what follows from them.
 
 mod rules;
 
@@ -41,10 +42,11 @@ pub(super) struct Role {
     pub id: String,
     pub pod: PodName,
     pub kinds: Vec<&'static str>,
-    /// It has entities or singletons. Otherwise it is a front end, which only serves as a witness.
+    /// Whether this member has entities or singletons. Otherwise it is a front end, which only serves its peers as a
+    /// witness and a voter.
     pub runs_actors: bool,
     pub timing: Timing,
-    /// The time of day as the machine is made. It only lines up the members' pings, and may be wrong.
+    /// The time of day when the machine is made. It only lines up the members' pings, so a wrong time is safe.
     pub time_of_day: Duration,
 }
 
@@ -66,10 +68,12 @@ pub(super) struct Ownership {
     topology: Topology,
     profiles: Profiles,
     view: ViewSummary,
+    /// How many lists the view has had.
     lists: u64,
     peers: Peers,
     claims: Vec<Claims>,
-    /// A peer has sent a claim or heard ours, which no other rule depends on.
+    /// A peer has sent a claim or heard ours. Only the rules for claims depend on that, so the others need not be
+    /// applied.
     claims_changed: bool,
     /// An answer has come since the lease was last worked out.
     has_answer: bool,
@@ -84,15 +88,17 @@ pub(super) struct Ownership {
     staleness: Staleness,
     connectivity: Connectivity,
     older_warning: OlderWarning,
-    /// The situation at the last review, and whether this member then owned what the view gave it.
+    /// The situation as of the last call of `advance`.
     situation: Situation,
+    /// Whether, at the last review, this member owned the identities that the view gave it.
     active: bool,
-    /// A write or a read has shown what the view may never: that this member is as good as evicted.
+    /// A write or a read has shown that Kubernetes has removed this member, which counts as an eviction. The view may
+    /// never show that.
     is_removed: bool,
     /// When the machine last ran, and when it last woke from a pause.
     stepped: Instant,
     woke: Option<Instant>,
-    /// When the rules are next applied. An input that matters brings it forward.
+    /// When the rules are next applied. An input that can change their outcome brings this time forward.
     next_review: Instant,
 }
 
@@ -131,7 +137,7 @@ impl Ownership {
         }
     }
 
-    /// Takes in the view. `lists` counts the lists that it has had, and `versions` are as in [`ViewSummary`].
+    /// Takes in the view. `lists` counts the lists that the view has had, and `versions` are as in [`ViewSummary`].
     pub fn observe(
         &mut self,
         topology: &Topology,
@@ -144,8 +150,10 @@ impl Ownership {
         let hosts = topology.members().filter(|member| member.status() == Status::Up).flat_map(|member| {
             member.kinds().iter().map(|kind| xxh3_64_with_seed(kind.as_bytes(), Seed::of(member.id()).0))
         });
-        (self.view.hosts, self.view.versions) = (hosts.fold(0, u64::wrapping_add), versions.into());
-        (self.topology, self.profiles) = (topology.clone(), profiles.clone());
+        self.view.hosts = hosts.fold(0, u64::wrapping_add);
+        self.view.versions = versions.into();
+        self.topology = topology.clone();
+        self.profiles = profiles.clone();
         self.claims.iter_mut().for_each(|claims| claims.observe(topology));
         let missed = self.peers.observe(self.me, &self.role.kinds, topology, profiles, &self.tokens, now);
         let listed = std::mem::replace(&mut self.lists, lists) != lists;
@@ -158,23 +166,28 @@ impl Ownership {
         }
     }
 
-    /// Returns the messages that have to come first on the new link.
+    /// A link to the peer `id` has opened. Returns the messages that have to be sent first on that link.
     pub fn linked(&mut self, id: &str, now: Instant) -> Vec<Control> {
         let seed = Seed::of(id);
         self.step(true, now);
         let peer = self.peers.entry(seed, id, now);
-        (peer.unlinked, peer.closed) = (None, None);
-        (peer.pinged, self.pinger.has_newcomer) = (Pinged::Never, true);
+        peer.unlinked = None;
+        peer.closed = None;
+        peer.pinged = Pinged::Never;
+        self.pinger.has_newcomer = true;
         self.peers.changed = true;
         self.claims.iter_mut().for_each(|claims| claims.linked(seed));
         let first = [Some(Control::Pod(self.role.pod.clone())), self.departed.message()];
         first.into_iter().flatten().chain(self.claims.iter().map(|claims| self.claim(claims))).collect()
     }
 
+    /// The link to the peer `id` has closed. With a `farewell`, the peer has said that it has stopped for good.
     pub fn unlinked(&mut self, id: &str, farewell: bool, now: Instant) {
         self.step(true, now);
         let peer = self.peers.entry(Seed::of(id), id, now);
-        (peer.unlinked, peer.view, peer.briefing) = (Some(now), None, None);
+        peer.unlinked = Some(now);
+        peer.view = None;
+        peer.briefing = None;
         peer.closed = peer.closed.or(farewell.then_some(now));
         let ceiling = peer.ceiling;
         self.peers.changed = true;
@@ -183,11 +196,12 @@ impl Ownership {
         }
     }
 
-    /// A peer says that this member has left its view.
+    /// A peer says that this member has left the peer's view.
     pub fn disowned(&mut self, now: Instant) {
         self.step(true, now);
         self.reads.disowned = Some(now);
-        // The next message may bring a successor's clock, before the lease is worked out again.
+        // Stop issuing tokens now. The next message may bring a successor's clock before the lease is worked out
+        // again.
         self.tokens.set_ceiling(0);
     }
 
@@ -208,7 +222,7 @@ impl Ownership {
         }
     }
 
-    /// Takes the result of a read. `None` means that it failed.
+    /// Takes the result of the read with this number. `sighting` is `None` if the read failed.
     pub fn read(&mut self, number: u64, sighting: Option<&Sighting>, now: Instant) {
         self.step(true, now);
         self.witness.read(self.me, &mut self.peers, number, sighting, now);
@@ -229,12 +243,13 @@ impl Ownership {
         }
     }
 
-    /// Our write has landed. `date` is the API server's time, in microseconds, or `None` if the pod shows
-    /// that this member has been removed.
+    /// The API server has confirmed our write. `date` is the API server's time in microseconds, or `None` if the pod
+    /// shows that this member has been removed.
     pub fn written(&mut self, date: Option<u64>, now: Instant, effects: &mut impl Effects) {
         self.step(true, now);
         self.renew(now, effects);
-        let (old_run, was_refused) = (self.runs.written.run, self.peers.refuse(self.runs.written.generation));
+        let old_run = self.runs.written.run;
+        let was_refused = self.peers.refuse(self.runs.written.generation);
         if !self.runs.confirm(now) {
             self.end_run("its lease ran out while it was changing its record", now, effects);
         }
@@ -246,9 +261,10 @@ impl Ownership {
         self.pinger.hurried |= was_refused || self.runs.written.run != old_run;
     }
 
-    /// Returns the reply, which belongs on the same link.
+    /// Takes in a message from the peer `id`. Returns the reply, which has to be sent on the same link.
     ///
-    /// A message with an impossible number has no effect. Cut its link then, because later messages build on it.
+    /// A message with an impossible number has no effect, and gives an error. The caller must then cut the link,
+    /// because later messages build on the refused message.
     pub fn receive(
         &mut self,
         id: &str,
@@ -290,7 +306,8 @@ impl Ownership {
             }
             Control::Pod(_) => {}
             Control::Ask { member, through } if member != self.me => {
-                let (clock, peer) = (self.tokens.clock(), self.peers.entry(member, "", now));
+                let clock = self.tokens.clock();
+                let peer = self.peers.entry(member, "", now);
                 return Some(Control::Report(witness::report(member, peer, through, clock, now)));
             }
             Control::Ask { .. } => {}
@@ -315,7 +332,7 @@ impl Ownership {
         None
     }
 
-    /// Takes a peer's word on its run and its clock.
+    /// Takes in the run and the clock that a peer has sent with a claim or a ping.
     fn stamped(&mut self, seed: Seed, id: &str, (run, clock): (u64, u64), now: Instant) {
         self.tokens.pass(clock);
         let peer = self.peers.entry(seed, id, now);
@@ -341,7 +358,7 @@ impl Ownership {
             self.peers.hear_of(self.me, &briefing.silent, now);
         }
         let peer = self.peers.entry(seed, id, now);
-        // The first answer after a silence can change whom we name, or let us take part.
+        // The first answer after a silence can change our choice of witnesses and voters, or let us take part.
         let was_silent = peer.promise_to_us.is_none_or(|last| last.asked + self.role.timing.overdue() <= now);
         if was_silent || answer.briefing.is_some() {
             self.next_review = now;
@@ -350,15 +367,18 @@ impl Ownership {
         if peer.pinged == Pinged::Awaiting(answer.number) {
             peer.pinged = Pinged::Answered;
         }
-        (peer.health.heard, peer.health.ever) = (peer.health.heard.max(evidence.asked), true);
+        peer.health.heard = peer.health.heard.max(evidence.asked);
+        peer.health.ever = true;
         peer.briefing = answer.briefing.filter(|_| self.blind_spot.began_by(evidence.asked));
-        match answer.promised {
-            true => peer.promise_to_us = peer.promise_to_us.max(Some(evidence)),
-            false => peer.refuses_us = Some(generation),
+        if answer.promised {
+            peer.promise_to_us = peer.promise_to_us.max(Some(evidence));
+        } else {
+            peer.refuses_us = Some(generation);
         }
     }
 
-    /// Begins every input. It notices a pause of this process before any timer is looked at.
+    /// Every input calls this first, so that a pause of this process is noticed before any deadline is checked. If
+    /// the input `matters`, the next `advance` applies the rules.
     fn step(&mut self, matters: bool, now: Instant) {
         if now - std::mem::replace(&mut self.stepped, now) > self.role.timing.pause() {
             self.woke = Some(now);

@@ -1,4 +1,5 @@
-//! Times that fall together on all members whose clocks agree, so that one wake serves many links.
+//! Regular beats that follow the wall clock. Members whose wall clocks agree ping at the same moments, so a member
+//! wakes once to serve many links.
 
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use tokio::time::Instant;
 #[derive(Clone, Copy)]
 pub(super) struct Metronome {
     pub started: Instant,
-    /// The wall clock at that instant.
+    /// The wall clock's time at `started`.
     pub time_of_day: Duration,
 }
 

@@ -1,10 +1,11 @@
-//! Members whose protocol is too old to link with.
+//! Members whose protocol is too old to link with, called *older* members.
 //!
 //! For safety, an older member is an ordinary peer behind a partition that never heals. This member never hears from
-//! it, so the silence proves nothing. Only its record or the fate of its pod shows that it has stopped.
+//! an older member, so the silence proves nothing. Only the older member's record or the fate of its pod shows that
+//! it has stopped.
 //!
 //! This file decides which side serves meanwhile: the side that was there first. Older members do the same by their
-//! own rules, because a newcomer of theirs stands aside until it is linked to the members that are up.
+//! own rules, because an older newcomer stands aside until it is linked to the members that are up.
 
 use super::{peer::Peer, peers::Peers};
 use crate::Member;
@@ -37,7 +38,8 @@ pub(super) fn must_wait(peers: &Peers, is_newcomer: bool) -> bool {
         || (is_newcomer && older.any(|peer| peer.status().is_some()) && !is_our_cluster())
 }
 
-/// Warns of older members that this member does not wait for. Their own logs cannot name the cause.
+/// Warns of older members that this member does not wait for. The older members' own logs cannot say why they fail to
+/// link.
 #[derive(Default)]
 pub(super) struct OlderWarning {
     /// The view has shown older members without a break since the last warning.

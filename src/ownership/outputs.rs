@@ -26,7 +26,7 @@ use crate::{
 /// A request to the API server that has ended.
 pub(super) enum Done {
     Read(u64, Option<Sighting>),
-    /// With the server's time, unless the member has been removed.
+    /// Has the API server's time, or `None` if this member has been removed.
     Written(Option<u64>),
 }
 
@@ -38,9 +38,9 @@ pub(super) struct Outputs {
     pub hosts: Vec<Arc<dyn Host>>,
     pub tokens: Arc<Tokens>,
     pub timing: Timing,
-    /// That of the present run, or else of the next.
+    /// The lease of the current run. Between runs, the lease that the next run will use.
     pub lease: LocalLease,
-    /// At most one write, and one read for each pod and purpose.
+    /// The requests that are under way: at most one write, and one read for each pod and purpose.
     pub requests: FuturesUnordered<BoxFuture<'static, Done>>,
     pub reads: u64,
     pub telemetry: Telemetry,
@@ -59,16 +59,21 @@ impl Effects for Outputs {
 
     fn read(&mut self, id: &str, name: &PodName) -> u64 {
         self.reads += 1;
-        let (api, id, name, number) = (self.api.clone(), id.to_owned(), name.clone(), self.reads);
-        let (is_near, limit) = (name.namespace == self.registrar.namespace, self.timing.lease());
+        let api = self.api.clone();
+        let id = id.to_owned();
+        let name = name.clone();
+        let number = self.reads;
+        let is_own_namespace = name.namespace == self.registrar.namespace;
+        let limit = self.timing.lease();
         let read = async move {
             // In other namespaces, a member may only list and watch.
-            let pod: Option<Pod> = match is_near {
-                true => api.get_if_exists(&name.namespace, &name.name).await,
-                false => api.get_by_list(&name.namespace, &name.name).await,
-            }
-            .inspect_err(|error| tracing::debug!(%error, "cannot read a member's pod"))
-            .ok()?;
+            let found = if is_own_namespace {
+                api.get_if_exists(&name.namespace, &name.name).await
+            } else {
+                api.get_by_list(&name.namespace, &name.name).await
+            };
+            let pod: Option<Pod> =
+                found.inspect_err(|error| tracing::debug!(%error, "cannot read a member's pod")).ok()?;
             Some(Sighting::new(pod.as_ref(), &api.cluster, &id, &name, api.date()))
         };
         self.requests
@@ -78,7 +83,9 @@ impl Effects for Outputs {
 
     fn write(&mut self, standing: &Standing) {
         self.telemetry.write(standing);
-        let (api, registrar, standing) = (self.api.clone(), self.registrar.clone(), standing.clone());
+        let api = self.api.clone();
+        let registrar = self.registrar.clone();
+        let standing = standing.clone();
         let write = async move {
             let pod = registrar.write_standing(standing).await;
             Done::Written(date_of_write(&pod, api.date()))

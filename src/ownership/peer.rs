@@ -1,4 +1,4 @@
-//! All that this member knows about one other.
+//! Everything that this member knows about one peer.
 
 use std::sync::Arc;
 
@@ -14,14 +14,15 @@ use crate::{
     membership::{Profile, Standing},
 };
 
-/// One of our pings, as evidence once it is answered.
+/// What an answered ping, or a read of our own pod, contributes to the lease: when we sent it, and the ceiling for
+/// tokens that it allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Evidence {
     pub asked: Instant,
     pub ceiling: u64,
 }
 
-/// What has become of our last ping to a peer, on its present link.
+/// What has become of our last ping to a peer on the current link.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pinged {
     Never,
@@ -30,49 +31,51 @@ pub(super) enum Pinged {
     Answered,
 }
 
+/// A peer's view that differs from ours.
 pub(super) struct OtherView {
     pub summary: ViewSummary,
-    /// When the first of the pings with these hosts came, and the last.
+    /// When the first and the last of the peer's pings with these hosts arrived.
     pub first: Instant,
     pub last: Instant,
 }
 
 pub(super) struct Peer {
     pub id: Arc<str>,
-    /// As the view last showed it. Both are kept when it leaves.
+    /// The peer's member and profile, as the view last showed them. Both are kept when the peer leaves the view.
     pub member: Option<Member>,
     pub profile: Option<Arc<Profile>>,
     pub pod: Option<PodName>,
-    /// Since when the view has not shown it; `None` while it does.
+    /// Since when the view has not shown the peer. `None` while the view shows it.
     pub outside: Option<Instant>,
-    /// Since when it has had no link; `None` while it has one.
+    /// Since when we have had no link to the peer. `None` while there is a link.
     pub unlinked: Option<Instant>,
-    /// Since when it is known to answer nobody, because it has said farewell or its process has exited.
+    /// Since when the peer is known to answer no pings, because it has said farewell or its process has exited.
     pub closed: Option<Instant>,
 
-    /// Its latest run that we know of, and the latest that is known to be over.
+    /// The peer's latest run that we know of.
     pub run: u64,
+    /// The peer's latest run that is known to be over. `u64::MAX` if the peer will never run actors again.
     pub stopped: u64,
 
-    /// Our newest ping that it has answered with a promise.
+    /// Our newest ping that the peer has answered with a promise.
     pub promise_to_us: Option<Evidence>,
-    /// Our generation that it has refused.
+    /// The generation of ours to which the peer last refused a promise.
     pub refuses_us: Option<u64>,
     pub health: LinkHealth,
     pub pinged: Pinged,
-    /// Its view, if that differed from ours when its last ping came.
+    /// The peer's view, if it differed from ours when the peer's last ping came.
     pub view: Option<OtherView>,
     pub briefing: Option<Briefing>,
-    /// It has sent an impossible number, and we have warned of that.
+    /// The peer has sent an impossible number, and we have warned of that.
     pub was_refused: bool,
 
-    /// When our last promise to it runs out.
+    /// When our last promise to the peer runs out.
     pub promised: Instant,
-    /// We make no promise to its generations up to this one.
+    /// We make no promise to the peer's generations up to this one.
     pub refused: u64,
-    /// The highest ceiling for its tokens that we have heard.
+    /// The highest ceiling for tokens that we have heard from the peer.
     pub ceiling: u64,
-    /// The read that comes before we declare it.
+    /// The read of the peer's pod that comes before we declare the peer.
     pub declaring: Reader,
 }
 
@@ -107,38 +110,38 @@ impl Peer {
         !self.id.is_empty()
     }
 
-    /// Whether its protocol is too old to link with.
+    /// Whether the peer's protocol is too old to link with.
     pub fn is_older(&self) -> bool {
         self.member.as_ref().is_some_and(Member::has_older_protocol)
     }
 
-    /// Whether it may be running actors.
+    /// Whether the peer may be running actors.
     pub fn may_be_running(&self) -> bool {
         self.stopped < self.run
     }
 
-    /// Whether it is known to run nothing ever again.
+    /// Whether the peer is known never to run actors again.
     pub fn has_ended(&self) -> bool {
         self.stopped == u64::MAX
     }
 
-    /// Its status, while it is in the view.
+    /// The peer's status, while the peer is in the view.
     pub fn status(&self) -> Option<Status> {
         self.member.as_ref().filter(|_| self.outside.is_none()).map(Member::status)
     }
 
-    /// Its standing, while it is in the view.
+    /// The peer's standing, while the peer is in the view.
     pub fn standing(&self) -> Option<&Standing> {
         self.profile.as_ref().filter(|_| self.outside.is_none()).map(|profile| &profile.standing)
     }
 
-    /// Whether it is in the view, and neither leaving nor down.
+    /// Whether the peer is in the view, is neither leaving nor down, and has not stopped for good.
     pub fn is_present(&self) -> bool {
         self.status().is_some_and(|status| !matches!(status, Status::Leaving | Status::Down))
             && !self.has_ended()
     }
 
-    /// Whether it is present, and does not stand aside.
+    /// Whether the peer is present, and does not stand aside.
     pub fn takes_part(&self) -> bool {
         self.is_present() && self.status() != Some(Status::Aside)
     }
@@ -147,12 +150,12 @@ impl Peer {
         self.unlinked.is_none() && self.promise_to_us.is_some_and(|it| now < it.asked + timing.answering())
     }
 
-    /// Whether it is worth waiting for its reply. A peer that has long been silent is not.
+    /// Whether a reply from the peer is worth waiting for. It is not if the peer has long been silent.
     pub fn may_reply(&self, now: Instant) -> bool {
         self.is_known() && !self.has_ended() && now < self.health.heard + ANY_LEASE
     }
 
-    /// Takes in the view from its ping.
+    /// Compares the view in the peer's ping with ours, and keeps the peer's view if the two differ.
     pub fn compare(&mut self, theirs: ViewSummary, ours: &ViewSummary, now: Instant) {
         let first =
             self.view.take().filter(|old| old.summary.hosts == theirs.hosts).map_or(now, |old| old.first);
@@ -166,19 +169,22 @@ impl Peer {
 
 /// How well a peer has been replying to our pings.
 pub(super) struct LinkHealth {
-    /// When we sent the newest ping that it has replied to, or last spared it one. After a pause of ours, when we woke.
+    /// The start of the peer's silence: when we sent the newest ping that the peer has replied to. It also moves
+    /// forward when we skip a ping to a peer that owes us no reply, and when this process wakes from a pause.
     pub heard: Instant,
+    /// Whether the peer has ever replied.
     pub ever: bool,
-    /// When it was last found silent for longer than a stall.
+    /// When the peer was last found to be silent for longer than a stall.
     pub troubled: Option<Instant>,
     silent: bool,
-    /// Silent for long, or silent again and again, and not yet steady since.
+    /// The peer has been silent for long, or silent again and again, and has not yet replied steadily since.
     pub lost: bool,
 }
 
 impl LinkHealth {
     pub fn review(&mut self, timing: Timing, now: Instant) {
-        let (silence, was_silent) = (now - self.heard, self.silent);
+        let silence = now - self.heard;
+        let was_silent = self.silent;
         self.silent = silence >= timing.trouble();
         let calm = self.troubled.map(|at| now - at);
         if self.silent {

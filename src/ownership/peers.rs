@@ -22,7 +22,8 @@ const REMEMBERED: usize = 1024;
 #[derive(Default)]
 pub(super) struct Peers {
     known: BTreeMap<Seed, Peer>,
-    /// Newest first. They are apart so that the rules need not pass over them.
+    /// The peers that have left and are over, newest first. They are kept apart so that the rules need not iterate
+    /// over them.
     former: VecDeque<(Seed, Peer)>,
     /// [`Profiles::departures`] as last seen.
     departures: u64,
@@ -41,12 +42,15 @@ impl Peers {
         self.known.iter_mut().map(|(seed, peer)| (*seed, peer))
     }
 
-    /// Also finds the members that have left.
+    /// The peer with this seed, even if it is a former peer.
     pub fn get(&self, seed: Seed) -> Option<&Peer> {
-        self.known.get(&seed).or_else(|| self.former().find(|it| it.0 == seed).map(|it| it.1))
+        self.known
+            .get(&seed)
+            .or_else(|| self.former().find(|(former, _)| *former == seed).map(|(_, peer)| peer))
     }
 
-    /// Whether it is in the view, is linked, or may still be running.
+    /// Whether the peer has not been moved to the former peers. A peer stays current at least while it is in the view
+    /// or is linked, and, if this member runs actors, while the peer may still be running.
     pub fn is_current(&self, seed: Seed) -> bool {
         self.known.contains_key(&seed)
     }
@@ -55,11 +59,13 @@ impl Peers {
         self.former.iter().map(|(seed, peer)| (*seed, peer))
     }
 
-    /// The peer, added if it is new. `id` is empty for one that we have only been asked about.
+    /// The peer, which is added if it is new. `id` is empty for a peer that we have only been asked about.
     pub fn entry(&mut self, seed: Seed, id: &str, now: Instant) -> &mut Peer {
         let peer = self.known.entry(seed).or_insert_with(|| {
             let place = self.former.iter().position(|(former, _)| *former == seed);
-            place.and_then(|place| self.former.remove(place)).map_or_else(|| Peer::new(id, now), |it| it.1)
+            place
+                .and_then(|place| self.former.remove(place))
+                .map_or_else(|| Peer::new(id, now), |(_, peer)| peer)
         });
         if peer.id.is_empty() {
             peer.id = id.into();
@@ -72,18 +78,20 @@ impl Peers {
         self.known.values().filter(|peer| peer.unlinked.is_none()).map(|peer| &*peer.id)
     }
 
-    /// The members that may be running, and that we would answer.
+    /// The peers that may be running, whose pings we would answer, and that `is_wanted` accepts.
     pub fn runners(&self, is_wanted: impl Fn(&Peer) -> bool) -> Vec<Runner> {
         let runners = self.known.values().filter(|peer| {
             let may_ask = peer.outside.is_none() || peer.unlinked.is_none();
             peer.may_be_running() && may_ask && peer.refused < u64::MAX && is_wanted(peer)
         });
         runners
-            .filter_map(|it| Some(Runner { id: it.id.to_string(), run: it.run, pod: it.pod.clone()? }))
+            .filter_map(|peer| {
+                Some(Runner { id: peer.id.to_string(), run: peer.run, pod: peer.pod.clone()? })
+            })
             .collect()
     }
 
-    /// Takes in those that the view does not show, so that we find out whether they have stopped.
+    /// Takes in the `runners` that the view does not show, so that we find out whether they have stopped.
     pub fn hear_of(&mut self, me: Seed, runners: &[Runner], now: Instant) {
         for Runner { id, run, pod } in runners.iter().filter(|runner| runner.pod.is_valid()) {
             let seed = Seed::of(id);
@@ -105,13 +113,15 @@ impl Peers {
     pub fn stop(&mut self, seed: Seed, run: u64, ceiling: u64, tokens: &Tokens) {
         if let Some(peer) = self.known.get_mut(&seed).filter(|peer| peer.stopped < run) {
             tokens.pass(ceiling);
-            (peer.stopped, self.changed, self.stops) = (run, true, self.stops + 1);
+            peer.stopped = run;
+            self.changed = true;
+            self.stops += 1;
         }
     }
 
     /// Takes in the view. `kinds` are the kinds of entity that this member hosts.
     ///
-    /// Returns whether a member has left that may have begun a run unseen.
+    /// Returns whether a member has left that may have begun a run which our view never showed.
     pub fn observe(
         &mut self,
         me: Seed,
@@ -124,9 +134,8 @@ impl Peers {
         self.changed = true;
         let mut unexplained =
             profiles.departures - std::mem::replace(&mut self.departures, profiles.departures);
-        for peer in
-            self.known.values_mut().filter(|it| it.outside.is_none() && topology.member(&it.id).is_none())
-        {
+        let has_just_left = |peer: &Peer| peer.outside.is_none() && topology.member(&peer.id).is_none();
+        for peer in self.known.values_mut().filter(|peer| has_just_left(peer)) {
             peer.outside = Some(now);
             let explained = peer.profile.is_some() && (peer.may_be_running() || peer.has_ended());
             unexplained = unexplained.saturating_sub(explained.into());
@@ -141,15 +150,18 @@ impl Peers {
             peer.member = Some(member.clone());
             let Some(profile) = profiles.get(seed) else {
                 if member.has_older_protocol() {
-                    // Its record says nothing of runs, so it counts as running for as long as it is a member.
+                    // The peer's record says nothing of runs, so the peer counts as running for as long as it is a
+                    // member.
                     peer.run = peer.stopped.saturating_add(1);
                 }
                 continue;
             };
-            let (standing, down) = (&profile.standing, profiles.down(seed));
+            let standing = &profile.standing;
+            let down = profiles.down(seed);
             peer.run = peer.run.max(standing.run);
             if peer.profile.replace(profile.clone()).is_none() {
-                let (namespace, name) = (member.namespace().into(), member.pod().into());
+                let namespace = member.namespace().into();
+                let name = member.pod().into();
                 peer.pod =
                     Some(PodName { namespace, name, uid: profile.uid.clone(), started: profile.started });
             }
@@ -162,7 +174,7 @@ impl Peers {
         unexplained > 0
     }
 
-    /// After a pause of this process, the silence of others proves nothing. Every wait starts afresh.
+    /// Starts every wait for a peer afresh. After a pause of this process, the peers' silence proves nothing.
     pub fn wake(&mut self, timing: Timing, now: Instant) {
         for peer in self.known.values_mut() {
             peer.health.heard = now;
@@ -171,8 +183,8 @@ impl Peers {
         }
     }
 
-    /// Updates the health of the links, and sets aside the peers that are over. A member that runs no
-    /// actors does not find out whether they are, and need not.
+    /// Updates the health of the links, and moves the peers that are over to the former peers. A member that runs no
+    /// actors does not find out whether a peer has stopped, and does not need to, so it does not wait for that.
     pub fn review(&mut self, runs_actors: bool, timing: Timing, now: Instant) {
         for peer in self.known.values_mut() {
             peer.health.review(timing, now);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{clearance::Clearance, token::Tokens};
 use crate::runtime::LocalLease;
 
-/// Which identities of one kind may run here. A call reads it, and makes no round trip to the actor.
+/// Which identities of one kind may run here. A call reads the permit directly, and makes no round trip to the
+/// ownership actor.
 pub(crate) struct Permit {
     pub(super) clearance: Arc<Clearance>,
     pub tokens: Arc<Tokens>,
@@ -18,8 +19,10 @@ impl Permit {
         self.clearance.owns(key)
     }
 
-    /// `None` if the identity is not ours yet. Otherwise messages for it may be queued here, and it may
-    /// start once each of these peers has said that it no longer has it.
+    /// The peers that may still be stopping the identity with this key.
+    ///
+    /// `None` if the identity is not ours yet. Otherwise messages for the identity may be queued here, and its entity
+    /// may start once each of the returned peers has said that it no longer has the identity.
     pub fn holders(&self, key: u64) -> Option<Vec<Arc<str>>> {
         self.clearance.holders(key)
     }
@@ -29,8 +32,9 @@ impl Permit {
 pub(crate) trait Host: Send + Sync {
     fn kind(&self) -> &'static str;
 
-    /// Replaces the permit. If an epoch has `ended`, stops the activations that are no longer owned.
+    /// Replaces the permit. If an epoch has `ended`, stops the activations that this member no longer owns.
     ///
-    /// Returns whether there are any. If so, the host releases the epoch when the last has stopped.
+    /// Returns whether there are such activations. If so, the host releases the epoch when the last of them has
+    /// stopped.
     fn permit(&self, permit: Permit, ended: Option<u64>) -> bool;
 }

@@ -1,8 +1,10 @@
-//! Whom this member pings when, and the pings that it has sent, so that an answer counts from when it was asked.
+//! Decides which peers this member pings, and when. It also remembers the pings that were sent, so that an answer
+//! counts from when its ping was sent.
 //!
-//! Witnesses are pinged in each *round*. With any other peer it takes *turns*: one pings, and a turn later the
-//! other. Each way, the link then carries one frame in each turn, and needs no heartbeat. A turn reaches
-//! about half of the peers, and is topped up to a majority of the voters, so that the lease outlasts a stall.
+//! This member pings its witnesses in every *round*. With each other peer it takes *turns*: one of the two pings, and
+//! a turn later the other pings. The link then carries one frame each way in each turn, and needs no heartbeat. One
+//! turn reaches about half of the peers. If those peers include too few voters to renew the lease, more voters are
+//! pinged, so that the lease outlasts a stall.
 
 use std::collections::VecDeque;
 
@@ -19,32 +21,41 @@ use super::{
 };
 use crate::membership::{Seed, standing::answers_needed};
 
-/// An answer to an older ping is ignored. Each new link can take one.
+/// How many sent pings are remembered. An answer to an older ping is ignored. Each new link can cause an extra ping.
 const REMEMBERED: usize = 1024;
 
 pub(super) struct Pinger {
     me: Seed,
     pub metronome: Metronome,
-    /// Each with its generation. The newest is first, and has the number `number`.
+    /// The pings that were sent, each with its generation. The newest is first, and has the number `number`.
     sent: VecDeque<(Evidence, u64)>,
     number: u64,
     /// When the next round is due, and our next turn with each half of the peers.
     round: Instant,
     turns: [Instant; 2],
-    /// All peers have to be told something now.
+    /// All peers have to be pinged now, because there is news for them.
     pub hurried: bool,
-    /// A link is new.
+    /// A link is new, so its peer has to be pinged now.
     pub has_newcomer: bool,
-    /// What the last ping to all said of our ceiling, and of our runs.
+    /// The `ceiling` and the `stopped` of the last ping that went to all peers.
     ceiling: u64,
     pub stopped: u64,
 }
 
 impl Pinger {
     pub fn new(me: Seed, metronome: Metronome) -> Self {
-        let (sent, number, hurried, has_newcomer, ceiling, stopped) = Default::default();
-        let (round, turns) = (metronome.started, [metronome.started; 2]);
-        Self { me, metronome, sent, number, round, turns, hurried, has_newcomer, ceiling, stopped }
+        Self {
+            me,
+            metronome,
+            sent: VecDeque::new(),
+            number: 0,
+            round: metronome.started,
+            turns: [metronome.started; 2],
+            hurried: false,
+            has_newcomer: false,
+            ceiling: 0,
+            stopped: 0,
+        }
     }
 
     /// When the next ping is due in any case.
@@ -60,7 +71,8 @@ impl Pinger {
         self.hurried || self.ceiling < clock.saturating_add(HEADROOM / 2)
     }
 
-    /// Picks the peers for which a ping is due, which [`send`](Self::send) then goes to. Rounds are for the watched.
+    /// Marks the peers for which a ping is due. [`send`](Self::send) then pings them. The peers that `is_watched`
+    /// accepts are pinged in every round, and the others in turns.
     pub fn choose(
         &mut self,
         clock: u64,
@@ -70,7 +82,8 @@ impl Pinger {
         now: Instant,
     ) {
         self.number += 1;
-        let (is_for_all, is_turn) = (self.is_for_all(clock), self.turns.map(|turn| turn <= now));
+        let is_for_all = self.is_for_all(clock);
+        let is_turn = self.turns.map(|turn| turn <= now);
         let votes = |seed: Seed, peer: &Peer| {
             peer.unlinked.is_none() && peer.pinged == Pinged::Answered && voters.binary_search(&seed).is_ok()
         };
@@ -102,9 +115,11 @@ impl Pinger {
         effects: &mut impl Effects,
     ) {
         if self.is_for_all(ping.clock) {
-            (self.ceiling, self.stopped) = (ping.ceiling, ping.stopped);
+            self.ceiling = ping.ceiling;
+            self.stopped = ping.stopped;
         }
-        (self.hurried, self.has_newcomer) = (false, false);
+        self.hurried = false;
+        self.has_newcomer = false;
         self.round = self.metronome.next(timing.ping(), now);
         self.turns =
             [0, 1].map(|half| self.metronome.shifted(timing.turn() * half).next(timing.turn() * 2, now));
@@ -122,7 +137,8 @@ impl Pinger {
     }
 }
 
-/// The half of its peers in which `me` has `peer`. That peer has `me` in the other.
+/// Which half of its peers, 0 or 1, `me` puts `peer` in. The peer puts `me` in the opposite half, so the two ping in
+/// alternate turns.
 fn half(me: Seed, peer: Seed) -> usize {
     usize::from(((me.0 ^ peer.0) & 1 == 1) != (me < peer))
 }

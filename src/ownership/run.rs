@@ -1,9 +1,9 @@
 //! This member's runs, and the writes of its standing.
 //!
-//! A **run** is a stretch of time in which the member may have actors. It begins with a write, and once
-//! it is over it is over for good. Each write has a new generation. A run outlives a write only if its
-//! lease, under the old standing too, still holds when the write is answered: until then the old
-//! witnesses could have declared it.
+//! A **run** is a stretch of time in which the member may have actors. A run begins with a write, and never resumes
+//! once it is over. Each write has a new generation. A run outlives a write only if its lease still holds when the
+//! API server answers the write, under the old standing as well as the new. The reason is that until then the old
+//! witnesses could have declared the member.
 
 use tokio::time::Instant;
 
@@ -17,21 +17,22 @@ use super::{
 use crate::membership::{Aside, Standing};
 
 pub(super) struct Run {
-    /// The generation in which it began.
+    /// The generation in which the run began.
     pub id: u64,
     pub lease: Lease,
-    /// The view has caught up with its first write, so that it may start actors.
+    /// Whether the run may start actors. For that, the view has to show the run's first write.
     pub begun: bool,
-    /// Since when its actors have been stopping in haste.
+    /// Since when the run's actors have been stopping in haste, because of a fault or an eviction.
     pub hurried: Option<Instant>,
 }
 
 pub(super) struct Runs {
+    /// The last standing that the API server has confirmed.
     pub written: Standing,
     /// The write that is in doubt.
     pub writing: Option<Standing>,
     pub current: Option<Run>,
-    /// A run whose actors have been killed and are not yet gone, and how long to wait for them.
+    /// A run whose actors have been killed and are not yet gone, and until when to wait for them.
     ending: Option<(u64, Instant)>,
     /// The last run that is over.
     pub stopped: u64,
@@ -47,16 +48,17 @@ impl Runs {
         Self { written: first_standing(), writing: None, current: None, ending: None, stopped: 0 }
     }
 
-    /// The run that peers have to reckon with, or 0.
+    /// The run that may still have actors, whether it is current or ending. 0 if there is no such run.
     pub fn id(&self) -> u64 {
         self.current.as_ref().map(|run| run.id).or(self.ending.map(|(id, _)| id)).unwrap_or(0)
     }
 
-    /// Those that the pod may have now.
+    /// The standings that our pod may have now: the last confirmed write, and the write in doubt.
     pub fn standings(&self) -> impl Iterator<Item = &Standing> {
         std::iter::once(&self.written).chain(&self.writing)
     }
 
+    /// Works out the current run's lease and its ceiling for tokens again, and applies both.
     pub fn renew(
         &mut self,
         peers: &Peers,
@@ -69,12 +71,13 @@ impl Runs {
         let Some(Run { id, lease, hurried, .. }) = &mut self.current else { return };
         let standings = [Some(&self.written), self.writing.as_ref()].into_iter().flatten();
         lease.renew(standings.filter(|standing| standing.run == *id), peers, reads, timing, now);
-        // A member that has been removed may hear its successor's clock, and must not rise above it.
+        // A run that stops in haste issues no more tokens. Its member may have been removed and may hear its
+        // successor's clock, and its tokens must not rise above the successor's.
         tokens.set_ceiling(if hurried.is_some() { 0 } else { lease.ceiling });
         effects.lease(lease.until);
     }
 
-    /// Notes a write that is about to be sent, which may begin a run. Call `renew` before sending it.
+    /// Notes a write that is about to be sent, which may begin a run. Call `renew` before sending the write.
     pub fn prepare(&mut self, standing: Standing, timing: Timing, now: Instant) {
         if standing.run == standing.generation {
             self.current =
@@ -83,13 +86,14 @@ impl Runs {
         self.writing = Some(standing);
     }
 
-    /// Takes the answer to the write. Call `renew` first. Returns false if the run does not outlive it.
+    /// Notes that the API server has confirmed the write. Call `renew` first. Returns false if the current run does
+    /// not outlive the write.
     pub fn confirm(&mut self, now: Instant) -> bool {
         self.written = self.writing.take().unwrap_or_else(|| self.written.clone());
         self.current.as_ref().is_none_or(|run| run.lease.lapsed.is_none() && now < run.lease.witnessed_until)
     }
 
-    /// Kills the actors that the run still has.
+    /// Ends the current run, and kills the actors that it still has.
     pub fn end(&mut self, timing: Timing, now: Instant, effects: &mut impl Effects) {
         if let Some(run) = self.current.take() {
             self.ending = Some((run.id, now + timing.lease()));
@@ -97,7 +101,8 @@ impl Runs {
         }
     }
 
-    /// Counts an ended run as over once its actors are gone. One that blocks its thread cannot be waited for.
+    /// Counts an ended run as over once its actors are gone, which is when `busy` is false. The wait has a deadline,
+    /// because an actor that blocks its thread may never go.
     pub fn finish(&mut self, busy: bool, now: Instant) {
         if let Some((id, _)) = self.ending.take_if(|(_, deadline)| !busy || *deadline <= now) {
             self.stopped = id;

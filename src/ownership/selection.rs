@@ -1,5 +1,5 @@
-//! Whom a member names as its witnesses and its voters. Each change costs a write, so both stay as
-//! they are unless there is a reason.
+//! Which peers a member names as its witnesses and its voters. Each change costs a write, so both groups stay as they
+//! are unless there is a reason to change them.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -10,7 +10,8 @@ use crate::membership::{Aside, Profile, Seed};
 
 const MOST_WITNESSES: usize = 3;
 
-/// The witnesses to have. With `hurried`, the lease is running low, and only those that answer now stay.
+/// The witnesses to name, given the `present` witnesses. With `hurried`, the lease is running low, and a present
+/// witness stays only if it is answering now.
 pub(super) fn witnesses(
     me: &Profile,
     present: &[Seed],
@@ -32,22 +33,24 @@ pub(super) fn witnesses(
         .filter_map(|(seed, peer)| Some((seed, &**peer.profile.as_ref()?)))
         .collect();
     let shares_node = |one: &Profile, other: &Profile| one.node.is_some() && one.node == other.node;
-    if candidates.iter().any(|(_, it)| !shares_node(it, me)) {
-        candidates.retain(|(_, it)| !shares_node(it, me));
+    if candidates.iter().any(|(_, profile)| !shares_node(profile, me)) {
+        candidates.retain(|(_, profile)| !shares_node(profile, me));
     }
-    // With one witness on each node, the loss of any one node leaves enough of them.
-    let one_per_node = candidates.iter().any(|(_, it)| !shares_node(it, candidates[0].1));
+    // With no two witnesses on the same node, the loss of any one node leaves enough witnesses.
+    let one_per_node = candidates.iter().any(|(_, profile)| !shares_node(profile, candidates[0].1));
 
-    let (own, mut chosen): (_, Vec<(Seed, &Profile)>) = (Seed::of(&me.id), Vec::new());
+    let own = Seed::of(&me.id);
+    let mut chosen: Vec<(Seed, &Profile)> = Vec::new();
     while chosen.len() < MOST_WITNESSES {
         let zones: BTreeSet<&Option<String>> =
             chosen.iter().map(|(_, it)| &it.zone).chain([&me.zone]).collect();
-        // Each member prefers those that follow it on a ring, which spreads the duty evenly.
-        let rank = |(seed, it): &&(Seed, &Profile)| {
-            (zones.contains(&it.zone), Reverse(present.contains(seed)), seed.0.wrapping_sub(own.0))
+        // Prefer a new zone, then a present witness, then the peer whose seed follows ours most closely, with the
+        // seeds taken as a ring. The ring spreads the duty evenly.
+        let rank = |(seed, profile): &&(Seed, &Profile)| {
+            (zones.contains(&profile.zone), Reverse(present.contains(seed)), seed.0.wrapping_sub(own.0))
         };
         let Some(&(seed, best)) = candidates.iter().min_by_key(rank) else { break };
-        candidates.retain(|(other, it)| *other != seed && !(one_per_node && shares_node(it, best)));
+        candidates.retain(|(other, profile)| *other != seed && !(one_per_node && shares_node(profile, best)));
         chosen.push((seed, best));
     }
     let mut seeds: Vec<Seed> = chosen.into_iter().map(|(seed, _)| seed).collect();
@@ -55,8 +58,8 @@ pub(super) fn witnesses(
     seeds
 }
 
-/// The voters to have. One that has gone silent stays, or else a member that is cut off could make
-/// itself a majority.
+/// The voters to name, given the `present` voters. A voter that has gone silent stays. Otherwise a member that is cut
+/// off could make itself a majority by dropping the voters that it cannot reach.
 pub(super) fn voters(present: &[Seed], peers: &Peers, timing: Timing, now: Instant) -> Vec<Seed> {
     let counts = |(seed, peer): &(Seed, &Peer)| {
         peer.is_present() && (present.contains(seed) || peer.is_answering(timing, now))
@@ -64,8 +67,8 @@ pub(super) fn voters(present: &[Seed], peers: &Peers, timing: Timing, now: Insta
     peers.iter().filter(counts).map(|(seed, _)| seed).collect()
 }
 
-/// Whether the voters have changed enough to be worth a write. With a sixth out of date, a majority
-/// of them is still left after a third of the members are lost.
+/// Whether the voters have changed enough to be worth a write. If a sixth of the voters are out of date, a majority
+/// is still left after a third of the members are lost.
 pub(super) fn voters_differ(present: &[Seed], wanted: &[Seed]) -> bool {
     let kept = wanted.iter().filter(|seed| present.binary_search(seed).is_ok()).count();
     6 * (present.len().max(wanted.len()) - kept) > present.len() + 1

@@ -9,7 +9,7 @@ use super::control::PodName;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Sighting {
     pub fate: Fate,
-    /// From the member's record, if that is still on the pod.
+    /// The standing in the member's record, if that record is still on the pod.
     pub standing: Option<Standing>,
     /// The API server's time, in microseconds.
     pub date: u64,
@@ -17,28 +17,31 @@ pub(super) struct Sighting {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Fate {
-    /// It is a member, and its pod is Ready. Only such a read extends its lease.
+    /// The process is a member, and its pod is Ready. Only such a read extends the member's lease.
     Fit,
-    /// It is not Ready, or no member, but that may change.
+    /// The pod is not Ready, or the process is no member, but that may change. `version` is the pod's resource
+    /// version.
     Unfit { member: bool, version: String },
-    /// It will never be a member again. Its process may still run.
+    /// The process will never be a member again, but it may still be running.
     Gone,
-    /// The kubelet has seen its process exit.
+    /// The kubelet has seen the process exit.
     Exited,
 }
 
 impl Sighting {
-    /// `pod` is `None` if there is no pod of that name.
+    /// What `pod` shows about the member `id`. `pod` is `None` if there is no pod of that name.
     pub fn new(pod: Option<&Pod>, cluster: &str, id: &str, name: &PodName, date: Timestamp) -> Self {
         let record = pod.and_then(|pod| pod.credible_record(date).ok());
-        let replaced = record.as_ref().is_some_and(|it| it.id != id && it.started >= name.started);
+        let replaced =
+            record.as_ref().is_some_and(|record| record.id != id && record.started >= name.started);
         let pod = pod.filter(|pod| pod.uid == name.uid && !replaced);
         let record = record.filter(|record| record.id == id && pod.is_some());
         let fate = pod.map_or(Fate::Gone, |pod| {
             let exit = record.as_ref().and_then(|record| pod.proven_exit(record));
             let verdict = record.as_ref().map_or(Err(Absence::NoRecord), |record| pod.judge(record, date));
             let member = verdict.is_ok() && pod.cluster.as_deref() == Some(cluster);
-            // An exit in the very second of the join may be that of the process before.
+            // The kubelet's times are whole seconds, so an exit in the second of the join may be the exit of the
+            // pod's previous process.
             if exit.zip(record.as_ref()).is_some_and(|(at, record)| at > record.started) {
                 Fate::Exited
             } else if pod.is_removed(date) {
@@ -53,8 +56,10 @@ impl Sighting {
     }
 }
 
-/// The API server's time, from its answer to a member's write. A pod can be written after its grace period,
-/// but its member then has a successor, whose tokens it must not rise above.
+/// The API server's time in microseconds, from its answer to a member's write. `None` if the member has been removed.
+///
+/// A pod can still be written after its grace period. But its member then has a successor, and must not use this time
+/// to raise its tokens above the successor's.
 pub(super) fn date_of_write(pod: &Pod, date: Timestamp) -> Option<u64> {
     (!pod.is_removed(date)).then(|| microseconds(date))
 }

@@ -1,10 +1,12 @@
-//! Notices that this member's view is stale, from peers whose views are newer and differ, or from a
-//! write of its own that the view does not show.
+//! Notices that this member's view is stale. There are two signs: a peer's view is newer and has other hosts, or our
+//! view does not show one of our own writes.
 //!
-//! It lists again, which cures a watch that has gone wrong. If that fails while such a peer reaches
-//! the API server, it stands aside. If the API server is out for all, nobody does.
+//! This member then lists the pods again, which cures a watch that has gone wrong. If the view stays behind while a
+//! peer with a newer view reaches the API server, this member stands aside. If the API server is out for all members,
+//! no member stands aside.
 //!
-//! It may be keeping up the lease of a removed member, so it tells those peers whom it answers.
+//! With a stale view, this member may be renewing the lease of a member that has been removed. So it tells the peers
+//! with newer views whose pings it would answer.
 
 use std::time::Duration;
 
@@ -19,21 +21,23 @@ use super::{
 
 #[derive(Default)]
 pub(super) struct Staleness {
-    /// Since when the view has been behind, and the versions of the peer that showed it.
+    /// Since when the view has been behind, and the versions of the peer's view that showed this, if a peer did.
     behind: Option<(Instant, Option<Vec<u64>>)>,
     relisted: Option<Instant>,
-    /// A peer that takes part has stayed behind this member, and needs to hear that the API server answers us.
+    /// A peer that takes part has a view that stays behind ours. That peer needs to hear that the API server answers
+    /// us, so that it can stand aside.
     pub is_ahead: bool,
     pub is_stale: bool,
 }
 
 impl Staleness {
-    /// A list is consistent, so the view was not stale at that moment, whatever peers say.
+    /// The view has had a list. A list is consistent, so the view was not stale at that moment, whatever peers say.
     pub fn listed(&mut self) {
-        (self.behind, self.relisted) = (None, None);
+        self.behind = None;
+        self.relisted = None;
     }
 
-    /// `misses_write` is whether the view lacks a write of ours that has landed.
+    /// `misses_write` is whether the view lacks a write of ours that the API server has confirmed.
     pub fn review(
         &mut self,
         ours: &ViewSummary,
@@ -48,12 +52,14 @@ impl Staleness {
                 && one.versions.iter().zip(&other.versions).any(|(one, other)| one > other)
         };
         let views = peers.iter().filter_map(|(_, peer)| Some((peer, peer.view.as_ref()?)));
-        self.is_ahead = views
-            .clone()
-            .any(|(peer, it)| peer.takes_part() && it.first + BEHIND <= it.last && newer(ours, &it.summary));
-        let mut ahead = views.map(|(peer, it)| (peer, &it.summary)).filter(|(_, theirs)| newer(theirs, ours));
+        self.is_ahead = views.clone().any(|(peer, view)| {
+            peer.takes_part() && view.first + BEHIND <= view.last && newer(ours, &view.summary)
+        });
+        let mut ahead =
+            views.map(|(peer, view)| (peer, &view.summary)).filter(|(_, theirs)| newer(theirs, ours));
         let target = ahead.clone().next().map(|(_, theirs)| &theirs.versions);
-        // Amid many changes, some peer is always ahead. What counts is how long we take to get where it was.
+        // Amid many changes, some peer is always ahead. What counts is how long our view takes to reach the versions
+        // that the peer had when we fell behind.
         let is_reached =
             |versions: &Vec<u64>| ours.versions.iter().zip(versions).all(|(ours, theirs)| ours >= theirs);
         let old =

@@ -1,19 +1,22 @@
-//! Finds out that a member has stopped, where its witnesses do not declare it.
+//! Finds out that a peer has stopped, in the cases where its witnesses do not declare it.
 //!
-//! It starts with a consistent read of the member's pod, and what follows depends on that:
+//! A takeover starts with a consistent read of the peer's pod. What follows depends on what that read shows:
 //!
-//! - **Exited**: it has stopped.
-//! - **No member**: no read can extend its lease. It has stopped once a lease has passed, and every
-//!   member that we can reach has given it up.
-//! - **Not Ready**: nor can a read extend this one's. It has stopped once a lease has passed, and
-//!   enough of its own voters have given it up.
+//! - **Exited**: the peer has stopped. If enough of its witnesses report its ceiling, no second read is needed.
+//! - **No member**: no read can extend the peer's lease. The peer has stopped once the length of a lease has passed,
+//!   and every member that we can reach has given the peer up.
+//! - **Not Ready**: no read can extend this peer's lease either. The peer has stopped once the length of a lease has
+//!   passed, and enough of its own voters have given it up.
 //!
-//! A witness or a voter that has said farewell or exited can give nobody up. But it answers nobody either,
-//! so it counts as having done so a lease later. If that leaves too few witnesses, one read decides.
+//! A witness or a voter that has said farewell or exited is *closed*. A closed member cannot give the peer up, but it
+//! answers no pings either. So once its last answer has run out, it counts as having given the peer up. If that
+//! leaves too few witnesses to renew the lease, the peer is *deserted*. A single read that still shows the same
+//! generation then proves that the peer has stopped.
 //!
-//! A second read has to show that the pod has not changed meanwhile, unless it is gone for good. That
-//! read also gives the API server's time, which is above all of the member's tokens. A member that has
-//! been removed itself must not rise above its own successor, so it reads its own pod just before.
+//! Otherwise a second read has to show that the pod has not changed since the first, unless the pod is gone for good.
+//! The second read also gives the API server's time, which is above all of the peer's tokens, and our clock moves up
+//! to that time. If we have been removed ourselves, our tokens must not rise above our own successor's in this way.
+//! So we read our own pod just before.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +34,7 @@ use super::{
 };
 use crate::membership::{Seed, Standing, standing::refusals_needed};
 
-/// How many peers besides its witnesses are asked about a member that is only silent.
+/// How many peers, besides its witnesses, are asked about a member that is merely silent.
 const FEW: usize = 4;
 
 #[derive(Default)]
@@ -42,17 +45,19 @@ struct Takeover {
     reader: Reader,
     /// The first read, and when its answer came.
     first: Option<(Sighting, Instant)>,
-    /// The last read has been asked for.
+    /// The read that is under way is the second read, which confirms that the peer has stopped.
     confirming: bool,
-    /// That read was asked for when this generation had too few witnesses left.
+    /// The peer's generation, if the read that is under way was sent when that generation had too few witnesses left.
     deserted: Option<u64>,
-    /// By whom they are from, this member included.
+    /// The latest report about the peer from each member, including our own report.
     reports: BTreeMap<Seed, Report>,
+    /// When we last asked for reports.
     asked: Option<Instant>,
 }
 
 impl Takeovers {
-    /// `me` comes with whether a recent read has shown its own pod. Returns whether such a read is needed.
+    /// Begins, advances or drops the takeover of each peer. `in_touch` is whether a recent read of our own pod has
+    /// shown that we are still a member. Returns whether a takeover is waiting for such a read.
     pub fn review(
         &mut self,
         (me, in_touch): (Seed, bool),
@@ -74,7 +79,8 @@ impl Takeovers {
         }
         let mut needs_own_read = false;
         for (&member, takeover) in &mut self.0 {
-            // Others may know that it has stopped, so they are asked even before there is a reason to read.
+            // Other members may know that the peer has stopped, so we ask them even before there is a reason to read
+            // its pod.
             let through = takeover.generation(peers.entry(member, "", now));
             takeover
                 .reports
@@ -88,13 +94,17 @@ impl Takeovers {
         needs_own_read
     }
 
-    /// Returns whether the report says anything new.
+    /// Takes in another member's report about a peer. Returns whether the report says anything new.
     pub fn report(&mut self, from: Seed, report: Report) -> bool {
-        let (takeover, said) = (self.0.get_mut(&report.member), |it: Report| (it.through, it.refused));
-        takeover.is_some_and(|it| it.reports.insert(from, report).is_none_or(|old| said(old) != said(report)))
+        let takeover = self.0.get_mut(&report.member);
+        let said = |report: Report| (report.through, report.refused);
+        takeover.is_some_and(|takeover| {
+            takeover.reports.insert(from, report).is_none_or(|old| said(old) != said(report))
+        })
     }
 
-    /// Takes in a read, if it is one of ours, and returns whose pod it was of.
+    /// Takes the result of a read, if a takeover began that read. If the read succeeded, returns the member whose pod
+    /// was read.
     pub fn read(
         &mut self,
         number: u64,
@@ -104,9 +114,10 @@ impl Takeovers {
         now: Instant,
     ) -> Option<Seed> {
         let mut takeovers = self.0.iter_mut();
-        let (member, takeover) =
-            takeovers.find_map(|(seed, it)| it.reader.finish(number).map(|_| (*seed, it)))?;
-        let (confirming, deserted) = (std::mem::take(&mut takeover.confirming), takeover.deserted.take());
+        let (member, takeover) = takeovers
+            .find_map(|(seed, takeover)| takeover.reader.finish(number).map(|_| (*seed, takeover)))?;
+        let confirming = std::mem::take(&mut takeover.confirming);
+        let deserted = takeover.deserted.take();
         let Some(sighting) = sighting else {
             takeover.reader.rest(now);
             return None;
@@ -131,7 +142,8 @@ impl Takeovers {
     }
 }
 
-/// Whom to ask about a member. While nobody is asked to refuse it, its witnesses and a few others will do.
+/// The ids of the linked peers to ask about `member`. While `through` is 0, no peer is asked to give the member up,
+/// so its witnesses and a few other peers are enough.
 fn informants(member: Seed, through: u64, peers: &Peers) -> impl Iterator<Item = &str> {
     let witnesses = peers.get(member).and_then(Peer::standing).map_or(&[][..], |it| &it.witnesses);
     let linked = peers.iter().filter(|(_, peer)| peer.unlinked.is_none()).enumerate();
@@ -140,21 +152,22 @@ fn informants(member: Seed, through: u64, peers: &Peers) -> impl Iterator<Item =
     asked.map(|(_, (_, peer))| &*peer.id)
 }
 
-/// Whether a member's last answer has run out. Its ceilings are lost with it, so this also waits until the
-/// API server's time is above them.
+/// Whether `member` has said farewell or exited, and its last answer to a ping has run out. The ceilings that it had
+/// heard are lost with it, so this also waits until the API server's time is above those ceilings.
 fn is_closed(member: Seed, peers: &Peers, now: Instant) -> bool {
     let closed = peers.get(member).filter(|peer| peer.unlinked.is_some()).and_then(|peer| peer.closed);
     closed.is_some_and(|since| since + ANY_LEASE + NEXT_DATE <= now)
 }
 
 impl Takeover {
-    /// The member's standing as the read showed it, or if its record is gone as the view last did.
+    /// The peer's standing as the first read showed it. If the record was gone by then, the standing that the view
+    /// last showed. `None` before the first read.
     fn standing<'a>(&'a self, peer: &'a Peer) -> Option<&'a Standing> {
         let (sighting, _) = self.first.as_ref()?;
         sighting.standing.as_ref().or(peer.profile.as_ref().map(|profile| &profile.standing))
     }
 
-    /// The generations that others are asked to refuse.
+    /// Other members are asked to give up the peer's generations up to this number.
     fn generation(&self, peer: &Peer) -> u64 {
         match self.first.as_ref().map(|(sighting, _)| &sighting.fate) {
             Some(Fate::Gone | Fate::Exited) => u64::MAX,
@@ -166,17 +179,18 @@ impl Takeover {
         self.reports.values().map(|report| report.ceiling).max().unwrap_or(0)
     }
 
-    /// Whether its witnesses are too few, with some closed and the rest having given it up.
+    /// Whether the peer has too few witnesses left to renew its lease, counting both the closed witnesses and the
+    /// witnesses that have given it up. At least one witness has to be closed.
     fn is_deserted(&self, standing: &Standing, peers: &Peers, now: Instant) -> bool {
         let Standing { witnesses, generation, .. } = standing;
         let is_closed = |seed: &Seed| is_closed(*seed, peers, now);
         let has_refused = |seed: &Seed| self.reports.get(seed).is_some_and(|it| it.refused >= *generation);
         witnesses.iter().any(is_closed)
-            && witnesses.iter().filter(|it| is_closed(it) || has_refused(it)).count()
+            && witnesses.iter().filter(|witness| is_closed(witness) || has_refused(witness)).count()
                 >= refusals_needed(witnesses)
     }
 
-    /// Returns whether it waits for a read of our own pod.
+    /// Begins the next read if one is due. Returns whether the takeover is waiting for a read of our own pod.
     fn step(
         &mut self,
         member: Seed,
@@ -202,12 +216,15 @@ impl Takeover {
             }
             return false;
         };
-        let (through, waited) = (self.generation(peer), now - *since);
+        let through = self.generation(peer);
+        let waited = now - *since;
         let has_refused =
             |seed: &Seed| self.reports.get(seed).is_some_and(|report| report.refused >= through);
         let is_given_up_by_all = || {
-            let reachable = |(seed, it): &(Seed, &Peer)| {
-                *seed != member && (it.outside.is_none() || it.unlinked.is_none()) && it.may_reply(now)
+            let reachable = |(seed, other): &(Seed, &Peer)| {
+                *seed != member
+                    && (other.outside.is_none() || other.unlinked.is_none())
+                    && other.may_reply(now)
             };
             peer.promised <= now && peers.iter().filter(reachable).all(|(seed, _)| has_refused(&seed))
         };
@@ -215,7 +232,9 @@ impl Takeover {
             Fate::Exited => {
                 let witnesses = first.standing.as_ref().map_or(&[][..], |standing| &standing.witnesses);
                 let knows_ceiling = |seed: &&Seed| {
-                    self.reports.get(seed).is_some_and(|it| it.through == through && it.ceiling > 0)
+                    self.reports
+                        .get(seed)
+                        .is_some_and(|report| report.through == through && report.ceiling > 0)
                 };
                 if witnesses.iter().filter(knows_ceiling).count() >= refusals_needed(witnesses) {
                     peers.stop(member, u64::MAX, self.ceiling(), tokens);
@@ -226,7 +245,8 @@ impl Takeover {
             Fate::Gone | Fate::Unfit { member: false, .. } => waited >= ANY_LEASE && is_given_up_by_all(),
             Fate::Unfit { .. } | Fate::Fit => {
                 let voters = self.standing(peer).map_or(&[][..], |standing| &standing.voters);
-                let given_up = voters.iter().filter(|it| has_refused(it) || is_closed(**it, peers, now));
+                let given_up =
+                    voters.iter().filter(|voter| has_refused(voter) || is_closed(**voter, peers, now));
                 waited >= ANY_LEASE && given_up.count() >= refusals_needed(voters)
             }
         };

@@ -14,7 +14,7 @@ pub(super) struct Telemetry {
     /// The end of the lease, while it is held.
     held_until: Option<Instant>,
     declared: Vec<Declaration>,
-    /// When each kind's epochs ended, while they still have entities here.
+    /// For each kind and ended epoch that still has entities here, when the epoch ended.
     handovers: BTreeMap<(&'static str, u64), Instant>,
 }
 
@@ -23,11 +23,17 @@ impl Telemetry {
     pub fn new(cluster: Arc<str>) -> Self {
         let lapses = metrics::counter!("ractor_kube_lease_lapses_total", "cluster" => cluster.clone());
         let declarations = metrics::counter!("ractor_kube_declarations_total", "cluster" => cluster.clone());
-        let (held_until, declared, handovers) = Default::default();
-        Self { cluster, lapses, declarations, held_until, declared, handovers }
+        Self {
+            cluster,
+            lapses,
+            declarations,
+            held_until: None,
+            declared: Vec::new(),
+            handovers: BTreeMap::new(),
+        }
     }
 
-    /// `None` when the run ends.
+    /// Notes the lease's new end, and counts a lapse if there was one. `until` is `None` when the run ends.
     pub fn lease(&mut self, until: Option<Instant>, now: Instant) {
         if self.held_until.zip(until).is_some_and(|(old, new)| old.min(new) <= now) {
             self.lapses.increment(1);

@@ -1,20 +1,21 @@
-//! Fencing tokens, from a logical clock that members pass on with every claim and ping.
+//! Fencing tokens. They come from a logical clock, which members pass on to each other with every claim and ping.
 //!
-//! A member issues tokens only up to a ceiling that those who keep its lease have heard. Whoever takes
-//! over from it starts above that ceiling. Where nobody knows the ceiling, the API server's time in
-//! microseconds serves as one, because the clock grows far slower than that.
+//! A member issues tokens only up to a ceiling, which the peers that renew its lease have heard. A member that takes
+//! over starts above that ceiling. If no peer knows the ceiling, the API server's time in microseconds takes its
+//! place. That is safe because the clock grows far more slowly than that time.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use crate::membership::{ClockLimit, ImpossibleNumber};
 
-/// How far above its clock a member sets its ceiling, with each ping.
+/// Each ping announces a ceiling that is this far above the sender's clock.
 pub(super) const HEADROOM: u64 = 100_000;
-/// The ceiling that a read of its own pod gives a member, above the time of that read. A member that
-/// takes over reads a time that is at least 2 s later.
+/// A read of its own pod gives a member a ceiling that is this far above the API server's time of that read, in
+/// microseconds. A member that takes over reads a time that is at least 2 s later.
 pub(super) const READ_HEADROOM: u64 = 1_500_000;
 
-/// Shared with the tables of activations, so that a start makes no round trip to the actor.
+/// This member's clock and ceiling. The tables of activations share them, so that starting an entity needs no round
+/// trip to the ownership actor.
 #[derive(Default)]
 pub(crate) struct Tokens {
     clock: AtomicU64,
@@ -24,7 +25,7 @@ pub(crate) struct Tokens {
 }
 
 impl Tokens {
-    /// `None` until the next ceiling has been heard.
+    /// The next token. `None` if the clock has reached the ceiling, until peers have heard a higher ceiling.
     pub fn issue(&self) -> Option<u64> {
         let next = |clock: u64| (clock < self.ceiling.load(SeqCst)).then(|| clock + 1);
         self.clock.fetch_update(SeqCst, SeqCst, next).ok().map(|clock| clock + 1)
@@ -34,12 +35,13 @@ impl Tokens {
         self.clock.load(SeqCst)
     }
 
-    /// A time that is later than all that this member has heard of. It is no token.
+    /// Advances the clock, and returns a value above every clock that this member has heard of. The value ignores the
+    /// ceiling, so it must not be used as a token.
     pub fn tick(&self) -> u64 {
         self.clock.fetch_update(SeqCst, SeqCst, |clock| clock.checked_add(1)).map_or(u64::MAX, |it| it + 1)
     }
 
-    /// Makes every later token higher than `token`, which has to be checked against the limit already.
+    /// Makes every later token higher than `token`. The caller must have checked `token` against the limit.
     pub(super) fn pass(&self, token: u64) {
         self.clock.fetch_max(token, SeqCst);
     }

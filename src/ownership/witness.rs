@@ -1,8 +1,9 @@
-//! This member's part in the leases of others.
+//! This member's part in the leases of its peers.
 //!
-//! An answer to a ping promises not to give the sender up for a while. Once that promise has run out,
-//! a witness reads the sender's pod. If the pod still names it, it declares that generation, and never
-//! answers it again. A ping that comes during the read is answered, and the read is then ignored.
+//! When we answer a peer's ping, we promise not to give that peer up for a while. If we are one of the peer's
+//! witnesses and our promise runs out, we read the peer's pod. If the standing on the pod still names us as a
+//! witness, we declare that standing's generation, and never make a promise to that generation again. If a ping comes
+//! during the read, we answer the ping and ignore the read.
 
 use std::time::Duration;
 
@@ -25,10 +26,11 @@ use crate::{
     text::Escaped,
 };
 
-/// No peer can make us wait longer. It is far longer than any lease.
+/// The longest promise that we make, whatever a ping asks for. It is far longer than any lease.
 const LONGEST_PROMISE: Duration = Duration::from_secs(24 * 3600);
 
-/// Returns whether the answer is a promise.
+/// Takes in a peer's ping. Returns whether our answer is a promise, which it is unless we have given up the ping's
+/// generation.
 pub(super) fn answer(peer: &mut Peer, ping: &Ping, now: Instant) -> bool {
     peer.ceiling = peer.ceiling.max(ping.ceiling);
     if ping.generation <= peer.refused {
@@ -39,8 +41,12 @@ pub(super) fn answer(peer: &mut Peer, ping: &Ping, now: Instant) -> bool {
     true
 }
 
-/// Answers a member that wants to take over from `peer`. We give up a peer that is gone at once, and
-/// any other only if we have lost it too.
+/// Answers a member that wants to take over from `peer`, and that asks us to give up the peer's generations up to
+/// `through`.
+///
+/// If the peer is gone for good, `through` is `u64::MAX`, and we give the peer up at once. Otherwise we do so only if
+/// our last promise to the peer has run out. In both cases the report shows a refusal only after that promise has run
+/// out.
 pub(super) fn report(member: Seed, peer: &mut Peer, through: u64, clock: u64, now: Instant) -> Report {
     let promise_is_over = peer.promised <= now;
     if promise_is_over || through == u64::MAX {
@@ -50,28 +56,29 @@ pub(super) fn report(member: Seed, peer: &mut Peer, through: u64, clock: u64, no
     Report { member, through, refused, ceiling: peer.ceiling, stopped: peer.stopped, clock }
 }
 
-/// What this member has to say about others in its record.
+/// The declarations and verdicts about peers that this member writes into its standing.
 #[derive(Default)]
 pub(super) struct Witness {
     declared: Vec<Declaration>,
-    /// Verdicts that the pods do not show, and when it is our turn to write each.
+    /// The verdicts that the pods do not show, each with the time at which it is our turn to write it.
     repeats: Vec<(Verdict, Instant)>,
 }
 
 impl Witness {
-    /// Begins the reads that come before a declaration.
+    /// Begins a read of the pod of each peer that we may have to declare.
     pub fn review(&self, me: Seed, peers: &mut Peers, now: Instant, effects: &mut impl Effects) {
         for (seed, peer) in peers.iter_mut().filter(|(_, peer)| peer.promised <= now && peer.may_be_running())
         {
-            let due =
-                peer.standing().is_some_and(|it| it.witnesses.contains(&me) && !self.has_declared(seed, it));
+            let due = peer.standing().is_some_and(|standing| {
+                standing.witnesses.contains(&me) && !self.has_declared(seed, standing)
+            });
             if let Some(pod) = peer.pod.as_ref().filter(|_| due) {
                 peer.declaring.read(&peer.id, pod, now, effects);
             }
         }
     }
 
-    /// Takes in a read, if it is one of those.
+    /// Takes the result of a read, if `review` began that read. Declares the peer if its pod names us as a witness.
     pub fn read(
         &mut self,
         me: Seed,
@@ -104,7 +111,7 @@ impl Witness {
         self.declared.iter().any(|it| it.member == member && it.generation >= standing.generation)
     }
 
-    /// The declarations that still matter.
+    /// The declarations that still matter: the peer is in the view, and the view shows no later generation of it.
     pub fn declarations(&mut self, peers: &Peers) -> Vec<Declaration> {
         self.declared.retain(|declared| {
             peers
@@ -115,8 +122,9 @@ impl Witness {
         self.declared.clone()
     }
 
-    /// The verdicts to write, so that a new view finds every member down that we know to be. Members
-    /// take turns, and the first write ends the others' wait.
+    /// The verdicts to write now, so that a new view finds every member down that we know to be down. Members wait
+    /// for different times before they write a verdict, and once the pods show it, the members that are still waiting
+    /// drop theirs.
     pub fn verdicts(
         &mut self,
         me: Seed,
@@ -137,7 +145,7 @@ impl Witness {
             peers.iter().filter(|(seed, peer)| is_over(peer) && staying(peer) && !shown(*seed))
         {
             if self.repeats.iter().all(|(verdict, _)| verdict.member != member) {
-                let ahead = peers.iter().filter(|(seed, it)| *seed < me && it.takes_part());
+                let ahead = peers.iter().filter(|(seed, other)| *seed < me && other.takes_part());
                 let turn = now + timing.tick() * (1 + ahead.take(4).count() as u32);
                 self.repeats.push((Verdict { member, run: peer.run, ceiling: clock }, turn));
             }

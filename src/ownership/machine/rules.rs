@@ -1,4 +1,4 @@
-//! Applies the rules in order, after each input that matters and at every tick.
+//! Applies the rules in order, at every tick and after each input that can change their outcome.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ use crate::{
 };
 
 impl Ownership {
-    /// Call it after each input. Returns when to call it again if there is none.
+    /// Acts on the inputs so far. Call it after each input. Returns when to call it again if no input comes.
     pub fn advance(&mut self, situation: Situation, now: Instant, effects: &mut impl Effects) -> Instant {
         let situation = Situation { evicted: situation.evicted || self.is_removed, ..situation };
         self.step(situation != self.situation || self.peers.changed, now);
@@ -84,15 +84,18 @@ impl Ownership {
     }
 
     fn review(&mut self, now: Instant, effects: &mut impl Effects) {
-        let (me, timing) = (self.me, self.role.timing);
+        let me = self.me;
+        let timing = self.role.timing;
         self.peers.review(self.role.runs_actors, timing, now);
         self.witness.review(me, &mut self.peers, now, effects);
         let in_touch = self.is_in_touch(timing.in_touch(), now);
         let for_takeover = self.role.runs_actors
             && self.takeovers.review((me, in_touch), &mut self.peers, &self.tokens, timing, now, effects);
         self.blind_spot.review(me, &self.peers, self.reads.member, now);
-        let misses_write =
-            self.profiles.get(me).is_some_and(|it| it.standing.generation < self.runs.written.generation);
+        let misses_write = self
+            .profiles
+            .get(me)
+            .is_some_and(|profile| profile.standing.generation < self.runs.written.generation);
         self.staleness.review(&self.view, misses_write, &self.peers, now, effects);
         self.review_run(now, effects);
         let is_lost =
@@ -118,7 +121,8 @@ impl Ownership {
         }
     }
 
-    /// Nobody lists a member that has no run as lost, so it has to check its links itself.
+    /// Makes a member that has no run wait for its links again. No peer lists such a member as lost, so the member
+    /// has to check its links itself.
     fn await_links(&mut self) {
         if self.runs.current.is_none() {
             self.connectivity.restart();
@@ -134,7 +138,8 @@ impl Ownership {
         self.staleness.is_stale.then_some(Aside::Stale).or(self.connectivity.reason())
     }
 
-    /// Singletons have their Lease, so only entities need to wait for the members that we never saw.
+    /// Whether the members that we never saw are no obstacle to a run. Only entities have to wait for those members,
+    /// because a singleton is protected by its Kubernetes Lease.
     fn can_see(&self) -> bool {
         !self.blind_spot.is_blind() || self.role.kinds.is_empty()
     }
@@ -143,16 +148,19 @@ impl Ownership {
         self.topology.member(&self.role.id).map(Member::status)
     }
 
+    /// Whether a read that was sent less than `within` ago has shown that this process is a member.
     fn is_in_touch(&self, within: std::time::Duration, now: Instant) -> bool {
         self.reads.member.is_some_and(|asked| now < asked + within)
     }
 
-    /// Begins the run, or ends one that cannot go on.
+    /// Lets a new run start actors once the view shows that run, and ends a run that cannot go on.
     fn review_run(&mut self, now: Instant, effects: &mut impl Effects) {
-        let (can_see, timing) = (self.can_see(), self.role.timing);
+        let can_see = self.can_see();
+        let timing = self.role.timing;
         let Some(run) = &mut self.runs.current else { return };
         let shown = self.profiles.get(self.me).is_some_and(|me| me.standing.run == run.id);
-        // Whoever began a run earlier is now in our view, so we will wait for it to hear our claims.
+        // Once our view shows our run, it also shows every member that began a run earlier. So we will wait for those
+        // members to hear our claims.
         run.begun |= shown && can_see && self.runs.written.run == run.id;
 
         if self.profiles.down(self.me).is_some_and(|(verdict, _)| verdict.run >= run.id) {
@@ -160,7 +168,8 @@ impl Ownership {
         } else if let Some(lapsed) = run.lease.lapsed {
             // With no witnesses, nobody can vouch that no other member has taken over.
             let unvouched = self.runs.written.witnesses.is_empty();
-            // The API server answers and the voters do not. A new run can have other voters.
+            // The API server answers and the voters do not. Ending the run helps, because a new run can have other
+            // voters.
             let deserted = self.reads.member >= Some(lapsed + timing.lease());
             let refused = self.reads.disowned.is_some() || self.peers.refuse(self.runs.written.generation);
             if unvouched || deserted || refused {
@@ -179,7 +188,7 @@ impl Ownership {
 
     /// Whether the run should end as soon as its actors have stopped.
     fn is_retiring(&self) -> bool {
-        // A request takes effect when the view shows it, because only then do calls go elsewhere.
+        // A request to stand aside takes effect when the view shows it, because only then do calls go elsewhere.
         let requested =
             self.runs.written.aside == Some(Aside::Requested) && self.own_status() == Some(Status::Aside);
         self.situation.leaving
@@ -213,12 +222,15 @@ impl Ownership {
                 claims.hold(epoch);
             }
             if let Some(change) = claims.review() {
-                let (kind, number, stamp) = (claims.kind.into(), claims.number, self.stamp());
+                let kind = claims.kind.into();
+                let number = claims.number;
+                let stamp = self.stamp();
                 effects.send(self.peers.linked(), &Control::Change { kind, number, change, stamp });
             }
         }
     }
 
+    /// Ends a retiring run once its actors have stopped, or once their time to stop in haste is up.
     fn wind_down(&mut self, now: Instant, effects: &mut impl Effects) {
         let busy = self.situation.has_terms || self.claims.iter().any(Claims::is_busy);
         let hurried = self.runs.current.as_ref().and_then(|run| run.hurried);
@@ -232,15 +244,16 @@ impl Ownership {
         self.pinger.hurried |= self.pinger.stopped != self.stopped();
     }
 
-    /// The last run that peers may count as over.
+    /// The last of our runs that peers may count as over. `u64::MAX` if this member will never have another run.
     fn stopped(&self) -> u64 {
         let for_good = (self.situation.leaving || self.situation.evicted) && self.runs.id() == 0;
         if for_good { u64::MAX } else { self.runs.stopped }
     }
 
+    /// Writes a new standing if one is needed.
     fn review_standing(&mut self, now: Instant, effects: &mut impl Effects) {
         let timing = self.role.timing;
-        // After a pause, answers may be on their way. A write now would end the run for nothing.
+        // After a pause of this process, answers may be on their way. A write now would end the run needlessly.
         let is_waking = self.runs.current.as_ref().is_some_and(|run| {
             let grace = if run.lease.until <= now { timing.lease() } else { timing.tick() };
             self.woke.is_some_and(|woke| now < woke + grace)
@@ -263,8 +276,11 @@ impl Ownership {
 
     /// The standing to write next. `None` while the view does not show this member.
     fn wanted(&mut self, now: Instant) -> Option<Standing> {
-        let (me, timing, clock) = (self.me, self.role.timing, self.tokens.clock());
-        let (profile, written) = (self.profiles.get(me)?, &self.runs.written);
+        let me = self.me;
+        let timing = self.role.timing;
+        let clock = self.tokens.clock();
+        let profile = self.profiles.get(me)?;
+        let written = &self.runs.written;
         let mut wanted = Standing {
             generation: written.generation + 1,
             run: self.runs.id(),
@@ -276,9 +292,10 @@ impl Ownership {
             ..Standing::default()
         };
         if wanted.run == 0 && wanted.aside.is_none() && self.role.runs_actors {
-            match self.can_see() && self.own_status() != Some(Status::Leaving) {
-                true => wanted.run = wanted.generation,
-                false => wanted.aside = Some(Aside::Starting),
+            if self.can_see() && self.own_status() != Some(Status::Leaving) {
+                wanted.run = wanted.generation;
+            } else {
+                wanted.aside = Some(Aside::Starting);
             }
         }
         if wanted.run > 0 {
@@ -289,7 +306,8 @@ impl Ownership {
                 selection::witnesses(profile, &present.witnesses, &self.peers, hurried, timing, now)
             };
             wanted.witnesses = choose(lease.is_some_and(|lease| lease.witnessed_until <= now + timing.low()));
-            // The lease may have rested on a witness that is now left out.
+            // The lease may have depended on a witness that is now left out. Then choose only peers that are
+            // answering.
             if is_running_low(&wanted.witnesses, &self.peers, timing, now) {
                 wanted.witnesses = choose(true);
             }
@@ -298,7 +316,8 @@ impl Ownership {
         Some(wanted)
     }
 
-    /// Whether `wanted` is worth a write. What no longer matters is dropped by the next write that is.
+    /// Whether `wanted` differs enough from the written standing to be worth a write. An entry that no longer matters
+    /// causes no write of its own, and is dropped by the next write.
     fn differs(&self, wanted: &Standing) -> bool {
         let written = &self.runs.written;
         let is_mended = |seed: &Seed| self.peers.get(*seed).is_some_and(|peer| !peer.health.lost);
@@ -315,7 +334,8 @@ impl Ownership {
     }
 
     fn ping(&mut self, now: Instant, effects: &mut impl Effects) {
-        let (clock, timing) = (self.tokens.clock(), self.role.timing);
+        let clock = self.tokens.clock();
+        let timing = self.role.timing;
         let ping = Ping {
             number: 0,
             generation: self.runs.written.generation,
