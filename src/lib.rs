@@ -84,7 +84,7 @@ pub mod __private {
 /// Compiles the examples in the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[cfg_attr(feature = "local", doc = include_str!("../docs/testing.md"))]
+#[cfg_attr(all(feature = "cluster", feature = "local"), doc = include_str!("../docs/testing.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/getting-started.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/delivery.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/encoding.md"))]
