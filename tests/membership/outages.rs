@@ -1,4 +1,4 @@
-//! The figures of `docs/guarantees.md`. Paused time makes them exact.
+//! The figures of `docs/promise-tests.md`. Paused time makes them exact.
 
 use std::sync::{Arc, Mutex};
 

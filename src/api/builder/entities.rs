@@ -63,7 +63,7 @@ impl Builder {
     /// give the workers jobs through [`Cluster::worker`], [`Cluster::worker_on`] and [`Cluster::hosts`].
     ///
     /// The workers share one queue, and a worker that stops or fails is restarted. Workers have no identity and
-    /// never move. So only this member's own leave can interrupt a job, after three quarters of
+    /// never move. So only this member's own leave or eviction interrupts a job, after three quarters of
     /// [`leave_timeout`](Self::leave_timeout). The handle that `factory` gets does not keep the member from
     /// leaving.
     pub fn workers<M, R, A>(
