@@ -83,11 +83,13 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
         listening.start(&provider, stop_timeout, terms, requested.subscribe())
     });
     #[cfg(feature = "cluster")]
-    let (mandates, entity_kinds) = mesh.as_ref().map(|mesh| (mesh.mandates.clone(), mesh.kinds())).unzip();
+    let mandates = mesh.as_ref().map(|mesh| mesh.mandates.clone());
     #[cfg(not(feature = "cluster"))]
     let mandates = None;
+    #[cfg(feature = "cluster")]
+    let entity_kinds: Vec<String> = mesh.iter().flat_map(|mesh| mesh.kinds()).collect();
     #[cfg(not(feature = "cluster"))]
-    let entity_kinds = None;
+    let entity_kinds: Vec<String> = Vec::new();
 
     let namespace = setup.lease_namespace.unwrap_or_else(|| provider.namespaces[0].clone());
     let leases = LeaseCache::new(provider.api.clone(), namespace, provider.supervisor.clone());
@@ -110,7 +112,7 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
         mesh,
         provider,
         leases,
-        entity_kinds: entity_kinds.unwrap_or_default(),
+        entity_kinds,
         min_members,
         leave_timeout,
         terms,
