@@ -123,6 +123,20 @@ async fn damaged_handshake_frames_never_link_without_the_secret() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_hello_of_an_older_protocol_is_refused_inside_tls_too() {
+    let b = member("shop", "b", &["s"]);
+    let hello =
+        Hello { v: PROTOCOL - 1, cluster: "shop".into(), from: "a".into(), to: "b".into(), disowns: false };
+    let frames = |binding: &[u8]| {
+        vec![
+            (wire::HELLO, codec::encode(&hello).unwrap()),
+            (wire::PROOF, proof(&b.secrets[0], Side::Dialer, binding)),
+        ]
+    };
+    assert!(matches!(send_raw(&b, frames).await, Err(LinkError::Refused(Refusal::OlderProtocol))));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_plaintext_hello_is_told_to_recreate() {
     let (b, (mut near, far)) = (member("shop", "b", &["s"]), sockets());
     send(&mut near, wire::HELLO, b"\x85\xa1v\x02").await.unwrap();
