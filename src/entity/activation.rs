@@ -5,11 +5,11 @@ use std::{future::pending, pin::Pin, sync::Arc, time::Duration};
 use ractor::ActorCell;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{
-    backoff::STABLE,
-    mailbox::{Mailbox, send_marker},
+use super::{backoff::STABLE, mailbox::Mailbox};
+use crate::{
+    runtime::{Instance, send_marker},
+    time::after,
 };
-use crate::{runtime::Instance, time::after};
 
 /// How many rounds of messages a stopping actor may send to itself. Some actors never stop sending them.
 const ROUNDS: usize = 1024;

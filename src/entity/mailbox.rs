@@ -18,7 +18,6 @@ use tokio::{
     time::Instant,
 };
 
-pub(crate) use self::feeding::send_marker;
 use self::turn::Turn;
 pub(super) use self::{feeding::CURRENT, ticket::Ticket};
 use super::{

@@ -70,7 +70,6 @@ pub(crate) use hooks::Hooks;
 pub use hosts::Hosts;
 pub use kind::Kind;
 pub(crate) use kind::Settings;
-pub(crate) use mailbox::send_marker;
 pub use messages::{Accepts, Messages, PerMessage, Variant};
 pub(crate) use pool::{Pool, WorkerFactory};
 pub(crate) use protocol::{IDENTITY_LIMIT, MESSAGE_LIMIT};

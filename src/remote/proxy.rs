@@ -8,7 +8,8 @@ use ractor::{
 };
 use tokio::{sync::Mutex, task::JoinHandle};
 
-use super::{mailbox::MARKER, message::Content, sender::Sender};
+use super::{message::Content, sender::Sender};
+use crate::runtime::MARKER;
 
 /// The reason that ractor gives for an actor that has drained.
 const DRAINED: &str = "Drained";

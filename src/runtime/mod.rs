@@ -6,6 +6,8 @@ mod instance;
 mod lifecycle;
 mod local_lease;
 mod mandate;
+#[cfg(feature = "cluster")]
+mod marker;
 mod supervisor;
 
 pub(crate) use fencing::contain;
@@ -13,4 +15,6 @@ pub(crate) use instance::Instance;
 pub(crate) use lifecycle::Lifecycle;
 pub(crate) use local_lease::LocalLease;
 pub(crate) use mandate::{Condition, Mandate};
+#[cfg(feature = "cluster")]
+pub(crate) use marker::{MARKER, send_marker};
 pub(crate) use supervisor::{Durable, Supervisor};

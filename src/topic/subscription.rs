@@ -14,7 +14,10 @@ use serde::de::DeserializeOwned;
 use tokio::task::coop;
 
 use super::{Broker, Missed, interests::Subscriber};
-use crate::{codec, entity::send_marker, runtime::contain};
+use crate::{
+    codec,
+    runtime::{contain, send_marker},
+};
 
 /// The messages of a topic, as a [`Stream`]. Dropping it unsubscribes.
 ///

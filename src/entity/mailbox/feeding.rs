@@ -12,8 +12,7 @@ use std::{
 };
 
 use parking_lot::MutexGuard;
-use ractor::{ActorCell, message::SerializedMessage};
-use tokio::sync::oneshot;
+use ractor::ActorCell;
 
 use super::{
     ActorState, Mailbox, State, Ticket,
@@ -22,7 +21,7 @@ use super::{
 use crate::{
     entity::{dead_letter::Loss, letter::Letter, protocol::Code, reply_to::ReplyTo},
     mesh::Link,
-    runtime::contain,
+    runtime::{contain, send_marker},
 };
 
 /// How long a message with no deadline keeps its entity from being idle, while it is unopened or unanswered.
@@ -31,16 +30,6 @@ const OWED: Duration = Duration::from_secs(5);
 tokio::task_local! {
     /// The mailbox of the actor whose hook is running.
     pub static CURRENT: Arc<Mailbox>;
-}
-
-/// Sends the actor a marker, which is a message that the actor cannot decode. The returned receiver fails when
-/// ractor drops the marker.
-pub(crate) fn send_marker(actor: &ActorCell) -> Option<oneshot::Receiver<Vec<u8>>> {
-    let (reply, dropped) = oneshot::channel::<Vec<u8>>();
-    let variant = "ractor-kube marker".into();
-    let reply = reply.into();
-    let marker = SerializedMessage::Call { variant, args: Vec::new(), reply, metadata: None };
-    actor.send_serialized(marker).is_ok().then_some(dropped)
 }
 
 impl State {
