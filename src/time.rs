@@ -1,4 +1,4 @@
-//! Deadlines that cannot overflow.
+//! Deadlines that cannot overflow, and the delays between attempts.
 
 use std::time::Duration;
 

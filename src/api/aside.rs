@@ -45,9 +45,9 @@ impl Cluster {
         parts.requested.send_replace(aside);
         let done = async {
             let wanted = if aside { Condition::Drained } else { Condition::Serving };
-            if let Some(mut mandates) = parts.mandates.clone() {
-                return mandates
-                    .wait_for(|mandate| mandate.condition == wanted)
+            if let Some(mut serving_states) = parts.serving_states.clone() {
+                return serving_states
+                    .wait_for(|serving| serving.condition == wanted)
                     .await
                     .map(drop)
                     .map_err(|_| Error::stopped());

@@ -46,7 +46,7 @@ impl WeakCluster {
 
 impl Cluster {
     pub(super) fn new(parts: Arc<Parts>) -> Self {
-        Self { _keep: Some(Arc::new(parts.lifecycle().leaving.clone().drop_guard())), parts }
+        Self { _keep: Some(Arc::new(parts.shutdown().leaving.clone().drop_guard())), parts }
     }
 
     /// The cluster's name.
@@ -96,7 +96,7 @@ impl Cluster {
         mut condition: impl FnMut(&Topology) -> bool,
         timeout: Duration,
     ) -> Result<Topology, Error> {
-        let lifecycle = self.parts.lifecycle();
+        let shutdown = self.parts.shutdown();
         let deadline = after(timeout);
         let mut changes = self.parts.provider.topology.watch();
         loop {
@@ -104,8 +104,7 @@ impl Cluster {
             if condition(&topology) {
                 return Ok(topology);
             }
-            let changed =
-                timeout_at(deadline, lifecycle.stopped.run_until_cancelled(changes.changed())).await;
+            let changed = timeout_at(deadline, shutdown.stopped.run_until_cancelled(changes.changed())).await;
             let late = |_| {
                 let name = self.name();
                 let count = topology.len();
@@ -152,11 +151,11 @@ impl Cluster {
         &self,
         work: impl Future<Output = Result<(), Error>>,
     ) -> Result<(), Error> {
-        let lifecycle = self.parts.lifecycle();
+        let shutdown = self.parts.shutdown();
         tokio::select! {
             biased;
-            () = lifecycle.evicted.cancelled() => Err(Error::new(ErrorKind::Evicted, "this member is evicted, and writes nothing")),
-            () = lifecycle.leaving.cancelled() => Err(Error::stopped()),
+            () = shutdown.evicted.cancelled() => Err(Error::new(ErrorKind::Evicted, "this member is evicted, and writes nothing")),
+            () = shutdown.leaving.cancelled() => Err(Error::stopped()),
             outcome = work => outcome,
         }
     }
@@ -185,7 +184,7 @@ impl Cluster {
     /// If the record could not be removed within [`leave_timeout`](crate::Builder::leave_timeout). The
     /// member has stopped all the same, and peers see it leave when its container exits.
     pub async fn leave(&self) -> Result<(), Error> {
-        self.parts.lifecycle().leaving.cancel();
+        self.parts.shutdown().leaving.cancel();
         let mut left = self.parts.left.subscribe();
         let outcome = left.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         outcome.unwrap_or_else(|| Err(Error::stopped()))
@@ -197,7 +196,7 @@ impl Cluster {
     /// # Errors
     /// As for [`leave`](Self::leave) and [`shutdown_signal`].
     pub async fn leave_on_signal(&self) -> Result<(), Error> {
-        self.parts.lifecycle().leaving.run_until_cancelled(shutdown_signal()?).await;
+        self.parts.shutdown().leaving.run_until_cancelled(shutdown_signal()?).await;
         self.leave().await
     }
 }

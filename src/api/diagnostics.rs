@@ -10,9 +10,9 @@ use tokio::{
 use crate::{
     Member, Status,
     entity::MemberContext,
-    membership::{Aside, Seed, Unlinked},
+    membership::{Aside, MemberKey, Unlinked},
     provider::Registrar,
-    runtime::{Condition, Mandate},
+    runtime::{Condition, ServingState},
 };
 
 const LOOK: Duration = Duration::from_secs(1);
@@ -30,24 +30,24 @@ const SAMPLE: Duration = Duration::from_secs(2);
 pub(super) async fn record_link_faults(
     member: Arc<MemberContext>,
     registrar: Arc<Registrar>,
-    mandates: watch::Receiver<Mandate>,
+    serving_states: watch::Receiver<ServingState>,
 ) {
-    let is_shut_out = |mandate: &Mandate| {
-        matches!(mandate.condition, Condition::Aside(Aside::Starting | Aside::Unreachable))
+    let is_shut_out = |serving: &ServingState| {
+        matches!(serving.condition, Condition::Aside(Aside::Starting | Aside::Unreachable))
     };
     let mut written = registrar.record().unlinked;
     let mut rested = Instant::now();
     loop {
         sleep(LOOK).await;
         let topology = member.topology.current();
-        let is_aside = is_shut_out(&mandates.borrow());
+        let is_aside = is_shut_out(&serving_states.borrow());
         let is_wanted = |peer: &&Member| is_aside && !matches!(peer.status(), Status::Leaving | Status::Down);
         let fault = |peer: &Member| {
-            Some(Unlinked { member: Seed::of(peer.id()), cause: member.links.fault(peer.id())? })
+            Some(Unlinked { member: MemberKey::of(peer.id()), cause: member.links.fault(peer.id())? })
         };
         let unlinked: Vec<Unlinked> =
             topology.members().filter(is_wanted).filter_map(fault).take(MOST_UNLINKED).collect();
-        if unlinked != written && !member.lifecycle.is_ending() {
+        if unlinked != written && !member.shutdown.is_ending() {
             written.clone_from(&unlinked);
             // The registrar logs a failure, and tries again.
             let _ = registrar.amend(|record| record.unlinked = unlinked).await;

@@ -26,7 +26,7 @@ enum State {
 
 impl Health {
     pub(super) fn of(parts: &Parts) -> Self {
-        let lifecycle = parts.lifecycle();
+        let shutdown = parts.shutdown();
         let topology = parts.provider.topology.current();
         let registrar = parts.provider.registrar.as_ref();
         let me = registrar.and_then(|registrar| topology.member(&registrar.id));
@@ -35,12 +35,12 @@ impl Health {
         // Members that are not Ready count too. Otherwise no member could be the first to become Ready.
         let members = topology.len();
         let wanted = parts.min_members;
-        let condition = parts.mandates.as_ref().map(|mandates| mandates.borrow().condition);
-        Self(if lifecycle.evicted.is_cancelled() {
+        let condition = parts.serving_states.as_ref().map(|serving_states| serving_states.borrow().condition);
+        Self(if shutdown.evicted.is_cancelled() {
             State::Evicted
-        } else if lifecycle.stopped.is_cancelled() {
+        } else if shutdown.stopped.is_cancelled() {
             State::Stopped
-        } else if lifecycle.leaving.is_cancelled() || me.is_some_and(|me| me.status() == Status::Leaving) {
+        } else if shutdown.leaving.is_cancelled() || me.is_some_and(|me| me.status() == Status::Leaving) {
             State::Leaving
         } else if is_left_out {
             State::LeftOut

@@ -25,7 +25,7 @@ use crate::{
     ownership::{Host, OwnershipActor, OwnershipHandle, Timing, Wiring, first_standing},
     provider::{Provider, Settings, check_duration},
     remote::RemoteActors,
-    runtime::{Condition, Mandate},
+    runtime::{Condition, ServingState},
     text::distinct,
     time::after,
     topic::Broker,
@@ -66,7 +66,7 @@ pub(super) struct Listening {
 pub(super) struct MeshParts {
     pub router: Arc<Router>,
     pub broker: Arc<Broker>,
-    pub mandates: watch::Receiver<Mandate>,
+    pub serving_states: watch::Receiver<ServingState>,
     mesh: Mesh,
     /// `None` on the stand-in, whose members share one process and so their process groups.
     remote: Option<Arc<RemoteActors>>,
@@ -142,7 +142,7 @@ impl Listening {
     ) -> Option<MeshParts> {
         let Provider { api, supervisor, topology, registrar, .. } = provider;
         let me = &registrar.as_ref()?.id;
-        let lifecycle = &supervisor.lifecycle;
+        let shutdown = &supervisor.shutdown;
         let MeshSetup { timing, hosted, on_dead_letter, .. } = self.setup;
         let links = Links::default();
         let (ownership, inbox) = OwnershipHandle::new();
@@ -151,7 +151,7 @@ impl Listening {
             me: me.clone(),
             topology: topology.clone(),
             links: links.clone(),
-            lifecycle: lifecycle.clone(),
+            shutdown: shutdown.clone(),
             on_dead_letter,
             budget: Arc::default(),
             late_replies: watch::Sender::new(0),
@@ -172,12 +172,12 @@ impl Listening {
             requested,
             timing,
         };
-        let mandates = OwnershipActor::start(wiring, supervisor);
+        let serving_states = OwnershipActor::start(wiring, supervisor);
 
         let sampled = member.clone();
         let faulty = member.clone();
         let registrar = registrar.clone()?;
-        let conditions = mandates.clone();
+        let conditions = serving_states.clone();
         supervisor.keep("queues", move || diagnostics::sample_queues(sampled.clone()));
         supervisor.keep("link faults", move || {
             diagnostics::record_link_faults(faulty.clone(), registrar.clone(), conditions.clone())
@@ -191,7 +191,17 @@ impl Listening {
         services.extend(remote.clone().map(|remote| remote as Arc<dyn Service>));
         let credentials = Credentials::new(&api.cluster, me, &self.secrets, self.key, self.tls);
         let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
-        Some(MeshParts { router, broker, mandates, mesh, remote, ownership, timing, directories, pools })
+        Some(MeshParts {
+            router,
+            broker,
+            serving_states,
+            mesh,
+            remote,
+            ownership,
+            timing,
+            directories,
+            pools,
+        })
     }
 }
 
@@ -213,17 +223,17 @@ impl MeshParts {
     fn admission(&self) -> impl Future<Output = bool> + use<> {
         let member = &self.router.member;
         let has_older = member.topology.current().members().any(Member::has_older_protocol);
-        let lifecycle = member.lifecycle.clone();
-        let mut mandates = self.mandates.clone();
+        let shutdown = member.shutdown.clone();
+        let mut serving_states = self.serving_states.clone();
         async move {
             if !has_older {
                 return true;
             }
             tokio::select! {
                 biased;
-                () = lifecycle.ending() => false,
-                () = lifecycle.stopped.cancelled() => false,
-                seen = mandates.wait_for(|mandate| !matches!(mandate.condition, Condition::Aside(_))) => seen.is_ok(),
+                () = shutdown.ending() => false,
+                () = shutdown.stopped.cancelled() => false,
+                seen = serving_states.wait_for(|serving| !matches!(serving.condition, Condition::Aside(_))) => seen.is_ok(),
             }
         }
     }
@@ -231,12 +241,12 @@ impl MeshParts {
     /// Waits a limited time until a new member may run actors. If the time runs out, the member still joins, but is
     /// not ready.
     pub async fn settled(&self, deadline: Instant) {
-        let is_settled = |mandate: &Mandate| {
-            !matches!(mandate.condition, Condition::Aside(Aside::Starting) | Condition::Changing)
+        let is_settled = |serving: &ServingState| {
+            !matches!(serving.condition, Condition::Aside(Aside::Starting) | Condition::Changing)
         };
         let _ = timeout_at(
             deadline.min(after(self.timing.joining())),
-            self.mandates.clone().wait_for(is_settled),
+            self.serving_states.clone().wait_for(is_settled),
         )
         .await;
     }

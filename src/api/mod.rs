@@ -13,12 +13,12 @@ pub(crate) mod fuzzing;
 mod health;
 #[cfg(feature = "cluster")]
 mod hosted;
+mod leave;
 #[cfg(feature = "cluster")]
 mod mesh;
 mod parts;
 mod report;
 mod setup;
-mod shutdown;
 mod signal;
 mod start;
 

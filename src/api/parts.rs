@@ -8,7 +8,7 @@ use tokio_util::task::TaskTracker;
 use crate::{
     Error,
     provider::Provider,
-    runtime::{Lifecycle, Mandate},
+    runtime::{ServingState, Shutdown},
     singleton::{Campaign, LeaseCache},
 };
 
@@ -27,13 +27,13 @@ pub(super) struct Parts {
     /// Whether the application wants this member to stand aside.
     pub requested: watch::Sender<bool>,
     /// `None` without a mesh.
-    pub mandates: Option<watch::Receiver<Mandate>>,
+    pub serving_states: Option<watch::Receiver<ServingState>>,
     /// The result of the leave, once the leave is over.
     pub left: watch::Sender<Option<Result<(), Error>>>,
 }
 
 impl Parts {
-    pub fn lifecycle(&self) -> &Lifecycle {
-        &self.provider.supervisor.lifecycle
+    pub fn shutdown(&self) -> &Shutdown {
+        &self.provider.supervisor.shutdown
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Cluster;
 use crate::{
     Member, Status,
-    membership::{Profile, Seed, link_fault::LinkFault},
+    membership::{MemberKey, Profile, link_fault::LinkFault},
     provider::Snapshot,
 };
 
@@ -83,11 +83,13 @@ impl Cluster {
     /// with their longest queues. The method makes no request, and looks at every entity once.
     pub fn report(&self) -> Report {
         let Snapshot { topology, profiles, .. } = self.parts.provider.topology.snapshot();
-        let seeds: BTreeMap<Seed, &Member> =
-            topology.members().map(|member| (Seed::of(member.id()), member)).collect();
-        let mut members: Vec<Entry> = seeds
+        let member_keys: BTreeMap<MemberKey, &Member> =
+            topology.members().map(|member| (MemberKey::of(member.id()), member)).collect();
+        let mut members: Vec<Entry> = member_keys
             .iter()
-            .map(|(seed, member)| Entry::new(member, profiles.get(*seed).map(|profile| &**profile), &seeds))
+            .map(|(member_key, member)| {
+                Entry::new(member, profiles.get(*member_key).map(|profile| &**profile), &member_keys)
+            })
             .collect();
         members.sort_by(|one, other| (&one.namespace, &one.pod).cmp(&(&other.namespace, &other.pod)));
         Report {
@@ -152,7 +154,7 @@ impl Cluster {
 }
 
 impl Entry {
-    fn new(member: &Member, profile: Option<&Profile>, seeds: &BTreeMap<Seed, &Member>) -> Self {
+    fn new(member: &Member, profile: Option<&Profile>, member_keys: &BTreeMap<MemberKey, &Member>) -> Self {
         let standing = profile.map(|profile| profile.standing.clone()).unwrap_or_default();
         let unlinked = profile.map_or(&[][..], |profile| &profile.unlinked);
         let (reason, explanation) = match (member.status(), standing.aside) {
@@ -164,11 +166,11 @@ impl Entry {
             (Status::NotReady, _) => (None, Some("its pod is not Ready".into())),
             _ => (None, None),
         };
-        let mut lost: BTreeMap<Seed, Option<LinkFault>> =
-            standing.lost.iter().map(|seed| (*seed, None)).collect();
+        let mut lost: BTreeMap<MemberKey, Option<LinkFault>> =
+            standing.lost.iter().map(|member_key| (*member_key, None)).collect();
         lost.extend(unlinked.iter().map(|it| (it.member, Some(it.cause))));
-        let fault = |(seed, cause): (Seed, Option<LinkFault>)| {
-            seeds.get(&seed).map(|peer| Fault {
+        let fault = |(member_key, cause): (MemberKey, Option<LinkFault>)| {
+            member_keys.get(&member_key).map(|peer| Fault {
                 id: peer.id().into(),
                 pod: peer.pod().into(),
                 cause,
@@ -193,7 +195,7 @@ impl Entry {
             witnesses: standing
                 .witnesses
                 .iter()
-                .filter_map(|seed| Some(seeds.get(seed)?.id().into()))
+                .filter_map(|member_key| Some(member_keys.get(member_key)?.id().into()))
                 .collect(),
             cannot_reach,
         }

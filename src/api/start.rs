@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Cluster, aside::requested_standing, parts::Parts, setup::Setup, shutdown, signal::interruption};
+use super::{Cluster, aside::requested_standing, leave, parts::Parts, setup::Setup, signal::interruption};
 use crate::{
     Error,
     provider::Provider,
@@ -45,12 +45,12 @@ async fn start_parts(mut setup: Setup, member: bool) -> Result<Cluster, Error> {
     // From here on, dropping this future or the last handle leaves the cluster.
     let cluster = Cluster::new(parts.clone());
     let join_failed = CancellationToken::new();
-    let running = shutdown::run_until_shutdown(parts.clone(), join_failed.clone());
+    let running = leave::run_until_shutdown(parts.clone(), join_failed.clone());
     #[cfg(feature = "local")]
-    let running = shutdown::unless_killed(process, parts.provider.supervisor.clone(), running);
+    let running = leave::unless_killed(process, parts.provider.supervisor.clone(), running);
     tokio::spawn(running);
 
-    let joined = parts.lifecycle().leaving.run_until_cancelled(join(&parts, deadline)).await;
+    let joined = parts.shutdown().leaving.run_until_cancelled(join(&parts, deadline)).await;
     let Err(error) = joined.unwrap_or_else(|| Err(Error::stopped())) else { return Ok(cluster) };
     join_failed.cancel();
     if let Err(error) = cluster.leave().await {
@@ -83,9 +83,9 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
         listening.start(&provider, stop_timeout, terms, requested.subscribe())
     });
     #[cfg(feature = "cluster")]
-    let mandates = mesh.as_ref().map(|mesh| mesh.mandates.clone());
+    let serving_states = mesh.as_ref().map(|mesh| mesh.serving_states.clone());
     #[cfg(not(feature = "cluster"))]
-    let mandates = None;
+    let serving_states = None;
     #[cfg(feature = "cluster")]
     let entity_kinds: Vec<String> = mesh.iter().flat_map(|mesh| mesh.kinds()).collect();
     #[cfg(not(feature = "cluster"))]
@@ -101,8 +101,8 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
             cache: leases.clone(),
             registrar: provider.registrar.clone()?,
             topology: provider.topology.clone(),
-            lifecycle: provider.supervisor.lifecycle.clone(),
-            mandates: mandates.clone(),
+            shutdown: provider.supervisor.shutdown.clone(),
+            serving_states: serving_states.clone(),
             terms: terms.clone(),
         }))
     };
@@ -117,7 +117,7 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
         leave_timeout,
         terms,
         requested,
-        mandates,
+        serving_states,
         left: watch::Sender::new(None),
     })
 }

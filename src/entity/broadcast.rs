@@ -30,9 +30,9 @@ pub(super) fn start(directory: &Arc<Directory>, message: &[u8], headers: &Header
     };
     let message = Bytes::copy_from_slice(message);
     let headers = headers.clone();
-    let lifecycle = &directory.context.member.lifecycle;
+    let shutdown = &directory.context.member.shutdown;
     let directory = directory.clone();
-    lifecycle.spawn(async move {
+    shutdown.spawn(async move {
         match run(&directory, &message, &headers).await {
             Ok(tally) => _ = reply_to.reply(tally),
             Err((code, cause)) => reply_to.respond(code, brief(&cause).to_vec()),

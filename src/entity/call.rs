@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Member, Topology,
-    membership::Seed,
+    membership::MemberKey,
     time::{LONGEST, after},
 };
 
@@ -61,17 +61,18 @@ impl<'a> Call<'a> {
         let router = self.router;
         let kind = self.head.kind;
         let identity = self.target.identity();
-        let lifecycle = &router.member.lifecycle;
+        let shutdown = &router.member.shutdown;
         let mut host = self.host();
         let gone = || Failure::new(NotDelivered, "this member has left the cluster");
-        let keys = || [chain::key(kind, identity), host.as_ref().map_or(0, |host| Seed::of(host.id()).0)];
+        let keys =
+            || [chain::key(kind, identity), host.as_ref().map_or(0, |host| MemberKey::of(host.id()).0)];
         let place = router.admission.admit(keys);
-        let _place = place
-            .map_err(|why| if lifecycle.is_ending() { gone() } else { Failure::new(Overloaded, why) })?;
+        let _place =
+            place.map_err(|why| if shutdown.is_ending() { gone() } else { Failure::new(Overloaded, why) })?;
         let key = self.join_chain()?;
         let mut delay: Duration = FIRST_DELAY;
         loop {
-            if lifecycle.evicted.is_cancelled() || lifecycle.stopped.is_cancelled() {
+            if shutdown.evicted.is_cancelled() || shutdown.stopped.is_cancelled() {
                 return Err(gone());
             }
             let stamp = self.head.stamp;

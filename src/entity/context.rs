@@ -20,7 +20,7 @@ use super::{
 use crate::{
     mesh::Links,
     provider::TopologyHandle,
-    runtime::{Lifecycle, contain},
+    runtime::{Shutdown, contain},
     text::Escaped,
 };
 
@@ -29,7 +29,7 @@ pub(crate) struct MemberContext {
     pub me: String,
     pub topology: TopologyHandle,
     pub links: Links,
-    pub lifecycle: Lifecycle,
+    pub shutdown: Shutdown,
     pub on_dead_letter: Option<Box<OnDeadLetter>>,
     pub budget: Arc<Budget>,
     /// How many calls are still to be answered by the tasks of actors that are gone.

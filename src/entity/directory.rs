@@ -114,7 +114,7 @@ impl Directory {
         Self {
             factory,
             capacity: context.settings.max_active.map(Capacity::new),
-            killed: context.member.lifecycle.stopped.child_token(),
+            killed: context.member.shutdown.stopped.child_token(),
             running: AtomicUsize::new(0),
             permit_changed: Notify::new(),
             broadcasts: Arc::new(Semaphore::new(broadcast::CONCURRENT)),
@@ -161,7 +161,7 @@ impl Directory {
 
     /// The lease for a new entry. `None` while no identity may be added.
     fn lease_for_new(&self, table: &Table) -> Option<LocalLease> {
-        let is_open = !self.context.member.lifecycle.is_ending() && !self.killed.is_cancelled();
+        let is_open = !self.context.member.shutdown.is_ending() && !self.killed.is_cancelled();
         table.permit.as_ref().map(|permit| permit.lease.clone()).filter(|lease| is_open && lease.is_held())
     }
 
@@ -297,7 +297,7 @@ impl Directory {
 
     fn wake_in_turn(&self, mailboxes: Vec<Quiet>) {
         if !mailboxes.is_empty() {
-            self.context.member.lifecycle.spawn(pacing::wake(mailboxes));
+            self.context.member.shutdown.spawn(pacing::wake(mailboxes));
         }
     }
 

@@ -58,7 +58,7 @@ struct Ready {
 }
 
 pub(super) fn spawn(directory: Arc<Directory>, mailbox: Arc<Mailbox>, lease: LocalLease) {
-    let tasks = directory.context.member.lifecycle.tasks.clone();
+    let tasks = directory.context.member.shutdown.tasks.clone();
     let is_kept = directory.keeps(&mailbox.identity);
     let mut driver = Driver {
         directory,
@@ -287,7 +287,7 @@ impl Driver {
         self.directory.running.fetch_sub(1, Relaxed);
         // `Directory::kill` counts the entities that it kills, because the leave does not wait for all of their
         // drivers.
-        let counts = member.lifecycle.leaving.is_cancelled() && !self.directory.killed.is_cancelled();
+        let counts = member.shutdown.leaving.is_cancelled() && !self.directory.killed.is_cancelled();
         if counts && (is_killed || ending.missed == Some(Missed::Stop)) {
             member.killed.fetch_add(1, Relaxed);
         }

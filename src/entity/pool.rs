@@ -78,7 +78,7 @@ impl Pool {
     /// Starts the workers once `admitted` gives true. `admitted` gives false if the member ends first.
     pub fn start(self: &Arc<Self>, admitted: impl Future<Output = bool> + Send + 'static) {
         let pool = self.clone();
-        self.context.member.lifecycle.tasks.spawn(self.running.track_future(async move {
+        self.context.member.shutdown.tasks.spawn(self.running.track_future(async move {
             if admitted.await {
                 join_all(pool.workers.iter().map(|worker| pool.keep(worker))).await;
             }
@@ -89,9 +89,9 @@ impl Pool {
 
     /// Queues a job. With `only_if_free`, a job that would have to wait is refused as `Busy`.
     pub(super) fn accept(&self, job: Letter, only_if_free: bool) -> Result<(), Refused> {
-        let lifecycle = &self.context.member.lifecycle;
+        let shutdown = &self.context.member.shutdown;
         let mut jobs = self.jobs.lock();
-        if lifecycle.is_ending() || lifecycle.stopped.is_cancelled() {
+        if shutdown.is_ending() || shutdown.stopped.is_cancelled() {
             return Err(Refused(Code::NotHere, job));
         } else if only_if_free && matches!(self.load_with(&jobs), Load { jobs, workers } if jobs >= workers) {
             return Err(Refused(Code::Busy, job));
@@ -176,7 +176,7 @@ impl Pool {
 
     /// Runs one worker, and restarts the worker whenever it ends.
     async fn keep(&self, worker: &Arc<Mailbox>) {
-        let stopped = &self.context.member.lifecycle.stopped;
+        let stopped = &self.context.member.shutdown.stopped;
         let mut backoff = Backoff::new();
         loop {
             let rested = async {
@@ -191,7 +191,7 @@ impl Pool {
             }
             let ending = self.run(worker).await;
             worker.take_all().into_iter().for_each(|job| self.put_back(job));
-            if self.context.member.lifecycle.is_ending() {
+            if self.context.member.shutdown.is_ending() {
                 self.send_calls_back();
             }
             let kind = Escaped(self.kind());
@@ -222,7 +222,7 @@ impl Pool {
             }
             self.leave.wait().await.deadline
         });
-        self.context.member.lifecycle.stopped.run_until_cancelled(activation.run(stop)).await;
+        self.context.member.shutdown.stopped.run_until_cancelled(activation.run(stop)).await;
         activation.end().await
     }
 

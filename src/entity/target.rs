@@ -47,7 +47,7 @@ impl Target {
         choose: impl FnOnce(&Topology) -> Option<Member>,
     ) -> Result<Member, Failure> {
         let topology = member.topology.current();
-        let is_going = |host: &Member| host.id() == member.me && member.lifecycle.is_ending();
+        let is_going = |host: &Member| host.id() == member.me && member.shutdown.is_ending();
         let host = match self {
             Self::Identity(identity) => topology.owner(kind, identity).cloned(),
             Self::AnyWorker => choose(&topology),

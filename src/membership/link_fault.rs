@@ -4,12 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Seed;
+use super::MemberKey;
 
 /// A peer that the record's writer has dialled without success, and the cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Unlinked {
-    pub member: Seed,
+    pub member: MemberKey,
     pub cause: LinkFault,
 }
 

@@ -36,7 +36,7 @@ pub(crate) use profiles::{Profile, Profiles};
 #[cfg(feature = "cluster")]
 pub(crate) use record::PROTOCOL;
 pub(crate) use record::Record;
-pub(crate) use standing::{Aside, Seed, Standing};
+pub(crate) use standing::{Aside, MemberKey, Standing};
 pub use status::Status;
 pub use topology::Topology;
 pub(crate) use view::View;

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    Pod, Record, Seed, Standing, Unlinked,
+    MemberKey, Pod, Record, Standing, Unlinked,
     findings::Key,
     standing::{Verdict, refusals_needed},
 };
@@ -30,9 +30,9 @@ pub(crate) struct Profile {
 /// The profiles of the members in a view, and the verdicts on the members that are down. Cheap to clone.
 #[derive(Clone, Default)]
 pub(crate) struct Profiles {
-    members: Arc<BTreeMap<Seed, Arc<Profile>>>,
+    members: Arc<BTreeMap<MemberKey, Arc<Profile>>>,
     /// The verdict on each member that is down, and whether the pods still show that verdict.
-    down: Arc<BTreeMap<Seed, (Verdict, bool)>>,
+    down: Arc<BTreeMap<MemberKey, (Verdict, bool)>>,
     /// How many members with a profile have left so far.
     pub departures: u64,
 }
@@ -56,7 +56,7 @@ impl Profile {
     }
 
     /// The members that this profile's declarations and verdicts are about.
-    fn subjects(&self) -> impl Iterator<Item = Seed> {
+    fn subjects(&self) -> impl Iterator<Item = MemberKey> {
         let Standing { declared, down, .. } = &self.standing;
         declared.iter().map(|it| it.member).chain(down.iter().map(|it| it.member))
     }
@@ -64,7 +64,7 @@ impl Profile {
 
 impl Testimony {
     /// Replaces the declarations and verdicts that come from `pod`. Returns the members whose status may change.
-    pub fn set(&mut self, pod: &Key, profile: Option<&Arc<Profile>>) -> Vec<Seed> {
+    pub fn set(&mut self, pod: &Key, profile: Option<&Arc<Profile>>) -> Vec<MemberKey> {
         let new = profile.filter(|profile| profile.subjects().next().is_some());
         let old = match new {
             Some(new) => self.0.insert(pod.clone(), new.clone()),
@@ -73,14 +73,14 @@ impl Testimony {
         old.iter().chain(new).flat_map(|profile| profile.subjects()).collect()
     }
 
-    fn verdict(&self, member: Seed, standing: &Standing) -> Option<Verdict> {
+    fn verdict(&self, member: MemberKey, standing: &Standing) -> Option<Verdict> {
         let Standing { run, generation, witnesses, .. } = standing;
         let mut repeated = self.0.values().flat_map(|profile| &profile.standing.down);
         if let Some(verdict) = repeated.find(|verdict| verdict.member == member && verdict.run >= *run) {
             return Some(*verdict);
         }
-        let declaration = |witness: &Seed| {
-            let records = self.0.values().filter(|profile| Seed::of(&profile.id) == *witness);
+        let declaration = |witness: &MemberKey| {
+            let records = self.0.values().filter(|profile| MemberKey::of(&profile.id) == *witness);
             let mut declared = records.flat_map(|profile| &profile.standing.declared);
             declared
                 .find(|entry| (entry.member, entry.generation) == (member, *generation))
@@ -93,21 +93,21 @@ impl Testimony {
 }
 
 impl Profiles {
-    pub fn get(&self, member: Seed) -> Option<&Arc<Profile>> {
+    pub fn get(&self, member: MemberKey) -> Option<&Arc<Profile>> {
         self.members.get(&member)
     }
 
     /// The verdict on a member that is down, and whether the pods still show the verdict, so that a new view would
     /// find it too.
     #[cfg(feature = "cluster")]
-    pub fn down(&self, member: Seed) -> Option<(Verdict, bool)> {
+    pub fn down(&self, member: MemberKey) -> Option<(Verdict, bool)> {
         self.down.get(&member).copied()
     }
 
     /// Replaces a member's profile. Returns whether the member is down.
     pub(super) fn set(
         &mut self,
-        member: Seed,
+        member: MemberKey,
         profile: Option<&Arc<Profile>>,
         testimony: &Testimony,
     ) -> bool {

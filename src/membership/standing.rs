@@ -13,9 +13,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::placement;
 
-/// Names a member by the hash of its id. An id can be of any length, but a seed has a fixed size.
+/// Names a member by the hash of its id. An id can be of any length, but a member key has a fixed size.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Seed(pub u64);
+pub(crate) struct MemberKey(pub u64);
 
 /// The part of a record that the ownership actor writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,15 +27,15 @@ pub(crate) struct Standing {
     #[serde(skip_serializing_if = "is_default")]
     pub run: u64,
     #[serde(skip_serializing_if = "is_default")]
-    pub witnesses: Vec<Seed>,
+    pub witnesses: Vec<MemberKey>,
     /// Other members that this member knows. Answers from a majority of them keep this member running.
     #[serde(skip_serializing_if = "is_default")]
-    pub voters: Vec<Seed>,
+    pub voters: Vec<MemberKey>,
     #[serde(skip_serializing_if = "is_default")]
     pub aside: Option<Aside>,
     /// The members that this member cannot reach.
     #[serde(skip_serializing_if = "is_default")]
-    pub lost: Vec<Seed>,
+    pub lost: Vec<MemberKey>,
     /// The declarations that this member has made as a witness.
     #[serde(skip_serializing_if = "is_default")]
     pub declared: Vec<Declaration>,
@@ -65,7 +65,7 @@ pub(crate) enum Aside {
 /// A witness's promise never to answer `member` in this generation again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Declaration {
-    pub member: Seed,
+    pub member: MemberKey,
     pub generation: u64,
     /// The highest ceiling for tokens that the witness has heard from `member`.
     pub ceiling: u64,
@@ -74,19 +74,19 @@ pub(crate) struct Declaration {
 /// States that this run of `member`, and every earlier run, is over for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Verdict {
-    pub member: Seed,
+    pub member: MemberKey,
     pub run: u64,
     /// An upper bound on the fencing tokens of that run.
     pub ceiling: u64,
 }
 
 /// How many of a member's witnesses, or of its voters, have to answer so that the member keeps its lease.
-pub(crate) fn answers_needed(group: &[Seed]) -> usize {
+pub(crate) fn answers_needed(group: &[MemberKey]) -> usize {
     group.len().div_ceil(2)
 }
 
 /// How many of the group have to refuse to answer a member, so that the rest are too few to keep the member's lease.
-pub(crate) fn refusals_needed(group: &[Seed]) -> usize {
+pub(crate) fn refusals_needed(group: &[MemberKey]) -> usize {
     group.len() - answers_needed(group) + 1
 }
 
@@ -137,26 +137,26 @@ impl fmt::Display for Aside {
     }
 }
 
-impl Seed {
+impl MemberKey {
     pub fn of(id: &str) -> Self {
         Self(placement::seed(id))
     }
 }
 
-impl fmt::Debug for Seed {
+impl fmt::Debug for MemberKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
     }
 }
 
-/// A seed is written as 16 hex digits, because many readers of JSON round large numbers.
-impl Serialize for Seed {
+/// A member key is written as 16 hex digits, because many readers of JSON round large numbers.
+impl Serialize for MemberKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("{self:?}"))
     }
 }
 
-impl<'de> Deserialize<'de> for Seed {
+impl<'de> Deserialize<'de> for MemberKey {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         u64::from_str_radix(&String::deserialize(deserializer)?, 16).map(Self).map_err(D::Error::custom)
     }

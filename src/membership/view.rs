@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    AddressFamily, Event, Findings, LeftReason, Member, NonMember, Pod, Profile, Profiles, Seed, Status,
+    AddressFamily, Event, Findings, LeftReason, Member, MemberKey, NonMember, Pod, Profile, Profiles, Status,
     Topology, findings::Key, pod::Absence, profiles::Testimony,
 };
 
@@ -136,7 +136,7 @@ impl View {
             let oldest = carriers.iter().min();
             let entry = oldest.map(|(_, key)| &self.pods[key]);
             let profile = entry.and_then(|entry| entry.profile.as_ref());
-            let down = self.profiles.set(Seed::of(&id), profile, &self.testimony);
+            let down = self.profiles.set(MemberKey::of(&id), profile, &self.testimony);
             let new = entry.and_then(|entry| entry.verdict.as_ref().ok());
             let as_down = new
                 .filter(|member| down && member.status() != Status::Leaving)

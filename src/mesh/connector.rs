@@ -14,7 +14,7 @@ use super::{
     service::Services,
     wire,
 };
-use crate::{Address, provider::TopologyHandle, runtime::Lifecycle, text::Escaped};
+use crate::{Address, provider::TopologyHandle, runtime::Shutdown, text::Escaped};
 
 /// The time limit for connecting, TLS and the proofs together.
 pub(super) const HANDSHAKE: Duration = Duration::from_secs(3);
@@ -26,7 +26,7 @@ pub(super) struct Connector {
     pub known_keys: Arc<KnownKeys>,
     pub services: Services,
     pub topology: TopologyHandle,
-    pub lifecycle: Lifecycle,
+    pub shutdown: Shutdown,
     /// Also held while the table changes, so that services hear of the changes in order.
     pub state: Mutex<State>,
 }
@@ -81,7 +81,7 @@ impl Connector {
     /// Reports the members whose links are overdue, and cuts the links of former members.
     pub fn review(&self) {
         let mut state = self.state.lock();
-        if state.closed || self.lifecycle.stopped.is_cancelled() {
+        if state.closed || self.shutdown.stopped.is_cancelled() {
             return;
         }
         let review = state.reachability.review(Instant::now());
@@ -148,7 +148,7 @@ impl Connector {
             Err(why) => return Err(handshake::refuse(&mut socket, why).await),
         };
         self.count_links();
-        self.lifecycle.spawn(installed.run(socket));
+        self.shutdown.spawn(installed.run(socket));
         Ok(())
     }
 

@@ -29,7 +29,7 @@ pub(super) async fn run(connector: Arc<Connector>) {
             unproved.pop_front();
         }
         let shared = connector.clone();
-        unproved.push_back(AbortOnDropHandle::new(connector.lifecycle.tasks.spawn(async move {
+        unproved.push_back(AbortOnDropHandle::new(connector.shutdown.tasks.spawn(async move {
             // Log only at debug level. If the peer was a member, our own dialer meets the same refusal and warns.
             if let Ok(Err(error)) = timeout(HANDSHAKE, shared.answer(socket)).await {
                 tracing::debug!(%error, "refused a connection");

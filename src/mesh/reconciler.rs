@@ -45,7 +45,7 @@ impl Mesh {
             known_keys,
             services: Services(services),
             topology,
-            lifecycle: supervisor.lifecycle.clone(),
+            shutdown: supervisor.shutdown.clone(),
             state: Mutex::new(State::new()),
         });
         connector.count_links();
@@ -68,7 +68,7 @@ async fn reconcile(connector: Arc<Connector>) {
     let mut events = connector.topology.events();
     let mut timer = pin!(sleep_until(Instant::now()));
     let me = &connector.credentials.id;
-    let lifecycle = &connector.lifecycle;
+    let shutdown = &connector.shutdown;
     loop {
         let event = tokio::select! {
             biased;
@@ -83,7 +83,7 @@ async fn reconcile(connector: Arc<Connector>) {
             _ if connector.is_closed() => dialers.clear(),
             Some(Event::Joined(member)) if member.id() != me => {
                 connector.joined(member.id());
-                let dialer = lifecycle.tasks.spawn(dialer::run(connector.clone(), member.id().into()));
+                let dialer = shutdown.tasks.spawn(dialer::run(connector.clone(), member.id().into()));
                 dialers.insert(member.id().into(), AbortOnDropHandle::new(dialer));
             }
             Some(Event::Left(member, reason)) => {
@@ -92,7 +92,7 @@ async fn reconcile(connector: Arc<Connector>) {
                 match connector.left(member.id()) {
                     Some(link) => link.send(wire::DISOWN, &[]),
                     None if reason.is_final() || member.id() == me => {}
-                    None => lifecycle.spawn(dialer::disown(connector.clone(), member)),
+                    None => shutdown.spawn(dialer::disown(connector.clone(), member)),
                 }
             }
             Some(_) => {}

@@ -1,5 +1,5 @@
-//! The actor that feeds the [`Ownership`] machine its inputs, and publishes the member's [`Mandate`], which says what
-//! the member may do at the moment.
+//! The actor that feeds the [`Ownership`] machine its inputs, and publishes the member's [`ServingState`], which says
+//! what the member may do at the moment.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -24,7 +24,7 @@ use crate::{
     membership::{Aside, ClockLimit},
     mesh::{Link, LinkEvent, Links, wire},
     provider::{Registrar, Snapshot, TopologyHandle},
-    runtime::{Condition, Lifecycle, LocalLease, Mandate, Supervisor},
+    runtime::{Condition, LocalLease, ServingState, Shutdown, Supervisor},
 };
 
 /// The most messages that the machine takes in before it advances.
@@ -52,17 +52,17 @@ pub(crate) struct OwnershipActor {
     inbox: Inbox,
     snapshots: watch::Receiver<Snapshot>,
     events: Events,
-    lifecycle: Lifecycle,
+    shutdown: Shutdown,
     terms: Option<TaskTracker>,
     requested: watch::Receiver<bool>,
     outputs: Outputs,
-    mandate: watch::Sender<Mandate>,
-    /// [`Ownership::stops`] as of the last mandate.
+    serving: watch::Sender<ServingState>,
+    /// [`Ownership::stops`] as of the last serving state.
     stops: u64,
 }
 
 impl OwnershipActor {
-    pub fn start(wiring: Wiring, supervisor: &Supervisor) -> watch::Receiver<Mandate> {
+    pub fn start(wiring: Wiring, supervisor: &Supervisor) -> watch::Receiver<ServingState> {
         let Wiring { api, registrar, topology, links, inbox, hosts, terms, requested, timing, time_of_day } =
             wiring;
         let Registrar { id, namespace, pod, uid, .. } = &*registrar;
@@ -77,8 +77,8 @@ impl OwnershipActor {
         };
         let machine = Ownership::new(role, Instant::now());
         let first =
-            Mandate { condition: Condition::Aside(Aside::Starting), run: None, stopped: Arc::default() };
-        let (mandate, mandates) = watch::channel(first);
+            ServingState { condition: Condition::Aside(Aside::Starting), run: None, stopped: Arc::default() };
+        let (serving, serving_states) = watch::channel(first);
         let tokens = machine.tokens.clone();
         let lease = LocalLease::suspendable(timing.suspension());
         let snapshots = topology.watch();
@@ -97,29 +97,29 @@ impl OwnershipActor {
             reads: 0,
             telemetry,
         };
-        let lifecycle = supervisor.lifecycle.clone();
+        let shutdown = supervisor.shutdown.clone();
         let actor = Self {
             machine,
             inbox,
             snapshots,
             events,
-            lifecycle,
+            shutdown,
             terms,
             requested,
             outputs,
-            mandate,
+            serving,
             stops: 0,
         };
-        supervisor.keep_durable("ownership", Arc::new(Mutex::new(actor)), Self::run);
-        mandates
+        supervisor.keep_restartable("ownership", Arc::new(Mutex::new(actor)), Self::run);
+        serving_states
     }
 
     async fn run(mut this: OwnedMutexGuard<Self>) {
         let this = &mut *this;
         let mut messages: Vec<Message> = Vec::new();
-        let lifecycle = this.lifecycle.clone();
+        let shutdown = this.shutdown.clone();
         let mut timer = pin!(sleep_until(Instant::now()));
-        let mut ending = pin!(lifecycle.ending().fuse());
+        let mut ending = pin!(shutdown.ending().fuse());
         loop {
             let mut view_changed = false;
             tokio::select! {
@@ -150,7 +150,7 @@ impl OwnershipActor {
 
     fn finish(&mut self, done: Done) {
         match done {
-            Done::Read(number, sighting) => self.machine.read(number, sighting.as_ref(), Instant::now()),
+            Done::Read(number, pod_state) => self.machine.read(number, pod_state.as_ref(), Instant::now()),
             Done::Written(date) => self.machine.written(date, Instant::now(), &mut self.outputs),
         }
     }
@@ -186,8 +186,8 @@ impl OwnershipActor {
             }
         }
         let situation = Situation {
-            leaving: self.lifecycle.leaving.is_cancelled(),
-            evicted: self.lifecycle.evicted.is_cancelled(),
+            leaving: self.shutdown.leaving.is_cancelled(),
+            evicted: self.shutdown.evicted.is_cancelled(),
             requested: *self.requested.borrow(),
             has_terms: self.terms.as_ref().is_some_and(|terms| !terms.is_empty()),
         };
@@ -200,11 +200,11 @@ impl OwnershipActor {
         let condition = self.machine.condition(now);
         let run = self.machine.active_run();
         let stops = self.machine.stops();
-        let old = self.mandate.borrow().clone();
+        let old = self.serving.borrow().clone();
         if (condition, run, stops) == (old.condition, old.run.map(|(run, _)| run), self.stops) {
             return;
         }
-        if condition != old.condition && !self.lifecycle.is_ending() {
+        if condition != old.condition && !self.shutdown.is_ending() {
             log(condition, old.condition);
         }
         self.stops = stops;
@@ -213,7 +213,7 @@ impl OwnershipActor {
         }
         let run = run.map(|run| (run, self.outputs.lease.clone()));
         let stopped = Arc::new(self.machine.stopped_runs());
-        self.mandate.send_replace(Mandate { condition, run, stopped });
+        self.serving.send_replace(ServingState { condition, run, stopped });
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::{older, peer::Peer, peers::Peers, timing::Timing};
 use crate::{
     Status,
-    membership::{Aside, Profile, Seed},
+    membership::{Aside, MemberKey, Profile},
 };
 
 /// A record lists no more lost members than this.
@@ -63,9 +63,9 @@ impl Connectivity {
     /// Decides whether to stand aside or come back. `me` is this member as the view shows it. `prepared` is whether
     /// everything other than the links would let it take part.
     pub fn review(&mut self, me: &Profile, peers: &Peers, prepared: bool, timing: Timing, now: Instant) {
-        let seed = Seed::of(&me.id);
+        let member_key = MemberKey::of(&me.id);
         let Some(reason) = self.aside else {
-            self.outranked = must_yield(seed, me, peers).then(|| self.outranked.unwrap_or(now));
+            self.outranked = must_yield(member_key, me, peers).then(|| self.outranked.unwrap_or(now));
             if self.outranked.is_some_and(|since| since + timing.settle() <= now) {
                 self.stand_aside(peers, timing, now);
             }
@@ -88,7 +88,7 @@ impl Connectivity {
             .filter(|peer| peer.status() == Some(Status::Up) && !peer.has_ended());
         let is_needed = |peer: &&Peer| {
             peer.standing().is_some_and(|standing| {
-                (standing.run > 0 && peer.may_be_running()) || standing.lost.contains(&seed)
+                (standing.run > 0 && peer.may_be_running()) || standing.lost.contains(&member_key)
             })
         };
         // The first host of a cluster needs no link to any peer, but it may have the wrong secret. So if any members
@@ -122,44 +122,45 @@ impl Connectivity {
 ///
 /// A member that `is_aside` lists no members of an older protocol. Listing them would only settle which side yields,
 /// and this member has yielded already.
-pub(super) fn lost(me: Seed, listed: &[Seed], peers: &Peers, is_aside: bool) -> Vec<Seed> {
-    let matters = |seed: Seed, peer: &Peer| {
+pub(super) fn lost(me: MemberKey, listed: &[MemberKey], peers: &Peers, is_aside: bool) -> Vec<MemberKey> {
+    let matters = |member_key: MemberKey, peer: &Peer| {
         let complains = peer.standing().is_some_and(|standing| standing.lost.contains(&me));
         (peer.takes_part() && (peer.may_be_running() || complains))
-            || (peer.is_present() && listed.contains(&seed))
+            || (peer.is_present() && listed.contains(&member_key))
     };
     let is_listable = |peer: &Peer| !peer.is_older() || (!is_aside && peer.profile.is_some());
-    let lost =
-        peers.iter().filter(|(seed, peer)| peer.health.lost && is_listable(peer) && matters(*seed, peer));
-    lost.map(|(seed, _)| seed).take(MOST_LOST).collect()
+    let lost = peers
+        .iter()
+        .filter(|(member_key, peer)| peer.health.lost && is_listable(peer) && matters(*member_key, peer));
+    lost.map(|(member_key, _)| member_key).take(MOST_LOST).collect()
 }
 
 /// Whether this member has to stand aside. It goes through the members in order of rank, and keeps a member unless
 /// that member and an already kept member list each other as lost. A member that is not kept yields. All members work
 /// this out from the same records.
-fn must_yield(seed: Seed, me: &Profile, peers: &Peers) -> bool {
+fn must_yield(member_key: MemberKey, me: &Profile, peers: &Peers) -> bool {
     if me.standing.lost.is_empty() || me.standing.aside.is_some() {
         return false;
     }
     let others = peers.iter().filter(|(_, peer)| peer.takes_part());
-    let mut members: Vec<(Seed, &Profile)> = others
-        .filter_map(|(seed, peer)| Some((seed, &**peer.profile.as_ref()?)))
-        .chain([(seed, me)])
+    let mut members: Vec<(MemberKey, &Profile)> = others
+        .filter_map(|(member_key, peer)| Some((member_key, &**peer.profile.as_ref()?)))
+        .chain([(member_key, me)])
         .collect();
-    let seeds: Vec<Seed> = members.iter().map(|(seed, _)| *seed).collect();
-    members.sort_by_cached_key(|(seed, profile)| {
-        let lost = profile.standing.lost.iter().filter(|lost| seeds.contains(lost)).count();
+    let member_keys: Vec<MemberKey> = members.iter().map(|(member_key, _)| *member_key).collect();
+    members.sort_by_cached_key(|(member_key, profile)| {
+        let lost = profile.standing.lost.iter().filter(|lost| member_keys.contains(lost)).count();
         // An unready member or a front end ranks lower, because the cluster misses it less than a host.
-        (!profile.ready, lost, profile.standing.run == 0, profile.started, *seed)
+        (!profile.ready, lost, profile.standing.run == 0, profile.started, *member_key)
     });
-    let mut kept: Vec<(Seed, &Profile)> = Vec::new();
+    let mut kept: Vec<(MemberKey, &Profile)> = Vec::new();
     for (one, profile) in members {
-        let quarrel = |(other, theirs): &(Seed, &Profile)| {
+        let quarrel = |(other, theirs): &(MemberKey, &Profile)| {
             profile.standing.lost.contains(other) && theirs.standing.lost.contains(&one)
         };
         if !kept.iter().any(quarrel) {
             kept.push((one, profile));
         }
     }
-    kept.iter().all(|(kept, _)| *kept != seed)
+    kept.iter().all(|(kept, _)| *kept != member_key)
 }

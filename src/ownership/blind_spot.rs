@@ -12,7 +12,7 @@
 use tokio::time::Instant;
 
 use super::{control::Briefing, peer::Peer, peers::Peers, timing::ANY_LEASE};
-use crate::membership::Seed;
+use crate::membership::MemberKey;
 
 /// When the view last skipped some changes, and the view's versions just after that. `None` while this member is not
 /// blind.
@@ -44,7 +44,7 @@ impl BlindSpot {
             .is_some_and(|(since, _)| *since + ANY_LEASE <= now && last_read < Some(*since + ANY_LEASE))
     }
 
-    pub fn review(&mut self, me: Seed, peers: &Peers, last_read: Option<Instant>, now: Instant) {
+    pub fn review(&mut self, me: MemberKey, peers: &Peers, last_read: Option<Instant>, now: Instant) {
         let Some((since, versions)) = &self.0 else { return };
         let is_complete = |theirs: &Vec<u64>| {
             theirs.len() == versions.len() && theirs.iter().zip(versions).all(|(theirs, ours)| theirs >= ours)
@@ -54,21 +54,22 @@ impl BlindSpot {
             peers.iter().map(|(_, peer)| peer).filter(reachable).map(|peer| peer.briefing.as_ref());
         let briefed =
             briefings.clone().flatten().any(|briefing| briefing.complete.as_ref().is_some_and(is_complete));
-        let is_accounted_for = |seed: Seed| {
-            seed == me || peers.get(seed).is_some_and(|peer| peer.member.is_some() || !peer.may_be_running())
+        let is_accounted_for = |member_key: MemberKey| {
+            member_key == me
+                || peers.get(member_key).is_some_and(|peer| peer.member.is_some() || !peer.may_be_running())
         };
         // A member that is linked tells us its claims itself. A member that has left the view may have begun a run
         // that we missed.
-        let is_known = |seed: &Seed| {
-            *seed == me
-                || peers.get(*seed).is_some_and(|peer| {
+        let is_known = |member_key: &MemberKey| {
+            *member_key == me
+                || peers.get(*member_key).is_some_and(|peer| {
                     let is_awaited = peer.member.is_some() && peer.may_be_running();
                     peer.outside.is_none() || peer.unlinked.is_none() || peer.has_ended() || is_awaited
                 })
         };
         let is_no_news = |briefing: &Briefing| {
             briefing.running.iter().all(is_known)
-                && briefing.silent.iter().all(|it| is_accounted_for(Seed::of(&it.id)))
+                && briefing.silent.iter().all(|it| is_accounted_for(MemberKey::of(&it.id)))
         };
         if (briefed || last_read >= Some(*since + ANY_LEASE))
             && briefings.all(|briefing| briefing.is_some_and(is_no_news))
@@ -86,7 +87,11 @@ impl BlindSpot {
         };
         Briefing {
             silent: peers.runners(|peer| peer.promised <= now),
-            running: peers.iter().filter(|(_, peer)| may_run(peer)).map(|(seed, _)| seed).collect(),
+            running: peers
+                .iter()
+                .filter(|(_, peer)| may_run(peer))
+                .map(|(member_key, _)| member_key)
+                .collect(),
             complete: (runs_actors && !self.is_blind()).then(|| versions.into()),
         }
     }

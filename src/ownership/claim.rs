@@ -29,7 +29,7 @@ pub(super) struct Region {
     pub hosts: Hosts,
 }
 
-/// A list of hosts, by their seeds. Two lists that share their memory compare as equal at once, however long they
+/// A list of hosts, by their member keys. Two lists that share their memory compare as equal at once, however long they
 /// are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "Vec<u64>", into = "Vec<u64>")]
@@ -44,7 +44,7 @@ pub(super) struct Change {
     stopping: usize,
 }
 
-/// The seeds to add and the seeds to remove. Both lists are sorted.
+/// The member keys to add and the member keys to remove. Both lists are sorted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Difference(Vec<u64>, Vec<u64>);
 
@@ -92,22 +92,22 @@ impl Difference {
     }
 }
 
-fn without(seeds: &[u64], ordered: &[u64]) -> impl Iterator<Item = u64> {
-    seeds.iter().copied().filter(|seed| ordered.binary_search(seed).is_err())
+fn without(member_keys: &[u64], ordered: &[u64]) -> impl Iterator<Item = u64> {
+    member_keys.iter().copied().filter(|member_key| ordered.binary_search(member_key).is_err())
 }
 
 impl FromIterator<u64> for Hosts {
-    /// Sorts the seeds.
-    fn from_iter<I: IntoIterator<Item = u64>>(seeds: I) -> Self {
-        let mut seeds = Vec::from_iter(seeds);
-        seeds.sort();
-        seeds.into()
+    /// Sorts the member keys.
+    fn from_iter<I: IntoIterator<Item = u64>>(member_keys: I) -> Self {
+        let mut member_keys = Vec::from_iter(member_keys);
+        member_keys.sort();
+        member_keys.into()
     }
 }
 
 impl From<Vec<u64>> for Hosts {
-    fn from(seeds: Vec<u64>) -> Self {
-        Self(Arc::new(seeds))
+    fn from(member_keys: Vec<u64>) -> Self {
+        Self(Arc::new(member_keys))
     }
 }
 

@@ -16,11 +16,11 @@ use std::{
 
 use super::{
     claim::{Change, Claim, Hosts, Region},
-    clearance::{Clearance, Epoch, Rival},
     peer::Peer,
     peers::Peers,
+    snapshot::{ClaimsSnapshot, Epoch, Rival},
 };
-use crate::{Topology, membership::Seed};
+use crate::{Topology, membership::MemberKey};
 
 /// How many epochs, and how many lists of hosts, are remembered. Forgetting an epoch is safe: a start then only waits
 /// until peers have heard a later claim.
@@ -29,12 +29,12 @@ const HISTORY: usize = 16;
 /// This member's claim for one kind, and its peers' claims for that kind.
 pub(super) struct Claims {
     pub kind: &'static str,
-    me: Seed,
+    me: MemberKey,
     /// Newest first.
     epochs: VecDeque<Epoch>,
     /// The regions of ended epochs in which entities are still stopping.
     held: BTreeMap<u64, Arc<Region>>,
-    exchanges: BTreeMap<Seed, Exchange>,
+    exchanges: BTreeMap<MemberKey, Exchange>,
     hosts: Hosts,
     /// The latest lists of hosts, newest first. Claims with equal lists share one of these, so that checking whether
     /// they agree needs no comparison of the hosts.
@@ -53,7 +53,7 @@ struct Exchange {
 }
 
 impl Claims {
-    pub fn new(kind: &'static str, me: Seed) -> Self {
+    pub fn new(kind: &'static str, me: MemberKey) -> Self {
         Self {
             kind,
             me,
@@ -69,7 +69,7 @@ impl Claims {
 
     /// Takes in the view. What this member owns does not change until `settle` is called.
     pub fn observe(&mut self, topology: &Topology) {
-        let mut hosts: Hosts = topology.hosts(self.kind).map(|host| Seed::of(host.id()).0).collect();
+        let mut hosts: Hosts = topology.hosts(self.kind).map(|host| MemberKey::of(host.id()).0).collect();
         self.share(&mut hosts);
         self.hosts = hosts;
     }
@@ -133,24 +133,29 @@ impl Claims {
 
     /// Drops the claims of former peers, which are out of the view, have no link and have stopped.
     pub fn forget(&mut self, peers: &Peers) {
-        self.exchanges.retain(|seed, _| peers.is_current(*seed));
+        self.exchanges.retain(|member_key, _| peers.is_current(*member_key));
     }
 
     /// The members in `hosts` that we know nothing of. We get no claims from them, and cannot rule out that they are
     /// running.
     fn unheard(&self, hosts: &Hosts, peers: &Peers) -> Vec<u64> {
         let is_unheard =
-            |host: &u64| *host != self.me.0 && !peers.get(Seed(*host)).is_some_and(Peer::is_known);
+            |host: &u64| *host != self.me.0 && !peers.get(MemberKey(*host)).is_some_and(Peer::is_known);
         hosts.iter().copied().filter(is_unheard).collect()
     }
 
     /// The peer as a rival. `None` if the peer cannot stand in the way of any start, which is true of every peer once
     /// the views agree.
-    fn rival(&self, seed: Seed, peer: &Peer, unheard: impl FnOnce(&Hosts) -> Vec<u64>) -> Option<Rival> {
+    fn rival(
+        &self,
+        member_key: MemberKey,
+        peer: &Peer,
+        unheard: impl FnOnce(&Hosts) -> Vec<u64>,
+    ) -> Option<Rival> {
         if !peer.may_be_running() {
             return None;
         }
-        let Exchange { heard, claim, .. } = self.exchanges.get(&seed).cloned().unwrap_or_default();
+        let Exchange { heard, claim, .. } = self.exchanges.get(&member_key).cloned().unwrap_or_default();
         let heard = if peer.hosts(self.kind) { heard } else { u64::MAX };
         let claim = claim.unwrap_or_default();
         let unheard: Vec<u64> = if peer.outside.is_none() { unheard(&claim.hosts) } else { Vec::new() };
@@ -159,7 +164,7 @@ impl Claims {
         (!agrees || !unheard.is_empty()).then(|| Rival { id: peer.id.clone(), heard, claim, unheard })
     }
 
-    pub fn clearance(&self, peers: &Peers) -> Arc<Clearance> {
+    pub fn snapshot(&self, peers: &Peers) -> Arc<ClaimsSnapshot> {
         // Most peers have one of two or three lists of hosts, so each list is checked only once.
         let mut known: Vec<(Hosts, Vec<u64>)> = Vec::new();
         let mut unheard = |hosts: &Hosts| {
@@ -169,17 +174,17 @@ impl Claims {
             });
             known[place].1.clone()
         };
-        let rivals = peers.iter().filter_map(|(seed, peer)| self.rival(seed, peer, &mut unheard));
-        Arc::new(Clearance { epochs: self.epochs.iter().cloned().collect(), rivals: rivals.collect() })
+        let rivals = peers.iter().filter_map(|(member_key, peer)| self.rival(member_key, peer, &mut unheard));
+        Arc::new(ClaimsSnapshot { epochs: self.epochs.iter().cloned().collect(), rivals: rivals.collect() })
     }
 
     /// A new link has opened. The peer has to hear our claim again, because it may have forgotten the claim while
     /// there was no link.
-    pub fn linked(&mut self, peer: Seed) {
+    pub fn linked(&mut self, peer: MemberKey) {
         self.exchanges.entry(peer).or_default().heard = 0;
     }
 
-    pub fn claimed_by(&mut self, peer: Seed, number: u64, mut claim: Claim) {
+    pub fn claimed_by(&mut self, peer: MemberKey, number: u64, mut claim: Claim) {
         self.share(&mut claim.hosts);
         claim.regions.iter_mut().for_each(|region| self.share(&mut region.hosts));
         let exchange = self.exchanges.entry(peer).or_default();
@@ -189,13 +194,13 @@ impl Claims {
 
     /// Applies a change to a peer's claim. `None` if the result would be too large, or if we lack the peer's previous
     /// claim. The latter happens on a new link, where the whole claim follows.
-    pub fn changed_by(&mut self, peer: Seed, number: u64, change: &Change) -> Option<()> {
+    pub fn changed_by(&mut self, peer: MemberKey, number: u64, change: &Change) -> Option<()> {
         let last = self.exchanges.get(&peer).filter(|last| Some(last.number) == number.checked_sub(1))?;
         self.claimed_by(peer, number, change.apply(last.claim.as_ref()?)?);
         Some(())
     }
 
-    pub fn heard_by(&mut self, peer: Seed, number: u64) {
+    pub fn heard_by(&mut self, peer: MemberKey, number: u64) {
         self.exchanges.entry(peer).or_default().heard = number;
     }
 }

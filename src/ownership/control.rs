@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::claim::{Change, Claim};
 use crate::{
-    membership::{ClockLimit, ImpossibleNumber, Seed},
+    membership::{ClockLimit, ImpossibleNumber, MemberKey},
     text::is_dns_name,
 };
 
@@ -40,12 +40,12 @@ pub(super) enum Control {
     /// Asks what the receiver knows about `member`, and asks the receiver to give up all of that member's generations
     /// up to `through`. The reply is a `Report`.
     Ask {
-        member: Seed,
+        member: MemberKey,
         through: u64,
     },
     Report(Report),
     /// Members whose pods are gone, each with the API server's time at which that was found.
-    Gone(Vec<(u64, Seed)>),
+    Gone(Vec<(u64, MemberKey)>),
     /// The sender's view is behind the receiver's, and the sender would still answer these members' pings.
     Runners(Vec<Runner>),
 }
@@ -100,7 +100,7 @@ pub(super) struct Answer {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Briefing {
     /// The members that may still be running, as far as the sender can tell.
-    pub running: Vec<Seed>,
+    pub running: Vec<MemberKey>,
     /// The versions of the sender's view, if the sender has missed no member up to those versions.
     pub complete: Option<Vec<u64>>,
     /// The members that have no promise from the sender now, but would get a promise if they pinged the sender.
@@ -118,7 +118,7 @@ pub(super) struct Runner {
 /// What the sender knows about `member`, in reply to an `Ask`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Report {
-    pub member: Seed,
+    pub member: MemberKey,
     /// The `through` of the `Ask` that this report answers.
     pub through: u64,
     /// The sender's last promise to the member has run out, and the sender will make no promise to the member's

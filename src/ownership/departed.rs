@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use super::control::Control;
-use crate::membership::Seed;
+use crate::membership::MemberKey;
 
 /// How many departed members are remembered. The oldest is forgotten first.
 const LIMIT: usize = 32;
@@ -16,12 +16,12 @@ const LIMIT: usize = 32;
 /// Each member comes with the API server's time at which it was found to be gone.
 #[derive(Default)]
 pub(super) struct Departed {
-    known: BTreeSet<(u64, Seed)>,
+    known: BTreeSet<(u64, MemberKey)>,
     is_news: bool,
 }
 
 impl Departed {
-    pub fn add(&mut self, date: u64, member: Seed) {
+    pub fn add(&mut self, date: u64, member: MemberKey) {
         let is_old = self.known.len() == LIMIT && self.known.first() > Some(&(date, member));
         if is_old || self.known.iter().any(|(_, known)| *known == member) {
             return;

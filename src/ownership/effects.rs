@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{
-    clearance::Clearance,
     control::{Control, PodName},
+    snapshot::ClaimsSnapshot,
     timing::REREAD,
 };
 use crate::membership::Standing;
@@ -31,10 +31,10 @@ pub(super) trait Effects {
     /// Kills the actors of the current run. Actors that start later belong to the next run.
     fn revoke(&mut self);
 
-    /// Replaces a kind's clearance. If an epoch has `ended`, stops the activations that this member no longer owns,
-    /// and returns whether there are such activations. If so, `Ownership::released` is called when the last of them
-    /// has stopped.
-    fn clear(&mut self, kind: usize, clearance: &Arc<Clearance>, ended: Option<u64>) -> bool;
+    /// Replaces a kind's claims snapshot. If an epoch has `ended`, stops the activations that this member no longer
+    /// owns, and returns whether there are such activations. If so, `Ownership::released` is called when the last of
+    /// them has stopped.
+    fn clear(&mut self, kind: usize, snapshot: &Arc<ClaimsSnapshot>, ended: Option<u64>) -> bool;
 }
 
 /// Reads one pod for one purpose. Only one read is under way at a time, and `rest` puts a delay before the next.

@@ -15,11 +15,11 @@ use tokio::time::Instant;
 use super::{
     peer::Evidence,
     peers::Peers,
-    sighting::{Fate, Sighting},
+    pod_state::{PodState, Presence},
     timing::Timing,
     token::READ_HEADROOM,
 };
-use crate::membership::{Seed, Standing, standing::answers_needed};
+use crate::membership::{MemberKey, Standing, standing::answers_needed};
 
 /// What this member has found by reading its own pod. The instant of a read is when the read was sent.
 #[derive(Default)]
@@ -38,13 +38,13 @@ pub(super) struct OwnReads {
 impl OwnReads {
     /// Takes the result of a read, which is `None` if the read failed. Returns false if the pod shows that this
     /// process is no member.
-    pub fn record(&mut self, sighting: Option<&Sighting>, asked: Instant) -> bool {
-        match sighting.map(|sighting| (&sighting.fate, sighting.date)) {
-            Some((Fate::Fit, date)) => {
+    pub fn record(&mut self, pod_state: Option<&PodState>, asked: Instant) -> bool {
+        match pod_state.map(|pod_state| (&pod_state.presence, pod_state.date)) {
+            Some((Presence::Fit, date)) => {
                 self.fit = Some(Evidence { asked, ceiling: date.saturating_add(READ_HEADROOM) });
                 self.member = Some(asked);
             }
-            Some((Fate::Unfit { member: true, .. }, _)) => self.member = Some(asked),
+            Some((Presence::Unfit { member: true, .. }, _)) => self.member = Some(asked),
             Some(_) => return false,
             None => {}
         }
@@ -132,18 +132,18 @@ pub(super) fn needs_read_before(
 }
 
 /// Whether the answers of `group` alone give no lease, or a lease that will soon be over.
-pub(super) fn is_running_low(group: &[Seed], peers: &Peers, timing: Timing, now: Instant) -> bool {
+pub(super) fn is_running_low(group: &[MemberKey], peers: &Peers, timing: Timing, now: Instant) -> bool {
     quorum(group, peers, now).is_none_or(|it| it.asked + timing.lease() <= now + timing.low())
 }
 
 /// The newest ping such that enough members of `group` have answered that ping or a later one with a promise. An
 /// empty group needs no answers, so its evidence is always fresh.
-pub(super) fn quorum(group: &[Seed], peers: &Peers, now: Instant) -> Option<Evidence> {
+pub(super) fn quorum(group: &[MemberKey], peers: &Peers, now: Instant) -> Option<Evidence> {
     let Some(index) = answers_needed(group).checked_sub(1) else {
         return Some(Evidence { asked: now, ceiling: u64::MAX });
     };
     let mut answers: Vec<Evidence> =
-        group.iter().filter_map(|seed| peers.get(*seed)?.promise_to_us).collect();
+        group.iter().filter_map(|member_key| peers.get(*member_key)?.promise_to_us).collect();
     answers.sort_unstable_by(|one, other| other.cmp(one));
     answers.get(index).copied()
 }

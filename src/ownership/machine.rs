@@ -23,8 +23,8 @@ use super::{
     peer::{Peer, Pinged},
     peers::Peers,
     pinger::Pinger,
+    pod_state::{PodState, Presence},
     run::Runs,
-    sighting::{Fate, Sighting},
     staleness::Staleness,
     takeover::Takeovers,
     timing::Timing,
@@ -33,7 +33,7 @@ use super::{
 };
 use crate::{
     LeftReason, Status, Topology,
-    membership::{ImpossibleNumber, Profiles, Seed},
+    membership::{ImpossibleNumber, MemberKey, Profiles},
     text::Escaped,
 };
 
@@ -62,7 +62,7 @@ pub(super) struct Situation {
 }
 
 pub(super) struct Ownership {
-    me: Seed,
+    me: MemberKey,
     role: Role,
     pub tokens: Arc<Tokens>,
     topology: Topology,
@@ -104,7 +104,7 @@ pub(super) struct Ownership {
 
 impl Ownership {
     pub fn new(role: Role, now: Instant) -> Self {
-        let me = Seed::of(&role.id);
+        let me = MemberKey::of(&role.id);
         Self {
             me,
             claims: role.kinds.iter().map(|kind| Claims::new(kind, me)).collect(),
@@ -148,7 +148,7 @@ impl Ownership {
     ) {
         self.step(true, now);
         let hosts = topology.members().filter(|member| member.status() == Status::Up).flat_map(|member| {
-            member.kinds().iter().map(|kind| xxh3_64_with_seed(kind.as_bytes(), Seed::of(member.id()).0))
+            member.kinds().iter().map(|kind| xxh3_64_with_seed(kind.as_bytes(), MemberKey::of(member.id()).0))
         });
         self.view.hosts = hosts.fold(0, u64::wrapping_add);
         self.view.versions = versions.into();
@@ -168,15 +168,15 @@ impl Ownership {
 
     /// A link to the peer `id` has opened. Returns the messages that have to be sent first on that link.
     pub fn linked(&mut self, id: &str, now: Instant) -> Vec<Control> {
-        let seed = Seed::of(id);
+        let member_key = MemberKey::of(id);
         self.step(true, now);
-        let peer = self.peers.entry(seed, id, now);
+        let peer = self.peers.entry(member_key, id, now);
         peer.unlinked = None;
         peer.closed = None;
         peer.pinged = Pinged::Never;
         self.pinger.has_newcomer = true;
         self.peers.changed = true;
-        self.claims.iter_mut().for_each(|claims| claims.linked(seed));
+        self.claims.iter_mut().for_each(|claims| claims.linked(member_key));
         let first = [Some(Control::Pod(self.role.pod.clone())), self.departed.message()];
         first.into_iter().flatten().chain(self.claims.iter().map(|claims| self.claim(claims))).collect()
     }
@@ -184,7 +184,7 @@ impl Ownership {
     /// The link to the peer `id` has closed. With a `farewell`, the peer has said that it has stopped for good.
     pub fn unlinked(&mut self, id: &str, farewell: bool, now: Instant) {
         self.step(true, now);
-        let peer = self.peers.entry(Seed::of(id), id, now);
+        let peer = self.peers.entry(MemberKey::of(id), id, now);
         peer.unlinked = Some(now);
         peer.view = None;
         peer.briefing = None;
@@ -192,7 +192,7 @@ impl Ownership {
         let ceiling = peer.ceiling;
         self.peers.changed = true;
         if farewell {
-            self.peers.stop(Seed::of(id), u64::MAX, ceiling, &self.tokens);
+            self.peers.stop(MemberKey::of(id), u64::MAX, ceiling, &self.tokens);
         }
     }
 
@@ -207,10 +207,10 @@ impl Ownership {
 
     /// A member has left the view. If its process has exited, it answers nobody from now on.
     pub fn left(&mut self, id: &str, reason: LeftReason, now: Instant) {
-        let seed = Seed::of(id);
+        let member_key = MemberKey::of(id);
         self.step(true, now);
-        if reason == LeftReason::Crashed && self.peers.get(seed).is_some_and(Peer::is_known) {
-            self.peers.entry(seed, id, now).closed.get_or_insert(now);
+        if reason == LeftReason::Crashed && self.peers.get(member_key).is_some_and(Peer::is_known) {
+            self.peers.entry(member_key, id, now).closed.get_or_insert(now);
         }
     }
 
@@ -222,19 +222,19 @@ impl Ownership {
         }
     }
 
-    /// Takes the result of the read with this number. `sighting` is `None` if the read failed.
-    pub fn read(&mut self, number: u64, sighting: Option<&Sighting>, now: Instant) {
+    /// Takes the result of the read with this number. `pod state` is `None` if the read failed.
+    pub fn read(&mut self, number: u64, pod_state: Option<&PodState>, now: Instant) {
         self.step(true, now);
-        self.witness.read(self.me, &mut self.peers, number, sighting, now);
-        let member = self.takeovers.read(number, sighting, &mut self.peers, &self.tokens, now);
-        if let Some((member, gone)) = member.zip(sighting.filter(|it| it.fate == Fate::Gone)) {
+        self.witness.read(self.me, &mut self.peers, number, pod_state, now);
+        let member = self.takeovers.read(number, pod_state, &mut self.peers, &self.tokens, now);
+        if let Some((member, gone)) = member.zip(pod_state.filter(|it| it.presence == Presence::Gone)) {
             self.departed.add(gone.date, member);
         }
         let Some(asked) = self.reader.finish(number) else { return };
-        let is_member = self.reads.record(sighting, asked);
-        self.is_removed |= sighting.is_some_and(|it| it.fate == Fate::Gone);
-        match sighting {
-            Some(sighting) if is_member && self.blind_spot.is_blind() => self.tokens.pass(sighting.date),
+        let is_member = self.reads.record(pod_state, asked);
+        self.is_removed |= pod_state.is_some_and(|it| it.presence == Presence::Gone);
+        match pod_state {
+            Some(pod_state) if is_member && self.blind_spot.is_blind() => self.tokens.pass(pod_state.date),
             Some(_) if is_member => {}
             _ => self.reader.rest(now),
         }
@@ -271,38 +271,44 @@ impl Ownership {
         message: Control,
         now: Instant,
     ) -> Result<Option<Control>, ImpossibleNumber> {
-        let seed = Seed::of(id);
+        let member_key = MemberKey::of(id);
         self.step(false, now);
         if let Err(cause) = message.check(self.tokens.limit()) {
-            if !std::mem::replace(&mut self.peers.entry(seed, id, now).was_refused, true) {
+            if !std::mem::replace(&mut self.peers.entry(member_key, id, now).was_refused, true) {
                 tracing::warn!(member = %Escaped(id), %cause, "refusing a member's messages");
             }
             return Err(cause);
         }
-        Ok(self.take_in(seed, id, message, now))
+        Ok(self.take_in(member_key, id, message, now))
     }
 
-    fn take_in(&mut self, seed: Seed, id: &str, message: Control, now: Instant) -> Option<Control> {
+    fn take_in(
+        &mut self,
+        member_key: MemberKey,
+        id: &str,
+        message: Control,
+        now: Instant,
+    ) -> Option<Control> {
         match message {
-            Control::Ping(ping) => return Some(Control::Answer(self.pinged(seed, id, ping, now))),
-            Control::Answer(answer) => self.answered(seed, id, answer, now),
-            Control::Heard { kind, number } => self.claims_for(&kind)?.heard_by(seed, number),
+            Control::Ping(ping) => return Some(Control::Answer(self.pinged(member_key, id, ping, now))),
+            Control::Answer(answer) => self.answered(member_key, id, answer, now),
+            Control::Heard { kind, number } => self.claims_for(&kind)?.heard_by(member_key, number),
             Control::Claim { kind, number, claim, stamp } => {
-                self.stamped(seed, id, stamp, now);
+                self.stamped(member_key, id, stamp, now);
                 if let Some(claims) = self.claims_for(&kind) {
-                    claims.claimed_by(seed, number, claim);
+                    claims.claimed_by(member_key, number, claim);
                 }
                 return Some(Control::Heard { kind, number });
             }
             Control::Change { kind, number, change, stamp } => {
-                self.stamped(seed, id, stamp, now);
+                self.stamped(member_key, id, stamp, now);
                 if let Some(claims) = self.claims_for(&kind) {
-                    claims.changed_by(seed, number, &change)?;
+                    claims.changed_by(member_key, number, &change)?;
                 }
                 return Some(Control::Heard { kind, number });
             }
             Control::Pod(pod) if pod.is_valid() => {
-                self.peers.entry(seed, id, now).pod.get_or_insert(pod);
+                self.peers.entry(member_key, id, now).pod.get_or_insert(pod);
             }
             Control::Pod(_) => {}
             Control::Ask { member, through } if member != self.me => {
@@ -324,7 +330,7 @@ impl Ownership {
                 if self.peers.get(report.member)?.is_known() {
                     self.peers.stop(report.member, report.stopped, report.clock, &self.tokens);
                 }
-                if self.takeovers.report(seed, report) {
+                if self.takeovers.report(member_key, report) {
                     self.next_review = now;
                 }
             }
@@ -333,31 +339,31 @@ impl Ownership {
     }
 
     /// Takes in the run and the clock that a peer has sent with a claim or a ping.
-    fn stamped(&mut self, seed: Seed, id: &str, (run, clock): (u64, u64), now: Instant) {
+    fn stamped(&mut self, member_key: MemberKey, id: &str, (run, clock): (u64, u64), now: Instant) {
         self.tokens.pass(clock);
-        let peer = self.peers.entry(seed, id, now);
+        let peer = self.peers.entry(member_key, id, now);
         if peer.run < run {
             peer.run = run;
             self.peers.changed = true;
         }
     }
 
-    fn pinged(&mut self, seed: Seed, id: &str, ping: Ping, now: Instant) -> Answer {
-        self.stamped(seed, id, (ping.run, ping.clock), now);
-        let peer = self.peers.entry(seed, id, now);
+    fn pinged(&mut self, member_key: MemberKey, id: &str, ping: Ping, now: Instant) -> Answer {
+        self.stamped(member_key, id, (ping.run, ping.clock), now);
+        let peer = self.peers.entry(member_key, id, now);
         let promised = witness::answer(peer, &ping, now);
         peer.compare(ping.view, &self.view, now);
-        self.peers.stop(seed, ping.stopped, ping.clock, &self.tokens);
+        self.peers.stop(member_key, ping.stopped, ping.clock, &self.tokens);
         let brief = || self.blind_spot.brief(&self.peers, self.role.runs_actors, &self.view.versions, now);
         Answer { number: ping.number, promised, briefing: ping.blind.then(brief) }
     }
 
-    fn answered(&mut self, seed: Seed, id: &str, answer: Answer, now: Instant) {
+    fn answered(&mut self, member_key: MemberKey, id: &str, answer: Answer, now: Instant) {
         let Some((evidence, generation)) = self.pinger.get(answer.number) else { return };
         if let Some(briefing) = &answer.briefing {
             self.peers.hear_of(self.me, &briefing.silent, now);
         }
-        let peer = self.peers.entry(seed, id, now);
+        let peer = self.peers.entry(member_key, id, now);
         // The first answer after a silence can change our choice of witnesses and voters, or let us take part.
         let was_silent = peer.promise_to_us.is_none_or(|last| last.asked + self.role.timing.overdue() <= now);
         if was_silent || answer.briefing.is_some() {

@@ -12,7 +12,7 @@
 //! # Members and their records
 //!
 //! - **View**: the members that we know of from listing and watching the pods. Two members' views can differ.
-//! - **Seed**: the hash of a member's id, which stands for the member in records and messages.
+//! - **Member key**: the hash of a member's id, which stands for the member in records and messages.
 //! - **Host**: a member that can run a given kind of entity. A **front end** has no entities and no singletons.
 //! - **Standing**: the part of a member's record, on its pod, that this folder writes. It names the member's run,
 //!   witnesses and voters. A peer's **profile** is its standing together with a few facts about its pod.
@@ -43,7 +43,7 @@
 //! - **Verdict**: the finding that a member's run is over. Where no declarations show that, another member writes
 //!   the verdict into its own standing, so that every view finds the member down.
 //! - **Read**: a consistent read of one pod from the API server. Unlike the view, a read is never out of date when it
-//!   is served. Its result is a **sighting**.
+//!   is served. Its result is a **pod state**.
 //! - **Takeover**: finding out by reads and by asking peers that a member has stopped, where no declarations show it.
 //! - **Blind**: we are blind until we have ruled out that a member which our view never showed is still running. A
 //!   **briefing** is a peer's account of the members that may be running.
@@ -54,8 +54,8 @@
 //! - **Claim**: the regions in which a member may be running entities of one kind. Each member sends its claims to
 //!   its peers, which confirm that they have **heard** them.
 //! - **Epoch**: a stretch of time in which the region that this member owns stays the same.
-//! - **Clearance**: a snapshot of our epochs and of the peers' claims, which says which identities may start here. A
-//!   **permit** is a clearance together with the lease and the source of tokens.
+//! - **Claims snapshot**: our epochs and the peers' claims at one moment. The snapshot says which identities may start
+//!   here. A **permit** is a claims snapshot together with the lease and the source of tokens.
 //!
 //! # Tokens
 //!
@@ -70,7 +70,6 @@ mod aside;
 mod blind_spot;
 mod claim;
 mod claims;
-mod clearance;
 mod control;
 mod departed;
 mod effects;
@@ -84,9 +83,10 @@ mod peer;
 mod peers;
 mod permit;
 mod pinger;
+mod pod_state;
 mod run;
 mod selection;
-mod sighting;
+mod snapshot;
 mod staleness;
 mod takeover;
 mod telemetry;

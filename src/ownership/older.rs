@@ -1,7 +1,7 @@
 //! Members whose protocol is too old to link with, called *older* members.
 //!
 //! For safety, an older member is an ordinary peer behind a partition that never heals. This member never hears from
-//! an older member, so the silence proves nothing. Only the older member's record or the fate of its pod shows that
+//! an older member, so the silence proves nothing. Only the older member's record or the presence of its pod shows that
 //! it has stopped.
 //!
 //! This file decides which side serves meanwhile: the side that was there first. Older members do the same by their

@@ -7,10 +7,10 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     Host, Permit, Timing,
-    clearance::Clearance,
     control::{Control, PodName},
     effects::Effects,
-    sighting::{Sighting, date_of_write},
+    pod_state::{PodState, date_of_write},
+    snapshot::ClaimsSnapshot,
     telemetry::Telemetry,
     token::Tokens,
 };
@@ -25,7 +25,7 @@ use crate::{
 
 /// A request to the API server that has ended.
 pub(super) enum Done {
-    Read(u64, Option<Sighting>),
+    Read(u64, Option<PodState>),
     /// Has the API server's time, or `None` if this member has been removed.
     Written(Option<u64>),
 }
@@ -74,7 +74,7 @@ impl Effects for Outputs {
             };
             let pod: Option<Pod> =
                 found.inspect_err(|error| tracing::debug!(%error, "cannot read a member's pod")).ok()?;
-            Some(Sighting::new(pod.as_ref(), &api.cluster, &id, &name, api.date()))
+            Some(PodState::new(pod.as_ref(), &api.cluster, &id, &name, api.date()))
         };
         self.requests
             .push(timeout(limit, read).map(move |read| Done::Read(number, read.ok().flatten())).boxed());
@@ -107,9 +107,9 @@ impl Effects for Outputs {
         std::mem::replace(&mut self.lease, LocalLease::suspendable(self.timing.suspension())).revoke();
     }
 
-    fn clear(&mut self, kind: usize, clearance: &Arc<Clearance>, ended: Option<u64>) -> bool {
+    fn clear(&mut self, kind: usize, snapshot: &Arc<ClaimsSnapshot>, ended: Option<u64>) -> bool {
         let permit =
-            Permit { clearance: clearance.clone(), tokens: self.tokens.clone(), lease: self.lease.clone() };
+            Permit { snapshot: snapshot.clone(), tokens: self.tokens.clone(), lease: self.lease.clone() };
         let is_held = self.hosts[kind].permit(permit, ended);
         if let Some(epoch) = ended.filter(|_| is_held) {
             self.telemetry.handover_begins(self.hosts[kind].kind(), epoch, Instant::now());

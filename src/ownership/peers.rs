@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Topology,
-    membership::{Profiles, Seed},
+    membership::{MemberKey, Profiles},
 };
 
 /// How many members that have left are remembered, to answer questions about them.
@@ -21,10 +21,10 @@ const REMEMBERED: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Peers {
-    known: BTreeMap<Seed, Peer>,
+    known: BTreeMap<MemberKey, Peer>,
     /// The peers that have left and are over, newest first. They are kept apart so that the rules need not iterate
     /// over them.
-    former: VecDeque<(Seed, Peer)>,
+    former: VecDeque<(MemberKey, Peer)>,
     /// [`Profiles::departures`] as last seen.
     departures: u64,
     /// Something that claims depend on has changed.
@@ -34,35 +34,35 @@ pub(super) struct Peers {
 }
 
 impl Peers {
-    pub fn iter(&self) -> impl Iterator<Item = (Seed, &Peer)> + Clone {
-        self.known.iter().map(|(seed, peer)| (*seed, peer))
+    pub fn iter(&self) -> impl Iterator<Item = (MemberKey, &Peer)> + Clone {
+        self.known.iter().map(|(member_key, peer)| (*member_key, peer))
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Seed, &mut Peer)> {
-        self.known.iter_mut().map(|(seed, peer)| (*seed, peer))
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (MemberKey, &mut Peer)> {
+        self.known.iter_mut().map(|(member_key, peer)| (*member_key, peer))
     }
 
-    /// The peer with this seed, even if it is a former peer.
-    pub fn get(&self, seed: Seed) -> Option<&Peer> {
+    /// The peer with this member key, even if it is a former peer.
+    pub fn get(&self, member_key: MemberKey) -> Option<&Peer> {
         self.known
-            .get(&seed)
-            .or_else(|| self.former().find(|(former, _)| *former == seed).map(|(_, peer)| peer))
+            .get(&member_key)
+            .or_else(|| self.former().find(|(former, _)| *former == member_key).map(|(_, peer)| peer))
     }
 
     /// Whether the peer has not been moved to the former peers. A peer stays current at least while it is in the view
     /// or is linked, and, if this member runs actors, while the peer may still be running.
-    pub fn is_current(&self, seed: Seed) -> bool {
-        self.known.contains_key(&seed)
+    pub fn is_current(&self, member_key: MemberKey) -> bool {
+        self.known.contains_key(&member_key)
     }
 
-    pub fn former(&self) -> impl Iterator<Item = (Seed, &Peer)> {
-        self.former.iter().map(|(seed, peer)| (*seed, peer))
+    pub fn former(&self) -> impl Iterator<Item = (MemberKey, &Peer)> {
+        self.former.iter().map(|(member_key, peer)| (*member_key, peer))
     }
 
     /// The peer, which is added if it is new. `id` is empty for a peer that we have only been asked about.
-    pub fn entry(&mut self, seed: Seed, id: &str, now: Instant) -> &mut Peer {
-        let peer = self.known.entry(seed).or_insert_with(|| {
-            let place = self.former.iter().position(|(former, _)| *former == seed);
+    pub fn entry(&mut self, member_key: MemberKey, id: &str, now: Instant) -> &mut Peer {
+        let peer = self.known.entry(member_key).or_insert_with(|| {
+            let place = self.former.iter().position(|(former, _)| *former == member_key);
             place
                 .and_then(|place| self.former.remove(place))
                 .map_or_else(|| Peer::new(id, now), |(_, peer)| peer)
@@ -92,12 +92,12 @@ impl Peers {
     }
 
     /// Takes in the `runners` that the view does not show, so that we find out whether they have stopped.
-    pub fn hear_of(&mut self, me: Seed, runners: &[Runner], now: Instant) {
+    pub fn hear_of(&mut self, me: MemberKey, runners: &[Runner], now: Instant) {
         for Runner { id, run, pod } in runners.iter().filter(|runner| runner.pod.is_valid()) {
-            let seed = Seed::of(id);
-            if seed != me && self.get(seed).is_none_or(|peer| peer.outside.is_some()) {
+            let member_key = MemberKey::of(id);
+            if member_key != me && self.get(member_key).is_none_or(|peer| peer.outside.is_some()) {
                 self.changed = true;
-                let peer = self.entry(seed, id, now);
+                let peer = self.entry(member_key, id, now);
                 peer.run = peer.run.max(*run);
                 peer.pod.get_or_insert_with(|| pod.clone());
             }
@@ -110,8 +110,8 @@ impl Peers {
     }
 
     /// Notes that a peer's runs up to `run` are over, and had no token above `ceiling`.
-    pub fn stop(&mut self, seed: Seed, run: u64, ceiling: u64, tokens: &Tokens) {
-        if let Some(peer) = self.known.get_mut(&seed).filter(|peer| peer.stopped < run) {
+    pub fn stop(&mut self, member_key: MemberKey, run: u64, ceiling: u64, tokens: &Tokens) {
+        if let Some(peer) = self.known.get_mut(&member_key).filter(|peer| peer.stopped < run) {
             tokens.pass(ceiling);
             peer.stopped = run;
             self.changed = true;
@@ -124,7 +124,7 @@ impl Peers {
     /// Returns whether a member has left that may have begun a run which our view never showed.
     pub fn observe(
         &mut self,
-        me: Seed,
+        me: MemberKey,
         kinds: &[&str],
         topology: &Topology,
         profiles: &Profiles,
@@ -141,14 +141,14 @@ impl Peers {
             unexplained = unexplained.saturating_sub(explained.into());
         }
         for member in topology.members() {
-            let seed = Seed::of(member.id());
-            if seed == me || !(older::is_peer(member, kinds) || self.is_current(seed)) {
+            let member_key = MemberKey::of(member.id());
+            if member_key == me || !(older::is_peer(member, kinds) || self.is_current(member_key)) {
                 continue;
             }
-            let peer = self.entry(seed, member.id(), now);
+            let peer = self.entry(member_key, member.id(), now);
             peer.outside = None;
             peer.member = Some(member.clone());
-            let Some(profile) = profiles.get(seed) else {
+            let Some(profile) = profiles.get(member_key) else {
                 if member.has_older_protocol() {
                     // The peer's record says nothing of runs, so the peer counts as running for as long as it is a
                     // member.
@@ -157,7 +157,7 @@ impl Peers {
                 continue;
             };
             let standing = &profile.standing;
-            let down = profiles.down(seed);
+            let down = profiles.down(member_key);
             peer.run = peer.run.max(standing.run);
             if peer.profile.replace(profile.clone()).is_none() {
                 let namespace = member.namespace().into();
@@ -166,8 +166,10 @@ impl Peers {
                     Some(PodName { namespace, name, uid: profile.uid.clone(), started: profile.started });
             }
             match down {
-                Some((verdict, _)) => self.stop(seed, verdict.run, verdict.ceiling, tokens),
-                None if standing.run == 0 => self.stop(seed, standing.generation, standing.clock, tokens),
+                Some((verdict, _)) => self.stop(member_key, verdict.run, verdict.ceiling, tokens),
+                None if standing.run == 0 => {
+                    self.stop(member_key, standing.generation, standing.clock, tokens)
+                }
                 None => {}
             }
         }
@@ -195,7 +197,7 @@ impl Peers {
                 self.changed = true;
             }
         }
-        let over = |_: &Seed, peer: &mut Peer| {
+        let over = |_: &MemberKey, peer: &mut Peer| {
             let settled = !runs_actors || !peer.may_be_running();
             peer.outside.is_some() && peer.unlinked.is_some() && peer.promised <= now && settled
         };

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{clearance::Clearance, token::Tokens};
+use super::{snapshot::ClaimsSnapshot, token::Tokens};
 use crate::runtime::LocalLease;
 
 /// Which identities of one kind may run here. A call reads the permit directly, and makes no round trip to the
 /// ownership actor.
 pub(crate) struct Permit {
-    pub(super) clearance: Arc<Clearance>,
+    pub(super) snapshot: Arc<ClaimsSnapshot>,
     pub tokens: Arc<Tokens>,
     /// The activations that start under this permit run under this lease.
     pub lease: LocalLease,
@@ -16,7 +16,7 @@ pub(crate) struct Permit {
 
 impl Permit {
     pub fn owns(&self, key: u64) -> bool {
-        self.clearance.owns(key)
+        self.snapshot.owns(key)
     }
 
     /// The peers that may still be stopping the identity with this key.
@@ -24,7 +24,7 @@ impl Permit {
     /// `None` if the identity is not ours yet. Otherwise messages for the identity may be queued here, and its entity
     /// may start once each of the returned peers has said that it no longer has the identity.
     pub fn holders(&self, key: u64) -> Option<Vec<Arc<str>>> {
-        self.clearance.holders(key)
+        self.snapshot.holders(key)
     }
 }
 

@@ -19,13 +19,13 @@ use super::{
     timing::Timing,
     token::HEADROOM,
 };
-use crate::membership::{Seed, standing::answers_needed};
+use crate::membership::{MemberKey, standing::answers_needed};
 
 /// How many sent pings are remembered. An answer to an older ping is ignored. Each new link can cause an extra ping.
 const REMEMBERED: usize = 1024;
 
 pub(super) struct Pinger {
-    me: Seed,
+    me: MemberKey,
     pub metronome: Metronome,
     /// The pings that were sent, each with its generation. The newest is first, and has the number `number`.
     sent: VecDeque<(Evidence, u64)>,
@@ -43,7 +43,7 @@ pub(super) struct Pinger {
 }
 
 impl Pinger {
-    pub fn new(me: Seed, metronome: Metronome) -> Self {
+    pub fn new(me: MemberKey, metronome: Metronome) -> Self {
         Self {
             me,
             metronome,
@@ -77,25 +77,32 @@ impl Pinger {
         &mut self,
         clock: u64,
         peers: &mut Peers,
-        voters: &[Seed],
-        is_watched: impl Fn(Seed) -> bool,
+        voters: &[MemberKey],
+        is_watched: impl Fn(MemberKey) -> bool,
         now: Instant,
     ) {
         self.number += 1;
         let is_for_all = self.is_for_all(clock);
         let is_turn = self.turns.map(|turn| turn <= now);
-        let votes = |seed: Seed, peer: &Peer| {
-            peer.unlinked.is_none() && peer.pinged == Pinged::Answered && voters.binary_search(&seed).is_ok()
+        let votes = |member_key: MemberKey, peer: &Peer| {
+            peer.unlinked.is_none()
+                && peer.pinged == Pinged::Answered
+                && voters.binary_search(&member_key).is_ok()
         };
-        let is_reached = |seed: Seed| is_turn[half(self.me, seed)] || is_watched(seed);
-        let reached = || peers.iter().filter(|(seed, peer)| votes(*seed, peer) && is_reached(*seed)).count();
+        let is_reached = |member_key: MemberKey| is_turn[half(self.me, member_key)] || is_watched(member_key);
+        let reached = || {
+            peers
+                .iter()
+                .filter(|(member_key, peer)| votes(*member_key, peer) && is_reached(*member_key))
+                .count()
+        };
         let mut lacking =
             if is_turn.contains(&true) { answers_needed(voters).saturating_sub(reached()) } else { 0 };
 
-        for (seed, peer) in peers.iter_mut().filter(|(_, peer)| peer.unlinked.is_none()) {
-            let in_rounds = is_watched(seed);
-            let is_due = if in_rounds { self.round <= now } else { is_turn[half(self.me, seed)] };
-            let tops_up = lacking > 0 && !in_rounds && !is_due && votes(seed, peer);
+        for (member_key, peer) in peers.iter_mut().filter(|(_, peer)| peer.unlinked.is_none()) {
+            let in_rounds = is_watched(member_key);
+            let is_due = if in_rounds { self.round <= now } else { is_turn[half(self.me, member_key)] };
+            let tops_up = lacking > 0 && !in_rounds && !is_due && votes(member_key, peer);
             lacking -= usize::from(tops_up);
             if is_due || tops_up || is_for_all || peer.pinged == Pinged::Never {
                 peer.pinged = Pinged::Awaiting(self.number);
@@ -139,6 +146,6 @@ impl Pinger {
 
 /// Which half of its peers, 0 or 1, `me` puts `peer` in. The peer puts `me` in the opposite half, so the two ping in
 /// alternate turns.
-fn half(me: Seed, peer: Seed) -> usize {
+fn half(me: MemberKey, peer: MemberKey) -> usize {
     usize::from(((me.0 ^ peer.0) & 1 == 1) != (me < peer))
 }

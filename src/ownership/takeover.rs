@@ -27,30 +27,30 @@ use super::{
     effects::{Effects, Reader},
     peer::Peer,
     peers::Peers,
-    sighting::{Fate, Sighting},
+    pod_state::{PodState, Presence},
     timing::{ANY_LEASE, NEXT_DATE, Timing},
     token::Tokens,
     witness,
 };
-use crate::membership::{Seed, Standing, standing::refusals_needed};
+use crate::membership::{MemberKey, Standing, standing::refusals_needed};
 
 /// How many peers, besides its witnesses, are asked about a member that is merely silent.
 const FEW: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Takeovers(BTreeMap<Seed, Takeover>);
+pub(super) struct Takeovers(BTreeMap<MemberKey, Takeover>);
 
 #[derive(Default)]
 struct Takeover {
     reader: Reader,
     /// The first read, and when its answer came.
-    first: Option<(Sighting, Instant)>,
+    first: Option<(PodState, Instant)>,
     /// The read that is under way is the second read, which confirms that the peer has stopped.
     confirming: bool,
     /// The peer's generation, if the read that is under way was sent when that generation had too few witnesses left.
     deserted: Option<u64>,
     /// The latest report about the peer from each member, including our own report.
-    reports: BTreeMap<Seed, Report>,
+    reports: BTreeMap<MemberKey, Report>,
     /// When we last asked for reports.
     asked: Option<Instant>,
 }
@@ -60,7 +60,7 @@ impl Takeovers {
     /// shown that we are still a member. Returns whether a takeover is waiting for such a read.
     pub fn review(
         &mut self,
-        (me, in_touch): (Seed, bool),
+        (me, in_touch): (MemberKey, bool),
         peers: &mut Peers,
         tokens: &Tokens,
         timing: Timing,
@@ -73,9 +73,9 @@ impl Takeovers {
             let is_silent = !peer.is_older() && peer.health.heard + timing.lease() <= now;
             peer.may_be_running() && (left || is_silent)
         };
-        self.0.retain(|seed, _| peers.get(*seed).is_some_and(missing));
-        for (seed, _) in peers.iter().filter(|(_, peer)| missing(peer)) {
-            self.0.entry(seed).or_default();
+        self.0.retain(|member_key, _| peers.get(*member_key).is_some_and(missing));
+        for (member_key, _) in peers.iter().filter(|(_, peer)| missing(peer)) {
+            self.0.entry(member_key).or_default();
         }
         let mut needs_own_read = false;
         for (&member, takeover) in &mut self.0 {
@@ -95,7 +95,7 @@ impl Takeovers {
     }
 
     /// Takes in another member's report about a peer. Returns whether the report says anything new.
-    pub fn report(&mut self, from: Seed, report: Report) -> bool {
+    pub fn report(&mut self, from: MemberKey, report: Report) -> bool {
         let takeover = self.0.get_mut(&report.member);
         let said = |report: Report| (report.through, report.refused);
         takeover.is_some_and(|takeover| {
@@ -108,34 +108,35 @@ impl Takeovers {
     pub fn read(
         &mut self,
         number: u64,
-        sighting: Option<&Sighting>,
+        pod_state: Option<&PodState>,
         peers: &mut Peers,
         tokens: &Tokens,
         now: Instant,
-    ) -> Option<Seed> {
+    ) -> Option<MemberKey> {
         let mut takeovers = self.0.iter_mut();
-        let (member, takeover) = takeovers
-            .find_map(|(seed, takeover)| takeover.reader.finish(number).map(|_| (*seed, takeover)))?;
+        let (member, takeover) = takeovers.find_map(|(member_key, takeover)| {
+            takeover.reader.finish(number).map(|_| (*member_key, takeover))
+        })?;
         let confirming = std::mem::take(&mut takeover.confirming);
         let deserted = takeover.deserted.take();
-        let Some(sighting) = sighting else {
+        let Some(pod_state) = pod_state else {
             takeover.reader.rest(now);
             return None;
         };
-        let first = takeover.first.as_ref().map(|(first, _)| &first.fate);
-        let is_final = matches!(first, Some(Fate::Gone | Fate::Exited));
-        let is_deserted = sighting.standing.as_ref().is_some_and(|it| Some(it.generation) == deserted);
-        if is_deserted || (confirming && (is_final || first == Some(&sighting.fate))) {
+        let first = takeover.first.as_ref().map(|(first, _)| &first.presence);
+        let is_final = matches!(first, Some(Presence::Gone | Presence::Exited));
+        let is_deserted = pod_state.standing.as_ref().is_some_and(|it| Some(it.generation) == deserted);
+        if is_deserted || (confirming && (is_final || first == Some(&pod_state.presence))) {
             let known = peers.get(member).map_or(0, |peer| peer.run);
-            let run = sighting.standing.as_ref().map_or(known, |it| it.run);
+            let run = pod_state.standing.as_ref().map_or(known, |it| it.run);
             let run = if confirming && is_final { u64::MAX } else { run };
-            peers.stop(member, run, takeover.ceiling().max(sighting.date), tokens);
-        } else if let Some(idle) = sighting.standing.as_ref().filter(|standing| standing.run == 0) {
+            peers.stop(member, run, takeover.ceiling().max(pod_state.date), tokens);
+        } else if let Some(idle) = pod_state.standing.as_ref().filter(|standing| standing.run == 0) {
             peers.stop(member, idle.generation, idle.clock, tokens);
         }
-        takeover.first = (sighting.fate != Fate::Fit).then(|| (sighting.clone(), now));
+        takeover.first = (pod_state.presence != Presence::Fit).then(|| (pod_state.clone(), now));
         takeover.asked = None;
-        if sighting.fate == Fate::Fit || deserted.is_some() {
+        if pod_state.presence == Presence::Fit || deserted.is_some() {
             takeover.reader.rest(now);
         }
         Some(member)
@@ -144,17 +145,18 @@ impl Takeovers {
 
 /// The ids of the linked peers to ask about `member`. While `through` is 0, no peer is asked to give the member up,
 /// so its witnesses and a few other peers are enough.
-fn informants(member: Seed, through: u64, peers: &Peers) -> impl Iterator<Item = &str> {
+fn informants(member: MemberKey, through: u64, peers: &Peers) -> impl Iterator<Item = &str> {
     let witnesses = peers.get(member).and_then(Peer::standing).map_or(&[][..], |it| &it.witnesses);
     let linked = peers.iter().filter(|(_, peer)| peer.unlinked.is_none()).enumerate();
-    let asked =
-        linked.filter(move |(index, (seed, _))| through > 0 || *index < FEW || witnesses.contains(seed));
+    let asked = linked.filter(move |(index, (member_key, _))| {
+        through > 0 || *index < FEW || witnesses.contains(member_key)
+    });
     asked.map(|(_, (_, peer))| &*peer.id)
 }
 
 /// Whether `member` has said farewell or exited, and its last answer to a ping has run out. The ceilings that it had
 /// heard are lost with it, so this also waits until the API server's time is above those ceilings.
-fn is_closed(member: Seed, peers: &Peers, now: Instant) -> bool {
+fn is_closed(member: MemberKey, peers: &Peers, now: Instant) -> bool {
     let closed = peers.get(member).filter(|peer| peer.unlinked.is_some()).and_then(|peer| peer.closed);
     closed.is_some_and(|since| since + ANY_LEASE + NEXT_DATE <= now)
 }
@@ -163,14 +165,14 @@ impl Takeover {
     /// The peer's standing as the first read showed it. If the record was gone by then, the standing that the view
     /// last showed. `None` before the first read.
     fn standing<'a>(&'a self, peer: &'a Peer) -> Option<&'a Standing> {
-        let (sighting, _) = self.first.as_ref()?;
-        sighting.standing.as_ref().or(peer.profile.as_ref().map(|profile| &profile.standing))
+        let (pod_state, _) = self.first.as_ref()?;
+        pod_state.standing.as_ref().or(peer.profile.as_ref().map(|profile| &profile.standing))
     }
 
     /// Other members are asked to give up the peer's generations up to this number.
     fn generation(&self, peer: &Peer) -> u64 {
-        match self.first.as_ref().map(|(sighting, _)| &sighting.fate) {
-            Some(Fate::Gone | Fate::Exited) => u64::MAX,
+        match self.first.as_ref().map(|(pod_state, _)| &pod_state.presence) {
+            Some(Presence::Gone | Presence::Exited) => u64::MAX,
             _ => self.standing(peer).map_or(0, |standing| standing.generation),
         }
     }
@@ -183,8 +185,9 @@ impl Takeover {
     /// witnesses that have given it up. At least one witness has to be closed.
     fn is_deserted(&self, standing: &Standing, peers: &Peers, now: Instant) -> bool {
         let Standing { witnesses, generation, .. } = standing;
-        let is_closed = |seed: &Seed| is_closed(*seed, peers, now);
-        let has_refused = |seed: &Seed| self.reports.get(seed).is_some_and(|it| it.refused >= *generation);
+        let is_closed = |member_key: &MemberKey| is_closed(*member_key, peers, now);
+        let has_refused =
+            |member_key: &MemberKey| self.reports.get(member_key).is_some_and(|it| it.refused >= *generation);
         witnesses.iter().any(is_closed)
             && witnesses.iter().filter(|witness| is_closed(witness) || has_refused(witness)).count()
                 >= refusals_needed(witnesses)
@@ -193,7 +196,7 @@ impl Takeover {
     /// Begins the next read if one is due. Returns whether the takeover is waiting for a read of our own pod.
     fn step(
         &mut self,
-        member: Seed,
+        member: MemberKey,
         in_touch: bool,
         peers: &mut Peers,
         tokens: &Tokens,
@@ -218,22 +221,24 @@ impl Takeover {
         };
         let through = self.generation(peer);
         let waited = now - *since;
-        let has_refused =
-            |seed: &Seed| self.reports.get(seed).is_some_and(|report| report.refused >= through);
+        let has_refused = |member_key: &MemberKey| {
+            self.reports.get(member_key).is_some_and(|report| report.refused >= through)
+        };
         let is_given_up_by_all = || {
-            let reachable = |(seed, other): &(Seed, &Peer)| {
-                *seed != member
+            let reachable = |(member_key, other): &(MemberKey, &Peer)| {
+                *member_key != member
                     && (other.outside.is_none() || other.unlinked.is_none())
                     && other.may_reply(now)
             };
-            peer.promised <= now && peers.iter().filter(reachable).all(|(seed, _)| has_refused(&seed))
+            peer.promised <= now
+                && peers.iter().filter(reachable).all(|(member_key, _)| has_refused(&member_key))
         };
-        let stopped = match &first.fate {
-            Fate::Exited => {
+        let stopped = match &first.presence {
+            Presence::Exited => {
                 let witnesses = first.standing.as_ref().map_or(&[][..], |standing| &standing.witnesses);
-                let knows_ceiling = |seed: &&Seed| {
+                let knows_ceiling = |member_key: &&MemberKey| {
                     self.reports
-                        .get(seed)
+                        .get(member_key)
                         .is_some_and(|report| report.through == through && report.ceiling > 0)
                 };
                 if witnesses.iter().filter(knows_ceiling).count() >= refusals_needed(witnesses) {
@@ -242,8 +247,10 @@ impl Takeover {
                 }
                 waited >= NEXT_DATE
             }
-            Fate::Gone | Fate::Unfit { member: false, .. } => waited >= ANY_LEASE && is_given_up_by_all(),
-            Fate::Unfit { .. } | Fate::Fit => {
+            Presence::Gone | Presence::Unfit { member: false, .. } => {
+                waited >= ANY_LEASE && is_given_up_by_all()
+            }
+            Presence::Unfit { .. } | Presence::Fit => {
                 let voters = self.standing(peer).map_or(&[][..], |standing| &standing.voters);
                 let given_up =
                     voters.iter().filter(|voter| has_refused(voter) || is_closed(**voter, peers, now));

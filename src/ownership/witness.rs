@@ -14,13 +14,13 @@ use super::{
     effects::Effects,
     peer::Peer,
     peers::Peers,
-    sighting::Sighting,
+    pod_state::PodState,
     timing::Timing,
 };
 use crate::{
     Status,
     membership::{
-        Profiles, Seed, Standing,
+        MemberKey, Profiles, Standing,
         standing::{Declaration, Verdict},
     },
     text::Escaped,
@@ -47,7 +47,7 @@ pub(super) fn answer(peer: &mut Peer, ping: &Ping, now: Instant) -> bool {
 /// If the peer is gone for good, `through` is `u64::MAX`, and we give the peer up at once. Otherwise we do so only if
 /// our last promise to the peer has run out. In both cases the report shows a refusal only after that promise has run
 /// out.
-pub(super) fn report(member: Seed, peer: &mut Peer, through: u64, clock: u64, now: Instant) -> Report {
+pub(super) fn report(member: MemberKey, peer: &mut Peer, through: u64, clock: u64, now: Instant) -> Report {
     let promise_is_over = peer.promised <= now;
     if promise_is_over || through == u64::MAX {
         peer.refused = peer.refused.max(through);
@@ -66,11 +66,12 @@ pub(super) struct Witness {
 
 impl Witness {
     /// Begins a read of the pod of each peer that we may have to declare.
-    pub fn review(&self, me: Seed, peers: &mut Peers, now: Instant, effects: &mut impl Effects) {
-        for (seed, peer) in peers.iter_mut().filter(|(_, peer)| peer.promised <= now && peer.may_be_running())
+    pub fn review(&self, me: MemberKey, peers: &mut Peers, now: Instant, effects: &mut impl Effects) {
+        for (member_key, peer) in
+            peers.iter_mut().filter(|(_, peer)| peer.promised <= now && peer.may_be_running())
         {
             let due = peer.standing().is_some_and(|standing| {
-                standing.witnesses.contains(&me) && !self.has_declared(seed, standing)
+                standing.witnesses.contains(&me) && !self.has_declared(member_key, standing)
             });
             if let Some(pod) = peer.pod.as_ref().filter(|_| due) {
                 peer.declaring.read(&peer.id, pod, now, effects);
@@ -81,10 +82,10 @@ impl Witness {
     /// Takes the result of a read, if `review` began that read. Declares the peer if its pod names us as a witness.
     pub fn read(
         &mut self,
-        me: Seed,
+        me: MemberKey,
         peers: &mut Peers,
         number: u64,
-        sighting: Option<&Sighting>,
+        pod_state: Option<&PodState>,
         now: Instant,
     ) {
         for (member, peer) in peers.iter_mut() {
@@ -93,7 +94,7 @@ impl Witness {
             }
             peer.declaring.rest(now);
             if let Some(standing) =
-                sighting.and_then(|it| it.standing.as_ref()).filter(|it| it.witnesses.contains(&me))
+                pod_state.and_then(|it| it.standing.as_ref()).filter(|it| it.witnesses.contains(&me))
             {
                 tracing::warn!(member = %Escaped(&peer.id), "declaring a member that has gone silent");
                 peer.refused = peer.refused.max(standing.generation);
@@ -107,7 +108,7 @@ impl Witness {
         }
     }
 
-    fn has_declared(&self, member: Seed, standing: &Standing) -> bool {
+    fn has_declared(&self, member: MemberKey, standing: &Standing) -> bool {
         self.declared.iter().any(|it| it.member == member && it.generation >= standing.generation)
     }
 
@@ -127,7 +128,7 @@ impl Witness {
     /// drop theirs.
     pub fn verdicts(
         &mut self,
-        me: Seed,
+        me: MemberKey,
         peers: &Peers,
         profiles: &Profiles,
         clock: u64,
@@ -135,17 +136,17 @@ impl Witness {
         now: Instant,
     ) -> Vec<Verdict> {
         let is_over = |peer: &Peer| peer.standing().is_some_and(|it| it.run > 0 && !peer.may_be_running());
-        let shown = |member: Seed| profiles.down(member).is_some_and(|(_, shown)| shown);
+        let shown = |member: MemberKey| profiles.down(member).is_some_and(|(_, shown)| shown);
         self.repeats.retain(|(verdict, turn)| {
             let peer = peers.get(verdict.member).filter(|peer| is_over(peer) && peer.run <= verdict.run);
             peer.is_some() && (*turn <= now || !shown(verdict.member))
         });
         let staying = |peer: &Peer| peer.status() != Some(Status::Leaving);
         for (member, peer) in
-            peers.iter().filter(|(seed, peer)| is_over(peer) && staying(peer) && !shown(*seed))
+            peers.iter().filter(|(member_key, peer)| is_over(peer) && staying(peer) && !shown(*member_key))
         {
             if self.repeats.iter().all(|(verdict, _)| verdict.member != member) {
-                let ahead = peers.iter().filter(|(seed, other)| *seed < me && other.takes_part());
+                let ahead = peers.iter().filter(|(member_key, other)| *member_key < me && other.takes_part());
                 let turn = now + timing.tick() * (1 + ahead.take(4).count() as u32);
                 self.repeats.push((Verdict { member, run: peer.run, ceiling: clock }, turn));
             }

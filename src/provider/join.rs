@@ -21,7 +21,7 @@ use crate::{
     AddressFamily, Error, ErrorKind,
     kubernetes::{Api, Connection, RetryBudget, identity},
     membership::{Pod, Record, record::LABEL},
-    runtime::{Durable, Lifecycle, Supervisor},
+    runtime::{Restartable, Shutdown, Supervisor},
     text::Escaped,
 };
 
@@ -34,7 +34,7 @@ pub(crate) struct Provider {
     pub topology: TopologyHandle,
     /// `None` for an observer.
     pub registrar: Option<Arc<Registrar>>,
-    topology_actor: Durable<TopologyActor>,
+    topology_actor: Restartable<TopologyActor>,
 }
 
 impl Provider {
@@ -66,12 +66,12 @@ impl Provider {
             registrar = Some(Arc::new(Registrar::new(api.clone(), namespace, name, intent)));
         }
 
-        let supervisor = Supervisor::start(settings.supervisor, Lifecycle::default()).await?;
+        let supervisor = Supervisor::start(settings.supervisor, Shutdown::default()).await?;
         let me = registrar.as_ref().map(|registrar| registrar.id.clone());
-        let lifecycle = supervisor.lifecycle.clone();
-        let (actor, topology) = TopologyActor::new(me, &namespaces, family, api.clone(), lifecycle);
+        let shutdown = supervisor.shutdown.clone();
+        let (actor, topology) = TopologyActor::new(me, &namespaces, family, api.clone(), shutdown);
         let topology_actor = Arc::new(Mutex::new(actor));
-        supervisor.keep_durable("topology", topology_actor.clone(), TopologyActor::run);
+        supervisor.keep_restartable("topology", topology_actor.clone(), TopologyActor::run);
         Ok(Self { namespaces, api, supervisor, topology, registrar, topology_actor })
     }
 
@@ -95,8 +95,8 @@ impl Provider {
         let Some(registrar) = self.registrar.clone() else { return Ok(()) };
         RetryBudget::new(&self.api, deadline).retry(|| registrar.reconcile(None)).await?;
         registrar.echo(deadline).await;
-        let lifecycle = self.supervisor.lifecycle.clone();
-        self.supervisor.keep("registrar", move || registrar.clone().run(lifecycle.clone()));
+        let shutdown = self.supervisor.shutdown.clone();
+        self.supervisor.keep("registrar", move || registrar.clone().run(shutdown.clone()));
         Ok(())
     }
 

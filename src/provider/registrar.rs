@@ -19,7 +19,7 @@ use crate::{
     Error, ErrorKind,
     kubernetes::{Api, RetryBudget},
     membership::{Pod, Record},
-    runtime::Lifecycle,
+    runtime::Shutdown,
     time::after,
 };
 
@@ -256,14 +256,14 @@ impl Registrar {
     }
 
     /// The actor's loop. The loop ends when the member begins to leave, because the leave makes its own writes.
-    pub(super) async fn run(self: Arc<Self>, lifecycle: Lifecycle) {
+    pub(super) async fn run(self: Arc<Self>, shutdown: Shutdown) {
         let why = tokio::select! {
             biased;
-            () = lifecycle.ending() => return,
+            () = shutdown.ending() => return,
             why = self.seen_evicted() => why,
             why = self.maintain() => why,
         };
-        lifecycle.evict(&self.api.cluster, &why);
+        shutdown.evict(&self.api.cluster, &why);
     }
 
     /// Returns the reason once the watch shows that the member is evicted. A read of the pod might never show that,

@@ -20,13 +20,13 @@ use super::{
     frame::{Frame, Group},
     session::Transport,
 };
-use crate::{runtime::Lifecycle, text::Escaped};
+use crate::{runtime::Shutdown, text::Escaped};
 
 /// The most bytes in the names of a group and its scope together.
 const NAME_LIMIT: usize = 64 << 10;
 
 pub(super) struct Exports {
-    lifecycle: Lifecycle,
+    shutdown: Shutdown,
     /// Also held while a change is announced, so that each peer hears of the changes in order.
     state: Mutex<State>,
 }
@@ -47,8 +47,8 @@ impl State {
 }
 
 impl Exports {
-    pub fn new(lifecycle: Lifecycle) -> Arc<Self> {
-        Arc::new(Self { lifecycle, state: Mutex::default() })
+    pub fn new(shutdown: Shutdown) -> Arc<Self> {
+        Arc::new(Self { shutdown, state: Mutex::default() })
     }
 
     pub fn find(&self, pid: u64) -> Option<ActorCell> {
@@ -87,7 +87,7 @@ impl Exports {
             let pid: u64 = actor.get_id().pid();
             if let Entry::Vacant(entry) = state.actors.entry(pid) {
                 entry.insert(actor.clone());
-                self.lifecycle.spawn(self.clone().forget_when_stopped(actor));
+                self.shutdown.spawn(self.clone().forget_when_stopped(actor));
             }
             state.announce(&Frame::Joined { actor: pid, group: group.clone() });
         }

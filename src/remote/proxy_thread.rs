@@ -11,25 +11,25 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
 use super::proxy::Parent;
-use crate::runtime::Lifecycle;
+use crate::runtime::Shutdown;
 
 type Task = BoxFuture<'static, ()>;
 
 pub(super) struct ProxyThread {
-    lifecycle: Lifecycle,
+    shutdown: Shutdown,
     /// Takes one task for each remote actor. The thread ends when this is dropped, or when the member stops.
     tasks: Mutex<Option<UnboundedSender<Task>>>,
     pub parent: Parent,
 }
 
 impl ProxyThread {
-    pub fn new(lifecycle: Lifecycle) -> Self {
-        Self { lifecycle, tasks: Mutex::default(), parent: Parent::default() }
+    pub fn new(shutdown: Shutdown) -> Self {
+        Self { shutdown, tasks: Mutex::default(), parent: Parent::default() }
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let mut tasks = self.tasks.lock();
-        if tasks.as_ref().is_none_or(UnboundedSender::is_closed) && !self.lifecycle.stopped.is_cancelled() {
+        if tasks.as_ref().is_none_or(UnboundedSender::is_closed) && !self.shutdown.stopped.is_cancelled() {
             *tasks = self.start().inspect_err(report).ok();
         }
         if let Some(tasks) = &*tasks {
@@ -39,9 +39,9 @@ impl ProxyThread {
 
     fn start(&self) -> io::Result<UnboundedSender<Task>> {
         let (sender, tasks) = unbounded_channel::<Task>();
-        let stopped: CancellationToken = self.lifecycle.stopped.clone();
+        let stopped: CancellationToken = self.shutdown.stopped.clone();
         // A leave waits for this token, so no proxy is in a group once the leave is over.
-        let running = self.lifecycle.tasks.token();
+        let running = self.shutdown.tasks.token();
         std::thread::Builder::new().name("remote-actors".into()).spawn(move || {
             let _ = run(tasks, &stopped).inspect_err(report);
             drop(running);

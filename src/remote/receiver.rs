@@ -170,7 +170,7 @@ impl Receiver {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 // The task outlives the session, because the messages stay in the mailbox when the link ends.
-                self.peer.shared.lifecycle.spawn(self.clone().return_credit(actor));
+                self.peer.shared.shutdown.spawn(self.clone().return_credit(actor));
                 entry.insert(Batch::default())
             }
         };

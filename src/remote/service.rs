@@ -28,7 +28,7 @@ struct Linked {
 
 impl RemoteActors {
     pub fn start(cluster: &str, supervisor: &Supervisor) -> Arc<Self> {
-        let shared = Shared::new(cluster, &supervisor.lifecycle);
+        let shared = Shared::new(cluster, &supervisor.shutdown);
         let exports = shared.exports.clone();
         supervisor.keep_actor("process groups", move || (GroupWatcher(exports.clone()), ()));
         Arc::new(Self { shared, linked: Mutex::default() })

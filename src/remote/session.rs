@@ -18,12 +18,12 @@ use super::{
 };
 use crate::{
     mesh::{Link, wire},
-    runtime::Lifecycle,
+    runtime::Shutdown,
 };
 
 /// What the sessions of one member share.
 pub(super) struct Shared {
-    pub lifecycle: Lifecycle,
+    pub shutdown: Shutdown,
     pub losses: Losses,
     /// For what waits to be sent, and for the calls that await a reply.
     pub outgoing: Arc<Budget>,
@@ -34,19 +34,19 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(cluster: &str, lifecycle: &Lifecycle) -> Arc<Self> {
+    pub fn new(cluster: &str, shutdown: &Shutdown) -> Arc<Self> {
         let budget = |queue: &'static str| {
             Budget::new(
                 metrics::gauge!("ractor_kube_queued_bytes", "cluster" => cluster.to_owned(), "queue" => queue),
             )
         };
         Arc::new(Self {
-            lifecycle: lifecycle.clone(),
+            shutdown: shutdown.clone(),
             losses: Losses::new(cluster),
             outgoing: budget("remote_outgoing"),
             incoming: budget("remote_incoming"),
-            exports: Exports::new(lifecycle.clone()),
-            proxy_thread: ProxyThread::new(lifecycle.clone()),
+            exports: Exports::new(shutdown.clone()),
+            proxy_thread: ProxyThread::new(shutdown.clone()),
         })
     }
 }
@@ -89,7 +89,7 @@ impl Peer {
     /// Runs `work` until it is done or the session has ended.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let work = self.ended.clone().run_until_cancelled_owned(work);
-        self.shared.lifecycle.spawn(async move {
+        self.shared.shutdown.spawn(async move {
             work.await;
         });
     }

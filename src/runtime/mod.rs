@@ -3,18 +3,18 @@
 
 mod fencing;
 mod instance;
-mod lifecycle;
 mod local_lease;
-mod mandate;
 #[cfg(feature = "cluster")]
 mod marker;
+mod serving;
+mod shutdown;
 mod supervisor;
 
 pub(crate) use fencing::contain;
 pub(crate) use instance::Instance;
-pub(crate) use lifecycle::Lifecycle;
 pub(crate) use local_lease::LocalLease;
-pub(crate) use mandate::{Condition, Mandate};
 #[cfg(feature = "cluster")]
 pub(crate) use marker::{MARKER, send_marker};
-pub(crate) use supervisor::{Durable, Supervisor};
+pub(crate) use serving::{Condition, ServingState};
+pub(crate) use shutdown::Shutdown;
+pub(crate) use supervisor::{Restartable, Supervisor};

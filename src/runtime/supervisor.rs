@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, SpawnErr, SupervisionEvent};
 use tokio::sync::OwnedMutexGuard;
 
-use super::Lifecycle;
+use super::Shutdown;
 use crate::{Error, ErrorKind};
 
 /// The wait before a restart, so that a child that fails at once does not restart in a busy loop.
@@ -32,23 +32,23 @@ impl ractor::Message for Never {}
 
 /// An actor's state, including its inbox. Only one run of the actor holds the state at a time. When a run is killed,
 /// the next run takes the state over.
-pub(crate) type Durable<S> = Arc<tokio::sync::Mutex<S>>;
+pub(crate) type Restartable<S> = Arc<tokio::sync::Mutex<S>>;
 
 #[derive(Clone)]
 pub(crate) struct Supervisor {
     actor: ActorRef<Child>,
-    pub lifecycle: Lifecycle,
+    pub shutdown: Shutdown,
 }
 
 impl Supervisor {
-    pub async fn start(parent: Option<ActorCell>, lifecycle: Lifecycle) -> Result<Self, Error> {
+    pub async fn start(parent: Option<ActorCell>, shutdown: Shutdown) -> Result<Self, Error> {
         let spawned = match parent {
-            Some(parent) => Actor::spawn_linked(None, Root, lifecycle.clone(), parent).await,
-            None => Actor::spawn(None, Root, lifecycle.clone()).await,
+            Some(parent) => Actor::spawn_linked(None, Root, shutdown.clone(), parent).await,
+            None => Actor::spawn(None, Root, shutdown.clone()).await,
         };
         let failed =
             |error| Error::new(ErrorKind::Stopped, format!("cannot start under the supervisor: {error}"));
-        Ok(Self { actor: spawned.map_err(failed)?.0, lifecycle })
+        Ok(Self { actor: spawned.map_err(failed)?.0, shutdown })
     }
 
     /// Keeps an actor running. Whatever must outlive a restart belongs in `make`.
@@ -57,13 +57,13 @@ impl Supervisor {
         role: &'static str,
         make: impl Fn() -> (A, A::Arguments) + Send + Sync + 'static,
     ) {
-        let lifecycle = self.lifecycle.clone();
+        let shutdown = self.shutdown.clone();
         let spawn = move |root: ActorCell| {
             let (actor, arguments) = make();
-            let lifecycle = lifecycle.clone();
+            let shutdown = shutdown.clone();
             async move {
                 let (actor, task) = Actor::spawn_linked(None, actor, arguments, root).await?;
-                lifecycle.tasks.spawn(task);
+                shutdown.tasks.spawn(task);
                 Ok(actor.get_cell())
             }
             .boxed()
@@ -81,8 +81,12 @@ impl Supervisor {
     }
 
     /// Like [`keep`](Self::keep), for a loop whose state survives a restart.
-    pub fn keep_durable<S, F>(&self, role: &'static str, state: Durable<S>, run: fn(OwnedMutexGuard<S>) -> F)
-    where
+    pub fn keep_restartable<S, F>(
+        &self,
+        role: &'static str,
+        state: Restartable<S>,
+        run: fn(OwnedMutexGuard<S>) -> F,
+    ) where
         S: Send + 'static,
         F: Future<Output = ()> + Send + 'static,
     {
@@ -110,11 +114,11 @@ impl Supervisor {
 
     /// Stops every actor and task, and waits for them.
     pub async fn stop(&self) {
-        self.lifecycle.stopped.cancel();
+        self.shutdown.stopped.cancel();
         self.actor.stop(Some("left the cluster".into()));
         self.stopped().await;
-        self.lifecycle.tasks.close();
-        self.lifecycle.tasks.wait().await;
+        self.shutdown.tasks.close();
+        self.shutdown.tasks.wait().await;
     }
 }
 
@@ -122,15 +126,15 @@ struct Root;
 
 impl Actor for Root {
     type Msg = Child;
-    type State = (Lifecycle, HashMap<ActorId, Child>);
-    type Arguments = Lifecycle;
+    type State = (Shutdown, HashMap<ActorId, Child>);
+    type Arguments = Shutdown;
 
     async fn pre_start(
         &self,
         _: ActorRef<Child>,
-        lifecycle: Lifecycle,
+        shutdown: Shutdown,
     ) -> Result<Self::State, ActorProcessingErr> {
-        Ok((lifecycle, HashMap::new()))
+        Ok((shutdown, HashMap::new()))
     }
 
     async fn handle(
@@ -147,7 +151,7 @@ impl Actor for Root {
         &self,
         myself: ActorRef<Child>,
         event: SupervisionEvent,
-        (lifecycle, children): &mut Self::State,
+        (shutdown, children): &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         let (actor, cause) = match event {
             SupervisionEvent::ActorFailed(actor, error) => (actor, error.to_string()),
@@ -156,7 +160,7 @@ impl Actor for Root {
         };
         if let Some(child) = children.remove(&actor.get_id()).filter(|_| cause != DONE) {
             tracing::error!(actor = child.role, cause, "restarting an actor");
-            lifecycle.spawn(async move {
+            shutdown.spawn(async move {
                 tokio::time::sleep(RESTART_DELAY).await;
                 let _ = myself.cast(child);
             });

@@ -16,7 +16,7 @@ use crate::{
     Error,
     kubernetes::{RetryBudget, lease::Lease},
     provider::{Registrar, TopologyHandle},
-    runtime::{Instance, Lifecycle, LocalLease, Mandate},
+    runtime::{Instance, LocalLease, ServingState, Shutdown},
 };
 
 /// One term, as the singleton's actor needs to know it.
@@ -67,9 +67,9 @@ pub(crate) struct Campaign {
     pub cache: Arc<LeaseCache>,
     pub registrar: Arc<Registrar>,
     pub topology: TopologyHandle,
-    pub lifecycle: Lifecycle,
+    pub shutdown: Shutdown,
     /// `None` without a mesh, where the Lease alone decides.
-    pub mandates: Option<watch::Receiver<Mandate>>,
+    pub serving_states: Option<watch::Receiver<ServingState>>,
     /// Tracks each term from its bid until the release that follows. All singletons of a member share this tracker.
     pub terms: TaskTracker,
 }

@@ -20,9 +20,9 @@ use super::{
 use crate::{
     Error, ErrorKind, Member, Retry, Status,
     kubernetes::lease::{Lease, TermRecord},
-    membership::Seed,
+    membership::MemberKey,
     provider::Snapshot,
-    runtime::{LocalLease, Mandate, Supervisor},
+    runtime::{LocalLease, ServingState, Supervisor},
     text::Escaped,
     time::after,
 };
@@ -34,7 +34,7 @@ const REST: Duration = Duration::from_secs(1);
 /// rest.
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
-/// A run of this member and its lease, as in a [`Mandate`].
+/// A run of this member and its lease, as in a [`ServingState`].
 type Run = Option<(u64, LocalLease)>;
 
 /// Keeps a candidate running for the campaign.
@@ -73,7 +73,7 @@ impl Candidate<'_> {
         loop {
             let run = tokio::select! {
                 biased;
-                () = campaign.lifecycle.ending() => return,
+                () = campaign.shutdown.ending() => return,
                 run = self.wait_for_turn(not_before) => run,
             };
             let _term = campaign.terms.token();
@@ -115,12 +115,14 @@ impl Candidate<'_> {
     /// Waits until this member may bid. Returns the run in which to bid, if this member has a mesh.
     async fn wait_for_turn(&mut self, not_before: Instant) -> Run {
         let mut topology = self.campaign.topology.watch();
-        let mut mandates = self.campaign.mandates.clone();
+        let mut serving_states = self.campaign.serving_states.clone();
         loop {
             self.read_cache(0);
-            let run = mandates.as_mut().and_then(|mandates| mandates.borrow_and_update().run.clone());
+            let run = serving_states
+                .as_mut()
+                .and_then(|serving_states| serving_states.borrow_and_update().run.clone());
             let up = own_status(self.campaign, &topology.borrow_and_update()) == Some(Status::Up);
-            let may_bid = up && run.is_some() == mandates.is_some();
+            let may_bid = up && run.is_some() == serving_states.is_some();
             let due = self.election.due(&self.evidence()).max(not_before);
             if may_bid && due <= Instant::now() {
                 return run;
@@ -129,7 +131,7 @@ impl Candidate<'_> {
                 biased;
                 _ = self.cached.changed() => {}
                 _ = topology.changed() => {}
-                Some(Ok(())) = OptionFuture::from(mandates.as_mut().map(|it| it.changed())) => {}
+                Some(Ok(())) = OptionFuture::from(serving_states.as_mut().map(|it| it.changed())) => {}
                 () = sleep_until(due), if may_bid => {}
             }
         }
@@ -140,8 +142,8 @@ impl Candidate<'_> {
         let seen = &self.election.seen;
         let term = seen.as_ref().and_then(|lease| lease.term.as_ref());
         let eldest = || topology.members().min_by_key(|member| member.started()).map(Member::id);
-        let holder = seen.as_ref().and_then(|lease| lease.holder.as_deref()).map(Seed::of);
-        let stopped = || self.campaign.mandates.as_ref()?.borrow().stopped.get(&holder?).copied();
+        let holder = seen.as_ref().and_then(|lease| lease.holder.as_deref()).map(MemberKey::of);
+        let stopped = || self.campaign.serving_states.as_ref()?.borrow().stopped.get(&holder?).copied();
         let run_is_over = term.and_then(|term| term.run).is_some_and(|run| stopped() >= Some(run));
         Evidence {
             holder_died: run_is_over
@@ -213,13 +215,13 @@ impl Candidate<'_> {
         let campaign = self.campaign;
         let timing = self.election.timing;
         let token = renewal.term.token;
-        let Campaign { singleton, lifecycle, .. } = campaign;
+        let Campaign { singleton, shutdown, .. } = campaign;
         let (run, run_lease) = run.unzip();
         let lease = LocalLease::until(sent + timing.end(), run_lease);
-        let is_other_run = |mandate: &Mandate| mandate.run.as_ref().map(|(run, _)| *run) != run;
-        let mut mandates = campaign.mandates.clone();
+        let is_other_run = |serving: &ServingState| serving.run.as_ref().map(|(run, _)| *run) != run;
+        let mut serving_states = campaign.serving_states.clone();
         let too_late =
-            lifecycle.is_ending() || mandates.as_ref().is_some_and(|it| is_other_run(&it.borrow()));
+            shutdown.is_ending() || serving_states.as_ref().is_some_and(|it| is_other_run(&it.borrow()));
         if too_late {
             return false;
         }
@@ -241,9 +243,9 @@ impl Candidate<'_> {
         let wind_down = async {
             tokio::select! {
                 biased;
-                () = lifecycle.ending() => {}
+                () = shutdown.ending() => {}
                 _ = topology.wait_for(is_leaving_or_aside) => {}
-                Some(_) = OptionFuture::from(mandates.as_mut().map(|it| it.wait_for(is_other_run))) => {}
+                Some(_) = OptionFuture::from(serving_states.as_mut().map(|it| it.wait_for(is_other_run))) => {}
                 () = lapse(&renewed, timing.wind_down()) => {
                     tracing::warn!(singleton = ?singleton.name, "ending a term, because its Lease was not renewed in time");
                 }

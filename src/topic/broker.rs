@@ -63,8 +63,8 @@ impl Broker {
             knows_audience: AtomicBool::new(false),
         });
         let closing = broker.clone();
-        broker.member.lifecycle.tasks.spawn(async move {
-            let lifecycle = &closing.member.lifecycle;
+        broker.member.shutdown.tasks.spawn(async move {
+            let shutdown = &closing.member.shutdown;
             let mut events = closing.member.topology.events();
             let follow = async {
                 while let Some(event) = events.recv().await {
@@ -73,7 +73,7 @@ impl Broker {
                     }
                 }
             };
-            lifecycle.evicted.run_until_cancelled(lifecycle.stopped.run_until_cancelled(follow)).await;
+            shutdown.evicted.run_until_cancelled(shutdown.stopped.run_until_cancelled(follow)).await;
             closing.interests.lock().close();
         });
         broker
@@ -115,7 +115,7 @@ impl Broker {
         let full = self.audience.lock().publish(topic, message);
         for link in full {
             let broker = self.clone();
-            self.member.lifecycle.spawn(async move {
+            self.member.shutdown.spawn(async move {
                 link.until_uncongested().await;
                 broker.audience.lock().catch_up(&link);
             });
@@ -154,8 +154,8 @@ impl Broker {
         topic: &str,
     ) -> Result<&'a Arc<Self>, (CallErrorKind, &'static str)> {
         let broker = broker.ok_or((NotDelivered, "this member has no mesh; call `Builder::mesh`"))?;
-        let lifecycle = &broker.member.lifecycle;
-        if lifecycle.evicted.is_cancelled() || lifecycle.stopped.is_cancelled() {
+        let shutdown = &broker.member.shutdown;
+        if shutdown.evicted.is_cancelled() || shutdown.stopped.is_cancelled() {
             return Err((NotDelivered, "this member has left the cluster"));
         }
         (topic.len() <= NAME_LIMIT).then_some(broker).ok_or((TooLarge, "its name has over 1,024 bytes"))

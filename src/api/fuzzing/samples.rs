@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Pair;
 use crate::{
     codec,
-    membership::Seed,
+    membership::MemberKey,
     mesh::{fields, wire},
 };
 
@@ -68,7 +68,8 @@ pub(super) fn topic_frame(verb: u8, fields: &[u8]) -> Vec<u8> {
 }
 
 pub(super) fn control_messages(pair: &Pair) -> Vec<Value> {
-    let [sender, receiver] = [&pair.sender, &pair.receiver].map(|it| Seed::of(it.id().unwrap_or_default()));
+    let [sender, receiver] =
+        [&pair.sender, &pair.receiver].map(|it| MemberKey::of(it.id().unwrap_or_default()));
     let hosts = json!([sender.0, receiver.0]);
     let claim = json!({"hosts": hosts, "regions": [{"owner": sender.0, "hosts": hosts}], "stopping": 1});
     let change = json!({"hosts": [[7], [sender.0]], "regions": [[7, [[], []]]], "stopping": 0});

@@ -57,7 +57,8 @@ enum Command {
     Explain(Target),
     /// Find what is wrong with the members, the singletons and the permissions; exits with 1 on a problem
     Doctor(doctor::Flags),
-    /// Print a script that completes `kubectl-ractor`. For `kubectl ractor`, link kubectl_complete-ractor to this program
+    /// Print a script that completes `kubectl-ractor`. For `kubectl ractor`, link kubectl_complete-ractor to this
+    /// program
     Completion { shell: clap_complete::Shell },
 }
 

@@ -22,14 +22,14 @@ impl Directory {
     /// Spawns the task that adds these entries. The task runs until the member leaves.
     pub fn start_kept(self: &Arc<Self>) {
         let directory = self.clone();
-        let lifecycle = &self.context.member.lifecycle;
+        let shutdown = &self.context.member.shutdown;
         if !self.kept.is_empty() {
-            lifecycle.spawn(async move { directory.keep().await });
+            shutdown.spawn(async move { directory.keep().await });
         }
     }
 
     async fn keep(self: &Arc<Self>) {
-        while !self.context.member.lifecycle.is_ending() {
+        while !self.context.member.shutdown.is_ending() {
             let mut is_complete = true;
             for identity in &self.kept {
                 is_complete &= self.take_in(identity);

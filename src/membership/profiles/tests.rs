@@ -13,12 +13,12 @@ fn put(view: &mut View, id: &str, standing: Standing) -> Vec<String> {
 }
 
 fn running(run: u64, generation: u64, witnesses: &[&str]) -> Standing {
-    let witnesses = witnesses.iter().map(|id| Seed::of(id)).collect();
+    let witnesses = witnesses.iter().map(|id| MemberKey::of(id)).collect();
     Standing { run, generation, witnesses, ..Standing::default() }
 }
 
 fn declaring(generation: u64) -> Standing {
-    let declared = vec![Declaration { member: Seed::of("m"), generation, ceiling: 9 }];
+    let declared = vec![Declaration { member: MemberKey::of("m"), generation, ceiling: 9 }];
     Standing { declared, ..Standing::default() }
 }
 
@@ -62,7 +62,7 @@ fn a_member_stays_down_through_a_late_write_and_its_declarers_leave_until_a_new_
 #[test]
 fn a_repeated_verdict_is_enough_for_a_new_view() {
     let mut view = View::new(None);
-    let down = vec![Verdict { member: Seed::of("m"), run: 2, ceiling: 9 }];
+    let down = vec![Verdict { member: MemberKey::of("m"), run: 2, ceiling: 9 }];
     put(&mut view, "x", Standing { down, ..Standing::default() });
     assert_eq!(put(&mut view, "m", running(2, 3, &["a"])), ["joined m (m): down"]);
 }

@@ -52,7 +52,7 @@ fn a_standing_matches_its_version_1_vector_and_hides_the_kinds_while_aside() {
     const STANDING: &str = r#"{"v":1,"id":"a","port":1,"kinds":[],"started":"2026-01-05T09:30:00Z","protocol":2,"standing":{"generation":7,"run":2,"witnesses":["e6c632b61e964e1f"],"voters":["00000000000000ff"],"aside":"unreachable","lost":["00000000000000ff"],"declared":[{"member":"0000000000000001","generation":3,"ceiling":4}],"down":[{"member":"0000000000000002","run":5,"ceiling":6}],"clock":8},"asideKinds":["cart"]}"#;
     let record = Record::decode(STANDING).unwrap();
     assert_eq!((record.encode(), &record.kinds[..]), (STANDING.into(), &["cart".to_owned()][..]));
-    assert_eq!(record.standing.unwrap().witnesses, [crate::membership::Seed::of("a")]);
+    assert_eq!(record.standing.unwrap().witnesses, [crate::membership::MemberKey::of("a")]);
     for (word, reason) in [
         ("starting", Aside::Starting),
         ("stale", Aside::Stale),

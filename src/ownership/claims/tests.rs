@@ -34,8 +34,8 @@ fn key_of(owner: &str) -> u64 {
     placement::key("cart", &identity.unwrap())
 }
 
-fn seed(index: usize) -> Seed {
-    Seed::of(&index.to_string())
+fn member_key(index: usize) -> MemberKey {
+    MemberKey::of(&index.to_string())
 }
 
 /// One member's claims. Its peers run nothing unless a test says so.
@@ -46,7 +46,7 @@ struct Rig {
 
 impl Rig {
     fn new(index: usize) -> Self {
-        Self { claims: Claims::new("cart", seed(index)), peers: Peers::default() }
+        Self { claims: Claims::new("cart", member_key(index)), peers: Peers::default() }
     }
 
     fn observe(&mut self, topology: &Topology, active: bool, now: Instant) -> Option<u64> {
@@ -63,20 +63,20 @@ impl Rig {
     }
 
     fn peer(&mut self, index: usize, now: Instant) -> &mut Peer {
-        self.peers.entry(seed(index), &index.to_string(), now)
+        self.peers.entry(member_key(index), &index.to_string(), now)
     }
 
     /// Links a peer that has a run, and hears all that we will claim.
     fn link(&mut self, index: usize, now: Instant) {
         let peer = self.peer(index, now);
         (peer.unlinked, peer.run) = (None, 1);
-        self.claims.heard_by(seed(index), u64::MAX);
+        self.claims.heard_by(member_key(index), u64::MAX);
     }
 
     fn may_start(&mut self, key: u64, now: Instant) -> bool {
         self.peers.review(true, Timing::default(), now);
         self.claims.review();
-        self.claims.clearance(&self.peers).holders(key).is_some_and(|holders| holders.is_empty())
+        self.claims.snapshot(&self.peers).holders(key).is_some_and(|holders| holders.is_empty())
     }
 }
 
@@ -87,7 +87,7 @@ fn a_lost_host_is_waited_for_until_it_is_known_to_have_stopped_however_long_that
     rig.link(1, now);
     rig.peer(2, now).run = 1;
     assert!(!rig.may_start(key, now + AN_HOUR));
-    rig.peers.stop(seed(2), 1, 0, &Tokens::default());
+    rig.peers.stop(member_key(2), 1, 0, &Tokens::default());
     assert!(rig.may_start(key, now + AN_HOUR));
 }
 
@@ -97,12 +97,12 @@ fn a_removed_peers_claim_counts_until_that_peer_is_known_to_have_stopped() {
     rig.observe(&topology(2, 0b11), true, now);
     rig.link(1, now);
     let hosts = rig.claims.hosts.clone();
-    let regions = vec![Region { owner: seed(1).0, hosts: hosts.clone() }];
-    rig.claims.claimed_by(seed(1), 1, Claim { hosts, regions, stopping: 0 });
+    let regions = vec![Region { owner: member_key(1).0, hosts: hosts.clone() }];
+    rig.claims.claimed_by(member_key(1), 1, Claim { hosts, regions, stopping: 0 });
     rig.peer(1, now).unlinked = Some(now);
     rig.observe(&topology(1, 0b1), true, now);
     assert!(!rig.may_start(key, now + AN_HOUR));
-    rig.peers.stop(seed(1), u64::MAX, 0, &Tokens::default());
+    rig.peers.stop(member_key(1), u64::MAX, 0, &Tokens::default());
     assert!(rig.may_start(key, now + AN_HOUR));
 }
 
@@ -111,7 +111,11 @@ fn an_identity_that_a_peer_gives_to_an_unknown_host_is_not_started() {
     let (now, mut rig) = (Instant::now(), Rig::new(0));
     rig.link(1, now);
     rig.observe(&topology(2, 0b01), true, now);
-    rig.claims.claimed_by(seed(1), 1, Claim { hosts: vec![seed(0).0, seed(2).0].into(), ..Claim::default() });
+    rig.claims.claimed_by(
+        member_key(1),
+        1,
+        Claim { hosts: vec![member_key(0).0, member_key(2).0].into(), ..Claim::default() },
+    );
     assert!(rig.may_start(key_of("0"), now) && !rig.may_start(key_of("2"), now));
 }
 
@@ -123,21 +127,25 @@ fn once_all_agree_a_start_looks_at_no_peer() {
         let hosts = rig.claims.hosts.clone();
         rig.link(peer, now);
         rig.claims.claimed_by(
-            seed(peer),
+            member_key(peer),
             1,
-            Claim { hosts: hosts.clone(), regions: vec![Region { owner: seed(peer).0, hosts }], stopping: 0 },
+            Claim {
+                hosts: hosts.clone(),
+                regions: vec![Region { owner: member_key(peer).0, hosts }],
+                stopping: 0,
+            },
         );
     }
-    assert!(rig.claims.clearance(&rig.peers).rivals.is_empty());
+    assert!(rig.claims.snapshot(&rig.peers).rivals.is_empty());
 }
 
 #[test]
 fn a_change_to_a_claim_that_we_lack_is_not_taken() {
     let (mut rig, change) = (Rig::new(0), Change::between(&Claim::default(), &Claim::default()));
-    assert_eq!(rig.claims.changed_by(seed(1), 1, &change), None);
-    rig.claims.claimed_by(seed(1), 3, Claim::default());
+    assert_eq!(rig.claims.changed_by(member_key(1), 1, &change), None);
+    rig.claims.claimed_by(member_key(1), 3, Claim::default());
     assert_eq!(
-        [0, 3, 5, 4].map(|number| rig.claims.changed_by(seed(1), number, &change)),
+        [0, 3, 5, 4].map(|number| rig.claims.changed_by(member_key(1), number, &change)),
         [None, None, None, Some(())]
     );
 }
@@ -204,7 +212,7 @@ impl Trio {
             for (from, to) in [(me, other), (other, me)] {
                 let rig = &mut self.rigs[from];
                 rig.peer(to, self.now).unlinked = None;
-                rig.claims.linked(seed(to));
+                rig.claims.linked(member_key(to));
                 let claim = Message::Claim(self.run[from], rig.claims.number, rig.claims.claim.clone());
                 self.wires[from][to] = Some([claim].into());
             }
@@ -233,7 +241,7 @@ impl Trio {
                 for other in (0..3).filter(|other| *other != me) {
                     // Of two runs, the later one's member sees the earlier.
                     self.rigs[me].peer(other, self.now).run = self.run[other];
-                    self.rigs[other].peers.stop(seed(me), self.run[me] - 1, 0, &Tokens::default());
+                    self.rigs[other].peers.stop(member_key(me), self.run[me] - 1, 0, &Tokens::default());
                 }
             }
         }
@@ -244,16 +252,16 @@ impl Trio {
             Some(Message::Claim(run, number, claim)) => {
                 let peer = self.rigs[me].peer(from, self.now);
                 peer.run = peer.run.max(run);
-                self.rigs[me].claims.claimed_by(seed(from), number, claim);
+                self.rigs[me].claims.claimed_by(member_key(from), number, claim);
                 self.wires[me][from].as_mut().unwrap().push_back(Message::Heard(number));
             }
             Some(Message::Change(run, number, change)) => {
                 let peer = self.rigs[me].peer(from, self.now);
                 peer.run = peer.run.max(run);
-                self.rigs[me].claims.changed_by(seed(from), number, &change).unwrap();
+                self.rigs[me].claims.changed_by(member_key(from), number, &change).unwrap();
                 self.wires[me][from].as_mut().unwrap().push_back(Message::Heard(number));
             }
-            Some(Message::Heard(number)) => self.rigs[me].claims.heard_by(seed(from), number),
+            Some(Message::Heard(number)) => self.rigs[me].claims.heard_by(member_key(from), number),
             // An ask that has to wait is dropped here, and made again.
             Some(Message::Release(tenure)) if self.entity[me] == Entity::Absent => {
                 self.wires[me][from].as_mut().unwrap().push_back(Message::Released(tenure));
@@ -275,8 +283,8 @@ impl Trio {
     fn advance(&mut self, me: usize) -> usize {
         let (rig, key, now) = (&mut self.rigs[me], self.key, self.now);
         let ended = rig.observe(&self.views[self.view[me]], true, now);
-        let clearance = rig.claims.clearance(&rig.peers);
-        if let Some(epoch) = ended.filter(|_| self.entity[me] == Entity::Running && !clearance.owns(key)) {
+        let snapshot = rig.claims.snapshot(&rig.peers);
+        if let Some(epoch) = ended.filter(|_| self.entity[me] == Entity::Running && !snapshot.owns(key)) {
             rig.claims.hold(epoch);
             self.entity[me] = Entity::Stopping;
         }
@@ -284,10 +292,10 @@ impl Trio {
             let claim = || Message::Change(self.run[me], rig.claims.number, change.clone());
             self.wires[me].iter_mut().flatten().for_each(|wire| wire.push_back(claim()));
         }
-        if !clearance.owns(key) {
+        if !snapshot.owns(key) {
             self.tenure[me] = (self.tenure[me].0 + 1, Vec::new());
         }
-        if let Some(holders) = clearance.holders(key).filter(|_| self.entity[me] == Entity::Absent) {
+        if let Some(holders) = snapshot.holders(key).filter(|_| self.entity[me] == Entity::Absent) {
             let (tenure, released) = &self.tenure[me];
             match holders.iter().map(|id| id.parse::<usize>().unwrap()).find(|it| !released.contains(it)) {
                 Some(holder) => {

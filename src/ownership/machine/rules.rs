@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Ownership, Situation};
 use crate::{
     Member, Status,
-    membership::{Aside, Seed, Standing},
+    membership::{Aside, MemberKey, Standing},
     ownership::{
         aside,
         claims::Claims,
@@ -59,9 +59,9 @@ impl Ownership {
     }
 
     /// For each peer, its last run that is known to be over.
-    pub fn stopped_runs(&self) -> BTreeMap<Seed, u64> {
+    pub fn stopped_runs(&self) -> BTreeMap<MemberKey, u64> {
         let peers = self.peers.iter().chain(self.peers.former());
-        peers.map(|(seed, peer)| (seed, peer.stopped)).collect()
+        peers.map(|(member_key, peer)| (member_key, peer.stopped)).collect()
     }
 
     pub fn condition(&self, now: Instant) -> Condition {
@@ -217,7 +217,7 @@ impl Ownership {
             }
             let ended = claims.settle(active);
             // A region leaves the claim only after the host has stopped starting identities in it.
-            let is_held = effects.clear(index, &claims.clearance(&self.peers), ended);
+            let is_held = effects.clear(index, &claims.snapshot(&self.peers), ended);
             if let Some(epoch) = ended.filter(|_| is_held) {
                 claims.hold(epoch);
             }
@@ -320,14 +320,15 @@ impl Ownership {
     /// causes no write of its own, and is dropped by the next write.
     fn differs(&self, wanted: &Standing) -> bool {
         let written = &self.runs.written;
-        let is_mended = |seed: &Seed| self.peers.get(*seed).is_some_and(|peer| !peer.health.lost);
+        let is_mended =
+            |member_key: &MemberKey| self.peers.get(*member_key).is_some_and(|peer| !peer.health.lost);
         let has_other_group = self.runs.current.is_some()
             && (wanted.witnesses != written.witnesses
                 || selection::voters_differ(&written.voters, &wanted.voters));
         (wanted.run, wanted.aside) != (written.run, written.aside)
             || has_other_group
             || self.peers.refuse(written.generation)
-            || wanted.lost.iter().any(|seed| !written.lost.contains(seed))
+            || wanted.lost.iter().any(|member_key| !written.lost.contains(member_key))
             || written.lost.iter().any(is_mended)
             || wanted.declared.iter().any(|it| !written.declared.contains(it))
             || wanted.down.iter().any(|it| !written.down.contains(it))
@@ -349,8 +350,9 @@ impl Ownership {
         };
         let needs_all =
             ping.blind || self.runs.current.as_ref().is_some_and(|run| run.lease.until <= now + timing.low());
-        let is_watched =
-            |seed: Seed| needs_all || self.runs.standings().any(|it| it.witnesses.contains(&seed));
+        let is_watched = |member_key: MemberKey| {
+            needs_all || self.runs.standings().any(|it| it.witnesses.contains(&member_key))
+        };
         self.pinger.choose(clock, &mut self.peers, &self.runs.written.voters, is_watched, now);
         self.pinger.send(ping, &self.peers, timing, now, effects);
     }

@@ -32,7 +32,7 @@ impl Rig {
     fn choose(&self, me: &str, present: &[&str]) -> Vec<&str> {
         let mut peers = Peers::default();
         peers.observe(
-            Seed::of(me),
+            MemberKey::of(me),
             &["cart"],
             self.view.topology(),
             self.view.profiles(),
@@ -42,11 +42,13 @@ impl Rig {
         for (_, peer) in peers.iter_mut() {
             (peer.unlinked, peer.promise_to_us) = (None, Some(Evidence { asked: self.now, ceiling: 1 }));
         }
-        let (me, present) =
-            (self.view.profiles().get(Seed::of(me)).unwrap(), present.iter().map(|id| Seed::of(id)));
+        let (me, present) = (
+            self.view.profiles().get(MemberKey::of(me)).unwrap(),
+            present.iter().map(|id| MemberKey::of(id)),
+        );
         let chosen =
-            witnesses(me, &present.collect::<Vec<Seed>>(), &peers, false, Timing::default(), self.now);
-        self.ids.iter().filter(|id| chosen.contains(&Seed::of(id))).map(String::as_str).collect()
+            witnesses(me, &present.collect::<Vec<MemberKey>>(), &peers, false, Timing::default(), self.now);
+        self.ids.iter().filter(|id| chosen.contains(&MemberKey::of(id))).map(String::as_str).collect()
     }
 }
 
@@ -78,7 +80,10 @@ fn the_duty_is_spread_and_witnesses_that_are_as_good_as_any_stay() {
 
 #[test]
 fn voters_are_rewritten_for_any_change_in_a_small_cluster_and_for_a_sixth_of_a_large_one() {
-    let seeds = |range: std::ops::Range<u64>| range.map(Seed).collect::<Vec<Seed>>();
-    assert!(voters_differ(&seeds(0..4), &seeds(0..3)) && voters_differ(&[], &seeds(0..1)));
-    assert!(!voters_differ(&seeds(0..59), &seeds(10..69)) && voters_differ(&seeds(0..59), &seeds(11..70)));
+    let member_keys = |range: std::ops::Range<u64>| range.map(MemberKey).collect::<Vec<MemberKey>>();
+    assert!(voters_differ(&member_keys(0..4), &member_keys(0..3)) && voters_differ(&[], &member_keys(0..1)));
+    assert!(
+        !voters_differ(&member_keys(0..59), &member_keys(10..69))
+            && voters_differ(&member_keys(0..59), &member_keys(11..70))
+    );
 }

@@ -6,7 +6,7 @@ use super::{
     process::{Activation, Process},
     world::World,
 };
-use crate::membership::{Seed, standing::answers_needed};
+use crate::membership::{MemberKey, standing::answers_needed};
 
 /// The words by which the checker names what it has found.
 pub const OVERLAP: &str = "runs twice";
@@ -67,7 +67,8 @@ impl World {
         let Some((_, voters)) = self.ledger.voters.iter().find(|(writer, _)| *writer == member) else {
             return false;
         };
-        let side = (0..self.processes.len()).filter(|other| voters.contains(&Seed::of(&self.ids[*other])));
+        let side =
+            (0..self.processes.len()).filter(|other| voters.contains(&MemberKey::of(&self.ids[*other])));
         let exempt =
             self.api.has_removed(member, self.now) && side.filter(answers).count() >= answers_needed(voters);
         self.ledger.exempt.extend(exempt.then_some((member, successor)));

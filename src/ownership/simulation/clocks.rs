@@ -7,7 +7,7 @@ use super::{
     world::{Spec, World},
 };
 use crate::{
-    membership::Seed,
+    membership::MemberKey,
     ownership::{
         claim::{Change, Claim},
         control::{Answer, Briefing, Control, Ping, PodName, Report, Runner, ViewSummary},
@@ -16,7 +16,7 @@ use crate::{
 
 /// One message for each field that can hold `number`. The messages that report on a third member name `m02`.
 fn messages_with(number: u64) -> Vec<Control> {
-    let member = Seed::of("m02");
+    let member = MemberKey::of("m02");
     let view = ViewSummary::default();
     let ping = Ping {
         number: 0,

@@ -5,7 +5,7 @@ use crate::{
     membership::Standing,
     ownership::{
         control::{Control, PodName},
-        sighting::Sighting,
+        pod_state::PodState,
     },
 };
 
@@ -43,7 +43,7 @@ pub enum Request {
 
 #[derive(Debug)]
 pub enum Reply {
-    Read(u64, Option<Sighting>),
+    Read(u64, Option<PodState>),
     Written {
         generation: u64,
         date: Option<u64>,

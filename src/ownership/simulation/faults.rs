@@ -7,7 +7,7 @@ use super::{
     process::WatchFault,
     world::{Spec, World},
 };
-use crate::membership::{Seed, Standing};
+use crate::membership::{MemberKey, Standing};
 
 const MOST_MEMBERS: usize = 12;
 /// For a fault that lasts until everything is healed.
@@ -257,7 +257,7 @@ impl World {
         self.processes[me].lag = if self.random.bool() { (lag, 0) } else { (0, lag) };
         let old = self.with_witnesses(me);
         let is_new =
-            |other: &usize| new.witnesses.contains(&Seed::of(&self.ids[*other])) && !old.contains(other);
+            |other: &usize| new.witnesses.contains(&MemberKey::of(&self.ids[*other])) && !old.contains(other);
         let new: Vec<usize> = self.alive().into_iter().filter(is_new).collect();
         let lost = if self.random.bool() { old } else { new };
         self.block(
@@ -353,7 +353,7 @@ impl World {
     pub fn with_witnesses(&self, member: usize) -> Vec<usize> {
         let standing = self.api.record(member).and_then(|record| record.standing.as_ref());
         let named =
-            |other: usize| standing.is_some_and(|it| it.witnesses.contains(&Seed::of(&self.ids[other])));
+            |other: usize| standing.is_some_and(|it| it.witnesses.contains(&MemberKey::of(&self.ids[other])));
         self.alive().into_iter().filter(|other| *other == member || named(*other)).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use super::{IDENTITIES, process::Activation};
-use crate::membership::{Seed, Standing};
+use crate::membership::{MemberKey, Standing};
 
 /// Counts what has happened, because a simulation in which too little happened proves nothing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,7 +44,7 @@ pub struct Ledger {
     /// majority.
     pub exempt: Vec<(usize, usize)>,
     /// Each member's voters, as last written.
-    pub voters: Vec<(usize, Vec<Seed>)>,
+    pub voters: Vec<(usize, Vec<MemberKey>)>,
 }
 
 impl Ledger {

@@ -8,10 +8,10 @@ use super::{IDENTITIES, Time, api::ApiFault, event::Event};
 use crate::{
     membership::{Standing, View},
     ownership::{
-        clearance::Clearance,
         control::{Control, PodName},
         effects::Effects,
         machine::{Ownership, Situation},
+        snapshot::ClaimsSnapshot,
     },
     runtime::Condition,
 };
@@ -131,7 +131,7 @@ pub struct Host {
     pub tenures: u64,
     /// The ended epochs that are not released yet.
     pub held: Vec<u64>,
-    permit: Option<Arc<Clearance>>,
+    permit: Option<Arc<ClaimsSnapshot>>,
     pub lease: Instant,
     /// How long actors go on past their lease. It is zero unless that rule is broken on purpose.
     pub overrun: Duration,
@@ -168,7 +168,7 @@ impl Host {
         self.permit.as_ref()?.holders(self.keys[identity])
     }
 
-    fn replace(&mut self, permit: Arc<Clearance>, ended: Option<u64>) -> bool {
+    fn replace(&mut self, permit: Arc<ClaimsSnapshot>, ended: Option<u64>) -> bool {
         let mut held = false;
         for identity in (0..IDENTITIES).filter(|_| ended.is_some()) {
             let Some(entry) = &mut self.entries[identity] else { continue };
@@ -230,7 +230,7 @@ impl Effects for Host {
         self.stirred = true;
     }
 
-    fn clear(&mut self, _: usize, clearance: &Arc<Clearance>, ended: Option<u64>) -> bool {
-        self.replace(clearance.clone(), ended)
+    fn clear(&mut self, _: usize, snapshot: &Arc<ClaimsSnapshot>, ended: Option<u64>) -> bool {
+        self.replace(snapshot.clone(), ended)
     }
 }

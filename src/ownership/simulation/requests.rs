@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Event as Change,
     membership::{PROTOCOL, Pod},
-    ownership::sighting::{Fate, Sighting, date_of_write},
+    ownership::pod_state::{PodState, Presence, date_of_write},
 };
 
 const REQUEST_TIMEOUT: Time = 10 * SECOND;
@@ -74,14 +74,14 @@ impl World {
         let reply = match request {
             Request::Read { number, id, pod, .. } => {
                 let found = self.api.pod(id[1..].parse().unwrap());
-                let mut sighting = Sighting::new(found, "shop", &id, &pod, now);
+                let mut pod_state = PodState::new(found, "shop", &id, &pod, now);
                 if self.broken == Some(BrokenRule::DeletedPodIsDead)
-                    && sighting.fate == Fate::Gone
+                    && pod_state.presence == Presence::Gone
                     && id != self.ids[me]
                 {
-                    sighting.fate = Fate::Exited;
+                    pod_state.presence = Presence::Exited;
                 }
-                Reply::Read(number, Some(sighting))
+                Reply::Read(number, Some(pod_state))
             }
             Request::Write(standing) => {
                 let Some(old) = self.api.record(me).and_then(|record| record.standing.as_ref()) else {
@@ -117,7 +117,7 @@ impl World {
         let now = process.clock(self.now);
         process.host.now = now;
         match reply {
-            Reply::Read(number, sighting) => process.machine.read(number, sighting.as_ref(), now),
+            Reply::Read(number, pod_state) => process.machine.read(number, pod_state.as_ref(), now),
             Reply::Written { generation, date }
                 if process.writing.as_ref().is_some_and(|standing| standing.generation == generation) =>
             {

@@ -169,7 +169,7 @@ impl World {
         self.log(|| {
             format!(
                 "{id} ({:?}) joins on node {}, hosts: {}, older: {}",
-                crate::membership::Seed::of(&id),
+                crate::membership::MemberKey::of(&id),
                 spec.node,
                 spec.hosts,
                 spec.is_older

@@ -12,7 +12,7 @@ use crate::{
     AddressFamily, Event, LeftReason,
     kubernetes::{Api, Update},
     membership::{Pod, View},
-    runtime::Lifecycle,
+    runtime::Shutdown,
     time::after,
 };
 
@@ -27,7 +27,7 @@ impl ractor::Message for Event {}
 pub(crate) struct TopologyActor {
     me: Option<String>,
     api: Arc<Api>,
-    lifecycle: Lifecycle,
+    shutdown: Shutdown,
     telemetry: Telemetry,
     inbox: mpsc::UnboundedReceiver<Message>,
     view: View,
@@ -52,7 +52,7 @@ impl TopologyActor {
         namespaces: &[String],
         family: Option<AddressFamily>,
         api: Arc<Api>,
-        lifecycle: Lifecycle,
+        shutdown: Shutdown,
     ) -> (Self, TopologyHandle) {
         let now = Instant::now();
         let (sender, inbox) = mpsc::unbounded_channel();
@@ -64,7 +64,7 @@ impl TopologyActor {
             me,
             telemetry: Telemetry::new(api.cluster.clone()),
             api,
-            lifecycle,
+            shutdown,
             inbox,
             view: View::new(family),
             sources: namespaces.iter().map(source).collect(),
@@ -76,7 +76,7 @@ impl TopologyActor {
     }
 
     pub async fn run(mut this: OwnedMutexGuard<Self>) {
-        let evicted = this.lifecycle.evicted.clone();
+        let evicted = this.shutdown.evicted.clone();
         let mut evicted = pin!(evicted.cancelled());
         let mut tick = pin!(sleep(Duration::ZERO));
         loop {
@@ -199,10 +199,10 @@ impl TopologyActor {
             _ => false,
         };
         if events.iter().any(expired) {
-            self.lifecycle.evict(&self.api.cluster, "its pod's grace period is over");
+            self.shutdown.evict(&self.api.cluster, "its pod's grace period is over");
         }
         events
-            .extend((self.lifecycle.evicted.is_cancelled() && !self.draft.evicted).then_some(Event::Evicted));
+            .extend((self.shutdown.evicted.is_cancelled() && !self.draft.evicted).then_some(Event::Evicted));
         events.iter().for_each(|event| self.record(event));
 
         let first = self.draft.later.clone();

@@ -39,7 +39,7 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let recorder = PrometheusBuilder::new().build_recorder();
-        let shared = metrics::with_local_recorder(&recorder, || Shared::new("shop", &Lifecycle::default()));
+        let shared = metrics::with_local_recorder(&recorder, || Shared::new("shop", &Shutdown::default()));
         let link = Arc::new(Recorded::default());
         let session = Session::start("peer", link.clone(), shared.clone());
         Self { session, link, shared, metrics: recorder.handle() }

@@ -1,19 +1,19 @@
-//! The mandate, which says what a member may do at the moment. With a mesh, the ownership actor publishes the
-//! mandate.
+//! The serving state, which says what a member may do at the moment. With a mesh, the ownership actor publishes the
+//! serving state.
 #![cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only ownership makes one"))]
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::LocalLease;
-use crate::membership::{Aside, Seed};
+use crate::membership::{Aside, MemberKey};
 
 #[derive(Clone)]
-pub(crate) struct Mandate {
+pub(crate) struct ServingState {
     pub condition: Condition,
     /// The run in which a singleton may begin a term, and that run's lease.
     pub run: Option<(u64, LocalLease)>,
     /// For each peer, the peer's last run that is known to be over.
-    pub stopped: Arc<BTreeMap<Seed, u64>>,
+    pub stopped: Arc<BTreeMap<MemberKey, u64>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

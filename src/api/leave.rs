@@ -15,11 +15,11 @@ const UNDO_JOIN: Duration = Duration::from_secs(2);
 /// Waits for a reason to stop, and then stops everything. This is a plain task and not an actor, so that it can
 /// still remove the record after the supervisor is gone.
 pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: CancellationToken) {
-    let lifecycle = parts.lifecycle();
+    let shutdown = parts.shutdown();
     let supervisor = &parts.provider.supervisor;
     let leave_timeout = parts.leave_timeout;
     let evicted = async {
-        lifecycle.evicted.cancelled().await;
+        shutdown.evicted.cancelled().await;
         let deadline = after(leave_timeout);
         drain(&parts, deadline, deadline).await;
         disconnect(&parts, deadline).await;
@@ -27,13 +27,13 @@ pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: Cancellat
     };
     tokio::select! {
         biased;
-        () = lifecycle.leaving.cancelled() => {}
-        () = supervisor.stopped() => lifecycle.leaving.cancel(),
+        () = shutdown.leaving.cancelled() => {}
+        () = supervisor.stopped() => shutdown.leaving.cancel(),
         () = evicted => {}
     }
     let time = if join_failed.is_cancelled() { UNDO_JOIN.min(leave_timeout) } else { leave_timeout };
     let deadline = after(time);
-    let outcome = lifecycle.stopped.run_until_cancelled(leave(&parts, time)).await;
+    let outcome = shutdown.stopped.run_until_cancelled(leave(&parts, time)).await;
     // The wait is bounded because the application's code may block its thread.
     let _ = timeout_at(deadline, supervisor.stop()).await;
     let mut close = pin!(parts.provider.close());
@@ -49,7 +49,7 @@ async fn leave(parts: &Parts, time: Duration) -> Result<(), Error> {
     let Provider { registrar, topology, .. } = &parts.provider;
     let began = Instant::now();
     let by = |percent: u32| began + time * percent / 100;
-    let registrar = registrar.as_ref().filter(|_| !parts.lifecycle().evicted.is_cancelled());
+    let registrar = registrar.as_ref().filter(|_| !parts.shutdown().evicted.is_cancelled());
     let announce = async {
         if let Some(registrar) = registrar
             && let Err(error) = registrar.announce(by(45)).await

@@ -4,14 +4,14 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// Each stage is a token that is cancelled when the member reaches the stage. A member never leaves a stage again.
 #[derive(Clone, Default)]
-pub(crate) struct Lifecycle {
+pub(crate) struct Shutdown {
     pub leaving: CancellationToken,
     pub evicted: CancellationToken,
     pub stopped: CancellationToken,
     pub tasks: TaskTracker,
 }
 
-impl Lifecycle {
+impl Shutdown {
     /// Runs `work` until it is done or the member has stopped.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(work));

@@ -28,13 +28,13 @@ pub(super) struct Rival {
 }
 
 #[derive(Default)]
-pub(super) struct Clearance {
+pub(super) struct ClaimsSnapshot {
     /// Newest first.
     pub epochs: Vec<Epoch>,
     pub rivals: Vec<Rival>,
 }
 
-impl Clearance {
+impl ClaimsSnapshot {
     pub fn owns(&self, key: u64) -> bool {
         self.epochs.first().is_some_and(|epoch| epoch.region.covers(key))
     }

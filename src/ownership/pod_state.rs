@@ -7,8 +7,8 @@ use crate::membership::{Pod, Standing, pod::Absence};
 use super::control::PodName;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Sighting {
-    pub fate: Fate,
+pub(super) struct PodState {
+    pub presence: Presence,
     /// The standing in the member's record, if that record is still on the pod.
     pub standing: Option<Standing>,
     /// The API server's time, in microseconds.
@@ -16,7 +16,7 @@ pub(super) struct Sighting {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum Presence {
     /// The process is a member, and its pod is Ready. Only such a read extends the member's lease.
     Fit,
     /// The pod is not Ready, or the process is no member, but that may change. `version` is the pod's resource
@@ -28,7 +28,7 @@ pub(super) enum Fate {
     Exited,
 }
 
-impl Sighting {
+impl PodState {
     /// What `pod` shows about the member `id`. `pod` is `None` if there is no pod of that name.
     pub fn new(pod: Option<&Pod>, cluster: &str, id: &str, name: &PodName, date: Timestamp) -> Self {
         let record = pod.and_then(|pod| pod.credible_record(date).ok());
@@ -36,23 +36,23 @@ impl Sighting {
             record.as_ref().is_some_and(|record| record.id != id && record.started >= name.started);
         let pod = pod.filter(|pod| pod.uid == name.uid && !replaced);
         let record = record.filter(|record| record.id == id && pod.is_some());
-        let fate = pod.map_or(Fate::Gone, |pod| {
+        let presence = pod.map_or(Presence::Gone, |pod| {
             let exit = record.as_ref().and_then(|record| pod.proven_exit(record));
             let verdict = record.as_ref().map_or(Err(Absence::NoRecord), |record| pod.judge(record, date));
             let member = verdict.is_ok() && pod.cluster.as_deref() == Some(cluster);
             // The kubelet's times are whole seconds, so an exit in the second of the join may be the exit of the
             // pod's previous process.
             if exit.zip(record.as_ref()).is_some_and(|(at, record)| at > record.started) {
-                Fate::Exited
+                Presence::Exited
             } else if pod.is_removed(date) {
-                Fate::Gone
+                Presence::Gone
             } else if member && pod.ready {
-                Fate::Fit
+                Presence::Fit
             } else {
-                Fate::Unfit { member, version: pod.version.clone() }
+                Presence::Unfit { member, version: pod.version.clone() }
             }
         });
-        Self { fate, standing: record.and_then(|record| record.standing), date: microseconds(date) }
+        Self { presence, standing: record.and_then(|record| record.standing), date: microseconds(date) }
     }
 }
 
