@@ -1,18 +1,22 @@
-//! Deadlines that cannot overflow, and the delays between attempts. and the delays between attempts.
+//! Deadlines that cannot overflow, and the delays between attempts.
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::Instant;
 
 /// Longer waits are cut to this length, so that adding a wait to an instant cannot overflow.
 pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// After this many doublings, even a nanosecond has grown beyond the longest `Duration`.
+const MOST_DOUBLINGS: u32 = 94;
 
 /// The instant that is `wait` from now.
 pub(crate) fn after(wait: Duration) -> Instant {
     Instant::now() + wait.min(LONGEST)
 }
 
-/// Delays that double from `first` up to `longest`.
+/// Delays that grow from `first` up to `longest`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Backoff {
     pub first: Duration,
@@ -20,9 +24,34 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    /// The delay after this many failures in a row. With no failure there is no delay.
+    /// The delay after this many failures in a row. It doubles with each failure. With no failure there is no delay.
     pub fn delay(self, failures: u32) -> Duration {
         let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
-        self.first.saturating_mul(2_u32.saturating_pow(doublings)).min(self.longest)
+        let delay: Option<Duration> = self.steps(2.0).nth(doublings.min(MOST_DOUBLINGS) as usize);
+        // backon multiplies in `f32`, so twice 200 ms is a few nanoseconds over 400 ms. A timer would make that 401 ms.
+        let millis: f64 = delay.unwrap_or(self.longest).as_secs_f64() * 1000.0;
+        Duration::from_millis(millis.round() as u64).max(self.first).min(self.longest)
+    }
+
+    /// An endless series of delays, each `factor` times as long as the previous delay.
+    pub fn steps(self, factor: f32) -> backon::ExponentialBackoff {
+        ExponentialBuilder::new()
+            .with_min_delay(self.first)
+            .with_max_delay(self.longest)
+            .with_factor(factor)
+            .without_max_times()
+            .build()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_delay_doubles_exactly_with_each_failure_up_to_the_longest() {
+        let backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(60) };
+        let delays: [Duration; 7] = [0, 1, 2, 3, 9, 10, u32::MAX].map(|failures| backoff.delay(failures));
+        assert_eq!(delays, [0, 200, 400, 800, 51_200, 60_000, 60_000].map(Duration::from_millis));
     }
 }

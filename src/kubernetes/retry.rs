@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::Instant;
 
-use crate::{Error, time::LONGEST};
+use crate::{
+    Error,
+    time::{Backoff, LONGEST},
+};
 
 /// The shortest delay, so that no policy can retry in a busy loop.
 const SHORTEST: Duration = Duration::from_millis(10);
@@ -18,8 +20,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(32);
 /// With the `backoff` feature, a `backoff::ExponentialBackoff` converts into this.
 #[derive(Clone, Debug)]
 pub struct Retry {
-    first: Duration,
-    longest: Duration,
+    backoff: Backoff,
     factor: f32,
     /// The largest fraction by which a delay is shortened at random.
     jitter: f64,
@@ -30,16 +31,12 @@ impl Retry {
     /// do not all retry at the same moment.
     pub fn exponential(first: Duration, longest: Duration) -> Self {
         let longest = longest.clamp(SHORTEST, LONGEST);
-        Self { first: first.clamp(SHORTEST, longest), longest, factor: 2.0, jitter: 0.5 }
+        let first = first.clamp(SHORTEST, longest);
+        Self { backoff: Backoff { first, longest }, factor: 2.0, jitter: 0.5 }
     }
 
     pub(crate) fn delays(&self) -> Delays {
-        let builder = ExponentialBuilder::new()
-            .with_min_delay(self.first)
-            .with_max_delay(self.longest)
-            .with_factor(self.factor)
-            .without_max_times();
-        Delays { builder, steps: builder.build(), retry: self.clone() }
+        Delays { steps: self.backoff.steps(self.factor), retry: self.clone() }
     }
 }
 
@@ -62,21 +59,21 @@ impl From<backoff::ExponentialBackoff> for Retry {
     }
 }
 
+/// The delays of one series of failures: the steps of a [`Backoff`], with jitter.
 pub(crate) struct Delays {
     retry: Retry,
-    builder: ExponentialBuilder,
     steps: backon::ExponentialBackoff,
 }
 
 impl Delays {
     pub fn next(&mut self) -> Duration {
         // We do not use backon's jitter, because backon adds it after applying the cap, which can exceed the cap.
-        let step = self.steps.next().unwrap_or(self.retry.longest);
+        let step = self.steps.next().unwrap_or(self.retry.backoff.longest);
         step.mul_f64(1.0 - self.retry.jitter.min(1.0) * fastrand::f64()).max(SHORTEST)
     }
 
     pub fn reset(&mut self) {
-        self.steps = self.builder.build();
+        *self = self.retry.delays();
     }
 
     /// When to try again after an attempt that began at `began`. The time that the attempt took counts towards the
@@ -84,7 +81,7 @@ impl Delays {
     pub fn after_failure(&mut self, began: Instant, error: &Error, now: Instant) -> Instant {
         let asked = error.answer.and_then(|answer| answer.retry_after).unwrap_or_default();
         let asked = asked.min(LONGEST_RETRY_AFTER);
-        let spread = (self.retry.first + asked / 5).mul_f64(fastrand::f64());
+        let spread = (self.retry.backoff.first + asked / 5).mul_f64(fastrand::f64());
         (began + self.next()).max(now + asked + spread)
     }
 }
