@@ -3,6 +3,7 @@
 use std::{fmt, time::Duration};
 
 use super::{
+    admission::Admission,
     decode::{Decode, Status},
     identity::HOW_TO_SET,
 };
@@ -71,31 +72,23 @@ impl<'a> Call<'a> {
         let said = if parsed.message.is_empty() { text.trim() } else { &parsed.message };
         let named = parsed.details.and_then(|details| details.name);
         let absent = status == 404 && self.name.is_some() && named.as_deref() == self.name;
+        let admission: Option<Admission<'_>> = Admission::of(said);
         let kind = match status {
-            _ if denier(said).is_some() => ErrorKind::Refused,
+            _ if admission.is_some_and(Admission::is_denial) => ErrorKind::Refused,
             408..=410 | 429 => ErrorKind::Unavailable,
             400..500 => ErrorKind::Refused,
             _ => ErrorKind::Unavailable,
         };
-        let advice = self.advice(status, said);
+        let advice = admission.map_or_else(|| self.advice(status), Admission::advice);
         let message = format!("cannot {self}: the API server answered {status}: {}. {advice}", Escaped(said));
         let mut error = Error::new(kind, message);
         error.answer = Some(Answer { status, retry_after, absent });
         error
     }
 
-    fn advice(&self, status: u16, said: &str) -> String {
+    fn advice(&self, status: u16) -> String {
         let Self { verb, resource, group, namespace, .. } = self;
         match status {
-            _ if said.contains("ValidatingAdmissionPolicy 'ractor") => {
-                "An admission rule forbids this write: check that POD_NAME is this pod's own name".into()
-            }
-            _ if let Some(denier) = denier(said) => {
-                format!("Denied by the {}: have it allow this member's writes", Escaped(denier))
-            }
-            _ if said.contains("failed calling webhook") => {
-                "An admission webhook does not answer: mend it, or have it leave out this namespace".into()
-            }
             401 => "Check the service account's token; a pod's token ends with the pod".into(),
             403 => format!(
                 "Add this RBAC rule to a Role in namespace \"{namespace}\" that is bound to the pod's service \
@@ -123,13 +116,6 @@ impl fmt::Display for Call<'_> {
         }
         write!(f, " in namespace \"{}\"", self.namespace)
     }
-}
-
-/// The admission webhook or policy that has denied a request, found in the server's message. The HTTP status does not
-/// tell, because a webhook or a policy may choose any status.
-fn denier(said: &str) -> Option<&str> {
-    let start = said.find("admission webhook \"").or_else(|| said.find("ValidatingAdmissionPolicy '"))?;
-    Some(said[start..].split_once(" denied ")?.0)
 }
 
 /// The text of an error together with its sources, because hyper and rustls put the real cause in a source.

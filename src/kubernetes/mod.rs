@@ -4,6 +4,7 @@
 //! version*, or *revision*, is a position in the history of etcd, which is the API server's store. A *probe* is a
 //! small list that checks whether a watch is still up to date.
 
+mod admission;
 mod api;
 mod call;
 mod client;

@@ -20,8 +20,8 @@ pub async fn run(scope: &Scope, kind: &str, identity: &str, format: Format) -> R
         doubts.extend(
             survey
                 .singletons_unknown
-                .clone()
-                .into_iter()
+                .iter()
+                .map(ToString::to_string)
                 .chain(survey.non_members.iter().map(|pod| pod.explanation.clone())),
         );
         let hosted = survey.members.iter().flat_map(|member| &member.kinds);

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::survey::{Fault, Member, Singleton, Survey};
+use crate::survey::{Fault, ListError, Member, Singleton, Survey};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,7 +50,9 @@ pub fn all(survey: &Survey) -> Vec<Finding> {
     findings.extend(
         survey.members.is_empty().then(|| warning(format!("cluster {} has no members", survey.cluster))),
     );
-    findings.extend(survey.singletons_unknown.clone().filter(|why| !why.contains("forbidden")).map(problem));
+    if let Some(ListError::Failed(why)) = &survey.singletons_unknown {
+        findings.push(problem(why.clone()));
+    }
     findings.extend(
         survey
             .stale

@@ -1,5 +1,6 @@
 //! The survey, which is everything that the pods and the Leases say about one cluster.
 
+use http::StatusCode;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
@@ -32,8 +33,33 @@ pub struct Survey {
     #[serde(default)]
     pub singletons: Vec<Singleton>,
     /// Why the singletons could not be listed, if listing them failed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub singletons_unknown: Option<String>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub singletons_unknown: Option<ListError>,
+}
+
+/// Why a list failed. In JSON it is only the text.
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[serde(untagged)]
+pub enum ListError {
+    /// The user lacks the permission, which is not a problem of the cluster.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl ListError {
+    fn failed(cause: impl ToString) -> Self {
+        Self::Failed(cause.to_string())
+    }
+
+    /// The error for an answer with a failing `status`. `what` describes the request.
+    fn rejected(what: &str, status: StatusCode, body: &[u8]) -> Self {
+        let said: String =
+            serde_json::from_slice(body).map_or(status.to_string(), |body: Status| body.message);
+        let text: String = format!("cannot {what}: {said}");
+        if status == StatusCode::FORBIDDEN { Self::Forbidden(text) } else { Self::Failed(text) }
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -94,7 +120,7 @@ impl Survey {
     pub async fn with_singletons(scope: &Scope, observed: &Observed) -> Result<Self> {
         let (singletons, singletons_unknown) = match singletons(scope, observed).await {
             Ok(singletons) => (singletons, None),
-            Err(error) => (Vec::new(), Some(error.to_string())),
+            Err(error) => (Vec::new(), Some(error)),
         };
         Ok(Self { singletons, singletons_unknown, ..Self::of(observed)? })
     }
@@ -134,11 +160,12 @@ impl Member {
     }
 }
 
-async fn singletons(scope: &Scope, observed: &Observed) -> Result<Vec<Singleton>> {
+async fn singletons(scope: &Scope, observed: &Observed) -> std::result::Result<Vec<Singleton>, ListError> {
     let mut all: Vec<Singleton> = Vec::new();
     let selected = ListParams::default().labels(&format!("{LABEL}={}", observed.cluster.name()));
     for namespace in &observed.namespaces {
-        let request = Request::new(Lease::url_path(&(), Some(namespace))).list(&selected)?;
+        let request =
+            Request::new(Lease::url_path(&(), Some(namespace))).list(&selected).map_err(ListError::failed)?;
         let what = format!("list leases in namespace \"{namespace}\"");
         // A raw request gives us the `Date` header. Holders write the server's time into a Lease, and the local clock
         // may differ from the server's clock.
@@ -147,17 +174,16 @@ async fn singletons(scope: &Scope, observed: &Observed) -> Result<Vec<Singleton>
                 let (head, body) = scope.client.send(request.map(Into::into)).await?.into_parts();
                 Ok((head, body.collect_bytes().await?))
             })
-            .await?;
+            .await
+            .map_err(ListError::failed)?;
         if !head.status.is_success() {
-            let said = serde_json::from_slice(&body)
-                .map_or(head.status.to_string(), |status: Status| status.message);
-            return Err(format!("cannot {what}: {said}").into());
+            return Err(ListError::rejected(&what, head.status, &body));
         }
         let now = head
             .headers
             .get("date")
             .and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
-        let list: ObjectList<Lease> = serde_json::from_slice(&body)?;
+        let list: ObjectList<Lease> = serde_json::from_slice(&body).map_err(ListError::failed)?;
         all.extend(list.items.iter().filter_map(|lease| singleton(lease, now)));
     }
     all.sort_by(|one, other| one.name.cmp(&other.name));
@@ -178,4 +204,25 @@ fn singleton(lease: &Lease, now: Option<Timestamp>) -> Option<Singleton> {
         expired,
         ..term
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::findings;
+
+    #[test]
+    fn the_status_and_not_the_text_decides_whether_unlisted_singletons_are_a_problem() {
+        let is_problem = |status: StatusCode, body: &[u8]| {
+            let report = json!({"cluster": "shop", "stale": false, "members": [], "nonMembers": []});
+            let mut survey: Survey = serde_json::from_value(report).unwrap();
+            survey.singletons_unknown = Some(ListError::rejected("list leases", status, body));
+            assert!(json!(survey)["singletonsUnknown"].is_string());
+            findings::has_problem(&findings::all(&survey))
+        };
+        assert!(!is_problem(StatusCode::FORBIDDEN, b"<html>Access denied</html>"));
+        assert!(is_problem(StatusCode::INTERNAL_SERVER_ERROR, br#"{"message":"etcd: forbidden"}"#));
+    }
 }

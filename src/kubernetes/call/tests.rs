@@ -22,3 +22,15 @@ fn a_plain_text_answer_is_quoted_without_its_control_characters() {
     assert_eq!((error.kind(), error.status()), (ErrorKind::Unavailable, Some(429)));
     assert!(error.to_string().contains(r"429: Too many\u{1b}[2J requests."), "{error}");
 }
+
+#[test]
+fn a_webhooks_denial_is_a_refusal_whatever_its_status_and_a_webhook_that_is_down_is_not() {
+    let call = Call::new::<Pod>("patch", "shop", Some("a"));
+    for status in [409, 500] {
+        let error = call.rejected(status, br#"admission webhook "freeze" denied the request: no"#, None);
+        assert!(error.kind() == ErrorKind::Refused && !error.is_conflict(), "{error}");
+        assert!(error.to_string().contains(r#"Denied by the admission webhook "freeze""#), "{error}");
+    }
+    let error = call.rejected(500, br#"failed calling webhook "freeze""#, None);
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+}
