@@ -1,4 +1,8 @@
 //! Finds the API server's address and the credentials, in a kubeconfig or in the pod's service account.
+//!
+//! kube parses the files, but cannot do the rest as kubectl does. `Kubeconfig::read` fails if one file of `KUBECONFIG`
+//! is missing. `Config::try_from` takes an empty field for a value, and fails on a malformed proxy variable even
+//! where no proxy would be used.
 
 use std::{
     env, fs,

@@ -1,8 +1,8 @@
 //! Builds a `kube::Client` from the environment, by kubectl's rules. It changes no process-wide state, except
 //! where a credential plugin gives a client certificate (see `tls`).
 //!
-//! kube's own builder follows other rules than kubectl, and installs a default rustls provider. The kubectl plugin
-//! compiles this folder too, so this folder must use nothing else from the crate.
+//! kube does the parsing, the authentication and the headers. Each file here says why kube cannot do that file's job.
+//! The kubectl plugin compiles this folder too, so this folder must use nothing else from the crate.
 
 mod kubeconfig;
 mod proxy;

@@ -1,19 +1,24 @@
 //! Chooses a proxy by the rules of Go's HTTP client, and connects through that proxy.
+//!
+//! Neither kube nor hyper-util chooses as Go does. kube ignores `HTTP_PROXY`, lets `NO_PROXY` override `proxy-url`,
+//! and fails on a malformed entry of `NO_PROXY`. hyper-util ignores ports in `NO_PROXY`. Both use a proxy for loopback.
 
 use std::net::IpAddr;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{Uri, uri::InvalidUri};
+use http::{
+    Uri,
+    uri::{Authority, InvalidUri},
+};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::{
     client::legacy::connect::{
         HttpConnector,
         proxy::{SocksV5, Tunnel},
     },
+    client::proxy::matcher::{Intercept, Matcher},
     rt::TokioIo,
 };
 use ipnet::IpNet;
-use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
@@ -82,36 +87,52 @@ pub(super) fn route(
 ) -> Result<Route, BoxError> {
     let tcp = tcp.map_response(MaybeHttpsStream::Http);
     let Some(proxy) = proxy else { return Ok(Route::new(tcp.map_err(BoxError::from))) };
-    let user =
-        proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')).map(|(user, _)| {
-            let (name, password) = user.split_once(':').unwrap_or((user, ""));
-            [name, password].map(|text| percent_decode_str(text).decode_utf8_lossy().into_owned())
-        });
-    match proxy.scheme_str().unwrap_or_default() {
-        "http" | "https" => {
-            let mut tunnel = Tunnel::new(proxy.clone(), https);
-            if let Some(user) = user {
-                tunnel =
-                    tunnel.with_auth(format!("Basic {}", BASE64_STANDARD.encode(user.join(":"))).try_into()?);
-            }
-            Ok(Route::new(tunnel.map_err(BoxError::from)))
+    let proxy: Intercept = parse(proxy)?;
+    if let Some("http" | "https") = proxy.uri().scheme_str() {
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), https);
+        if let Some(credentials) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(credentials.clone());
         }
-        "socks5" | "socks5h" => {
-            let host = proxy.host().unwrap_or_default();
-            let port = proxy.port_u16().unwrap_or(1080);
-            let mut socks = SocksV5::new(url(&format!("{host}:{port}"))?, tcp);
-            if let Some([name, password]) = user {
-                socks = socks.with_auth(name, password);
-            }
-            Ok(Route::new(socks.map_err(BoxError::from)))
+        Ok(Route::new(tunnel.map_err(BoxError::from)))
+    } else {
+        let host: &str = proxy.uri().host().unwrap_or_default();
+        let port: u16 = proxy.uri().port_u16().unwrap_or(1080);
+        let mut socks = SocksV5::new(url(&format!("{host}:{port}"))?, tcp);
+        if let Some((name, password)) = proxy.raw_auth() {
+            socks = socks.with_auth(name.into(), password.into());
         }
-        other => Err(format!("the proxy's scheme is {other:?}: use http, https or socks5").into()),
+        Ok(Route::new(socks.map_err(BoxError::from)))
     }
+}
+
+/// Has hyper-util split a proxy's URL into its address and its decoded credentials.
+fn parse(proxy: &Uri) -> Result<Intercept, BoxError> {
+    let scheme: &str = proxy.scheme_str().unwrap_or_default();
+    if !matches!(scheme, "http" | "https" | "socks5" | "socks5h") {
+        return Err(format!("the proxy's scheme is {scheme:?}: use http, https or socks5").into());
+    }
+    // Go ends the credentials at the last `@`, and hyper-util at the first.
+    let authority: &str = proxy.authority().map_or("", Authority::as_str);
+    let authority: String = authority.replacen('@', "%40", authority.matches('@').count().saturating_sub(1));
+    let matcher: Matcher = Matcher::builder().all(format!("{scheme}://{authority}")).build();
+    Ok(matcher.intercept(&Uri::from_static("https://any-server")).ok_or("the proxy's URL has no address")?)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_proxys_password_may_have_an_at_sign_with_or_without_an_escape() {
+        for password in ["p%40ss", "p@ss"] {
+            let proxy = |scheme: &str| parse(&url(&format!("{scheme}://me:{password}@proxy:1/")).unwrap());
+            let tunnel: Intercept = proxy("http").unwrap();
+            assert_eq!(tunnel.uri(), "http://proxy:1/");
+            assert_eq!(tunnel.basic_auth().unwrap(), "Basic bWU6cEBzcw==");
+            assert_eq!(proxy("socks5").unwrap().raw_auth(), Some(("me", "p@ss")));
+            assert!(proxy("socks4").is_err());
+        }
+    }
 
     #[test]
     fn no_proxy_matches_names_addresses_and_ports_as_go_does() {

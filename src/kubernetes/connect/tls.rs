@@ -1,4 +1,7 @@
 //! TLS towards the API server.
+//!
+//! kube's `rustls_client_config` cannot be given a crypto provider. It installs a default provider for the whole
+//! process, and panics if the build has two providers. So the configuration is put together here.
 
 use std::{fs, sync::Arc};
 
