@@ -28,5 +28,7 @@ mod receiver;
 mod sender;
 mod service;
 mod session;
+mod thread_local;
 
 pub(crate) use service::RemoteActors;
+pub use thread_local::register_thread_local;

@@ -1,6 +1,6 @@
 //! What the members of one process have to agree on.
 //!
-//! ractor keeps one set of process groups for the whole process, so this is the one place with global state.
+//! ractor keeps one set of process groups for the whole process, so this state is global too.
 //! Two processes can have several links between them, one for each pair of their members. Only one of those links
 //! at a time mirrors the peer's actors, or else a group would show each actor several times.
 

@@ -19,13 +19,13 @@ use super::{
     budget::Reservation,
     frame::Frame,
     loss::Loss,
-    mailbox::worked_through,
+    mailbox,
     message::{CALL_COST, Content, DEFAULT_TIMEOUT, Head, MESSAGE_LIMIT, Purpose, Stream, cost},
     outbox::{ACTOR_WINDOW, LINK_WINDOW},
     sender::Sender,
     session::Peer,
 };
-use crate::time::after;
+use crate::{runtime::Receipt, time::after};
 
 /// Confirmations and credit wait so long for more to gather, unless a quarter of their window is in use.
 const GATHER: Duration = Duration::from_millis(5);
@@ -45,11 +45,12 @@ struct Unconfirmed {
     cost: usize,
 }
 
-/// Messages in an actor's mailbox that have no marker behind them yet.
+/// Messages in an actor's mailbox for which no task is waiting yet.
 #[derive(Default)]
 struct Batch {
     rooms: Vec<Reservation>,
     cost: usize,
+    last_receipt: Option<Receipt>,
 }
 
 impl Receiver {
@@ -121,8 +122,7 @@ impl Receiver {
             return Ok(());
         }
         let actor: ActorCell = self.peer.shared.exports.find(head.actor).ok_or(Loss::Stopped)?;
-        let send = |message: SerializedMessage| actor.send_serialized(message).map_err(|_| Loss::Stopped);
-        match head.purpose {
+        let receipt: Option<Receipt> = match head.purpose {
             Purpose::Call { call, timeout } => {
                 let call_room: Reservation = self.reserve(head.stream(), CALL_COST)?;
                 let (port, replied) = oneshot::channel::<Vec<u8>>();
@@ -130,7 +130,8 @@ impl Receiver {
                     Some(timeout) => (port, timeout).into(),
                     None => port.into(),
                 };
-                send(SerializedMessage::Call { variant, args, reply, metadata })?;
+                let receipt =
+                    mailbox::send(&actor, SerializedMessage::Call { variant, args, reply, metadata })?;
                 let sender = self.sender.clone();
                 let pid: u64 = head.actor;
                 let deadline = after(timeout.unwrap_or(DEFAULT_TIMEOUT));
@@ -140,11 +141,15 @@ impl Receiver {
                     sender.answer(pid, call, reply);
                     drop(call_room);
                 });
+                receipt
             }
-            Purpose::Drain => actor.drain().map_err(|_| Loss::Stopped)?,
-            _ => send(SerializedMessage::Cast { variant, args, metadata })?,
-        }
-        self.hold_until_handled(actor, room);
+            Purpose::Drain => {
+                actor.drain().map_err(|_| Loss::Stopped)?;
+                None
+            }
+            _ => mailbox::send(&actor, SerializedMessage::Cast { variant, args, metadata })?,
+        };
+        self.hold_until_handled(actor, room, receipt);
         Ok(())
     }
 
@@ -164,7 +169,7 @@ impl Receiver {
     }
 
     /// Keeps a message's room, and its credit, until the actor has handled the message.
-    fn hold_until_handled(self: &Arc<Self>, actor: ActorCell, room: Reservation) {
+    fn hold_until_handled(self: &Arc<Self>, actor: ActorCell, room: Reservation, receipt: Option<Receipt>) {
         let mut unmarked = self.unmarked.lock();
         let batch: &mut Batch = match unmarked.entry(actor.get_id().pid()) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -176,6 +181,9 @@ impl Receiver {
         };
         batch.cost += room.bytes();
         batch.rooms.push(room);
+        if receipt.is_some() {
+            batch.last_receipt = receipt;
+        }
     }
 
     /// Returns the credit for one batch after another, until no message has come during a batch.
@@ -186,7 +194,7 @@ impl Receiver {
                 sleep(GATHER).await;
             }
             let batch: Batch = self.unmarked.lock().get_mut(&pid).map(mem::take).unwrap_or_default();
-            worked_through(&actor).await;
+            mailbox::handled(&actor, batch.last_receipt).await;
             drop(batch.rooms);
             self.peer.link.send_frame(&Frame::Credit { actor: pid, cost: batch.cost as u64 });
         }

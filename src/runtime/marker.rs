@@ -2,6 +2,8 @@
 //!
 //! ractor does not tell the length of a mailbox. So a *marker* is sent behind the messages: a call with a variant
 //! that no actor has. ractor drops the marker when the actor comes to it, and that closes the marker's reply port.
+//!
+//! A marker ends a `ThreadLocalActor`. For an actor that may be thread-local, see `receipt`.
 
 use ractor::{ActorCell, message::SerializedMessage};
 use tokio::sync::oneshot;

@@ -6,6 +6,8 @@ mod instance;
 mod local_lease;
 #[cfg(feature = "cluster")]
 mod marker;
+#[cfg(feature = "cluster")]
+mod receipt;
 mod serving;
 mod shutdown;
 mod supervisor;
@@ -15,6 +17,8 @@ pub(crate) use instance::Instance;
 pub(crate) use local_lease::LocalLease;
 #[cfg(feature = "cluster")]
 pub(crate) use marker::{MARKER, send_marker};
+#[cfg(feature = "cluster")]
+pub(crate) use receipt::{Receipt, send_in_span, send_with_receipt};
 pub(crate) use serving::{Condition, ServingState};
 pub(crate) use shutdown::Shutdown;
 pub(crate) use supervisor::{Restartable, Supervisor};

@@ -16,7 +16,7 @@ use tokio::task::coop;
 use super::{Broker, Missed, interests::Subscriber};
 use crate::{
     codec,
-    runtime::{contain, send_marker},
+    runtime::{contain, send_with_receipt},
 };
 
 /// The messages of a topic, as a [`Stream`]. Dropping it unsubscribes.
@@ -48,6 +48,9 @@ impl<T: DeserializeOwned> Subscription<T> {
     ///
     /// The actor's mailbox gets one item at a time. So a backlog delays neither the actor's calls nor its stop, and
     /// a slow actor misses messages just as a slow reader of the stream does.
+    ///
+    /// The actor may be a `ThreadLocalActor`, except in a program that has a logger for the `log` crate and no
+    /// `tracing` subscriber. In such a program, install a subscriber first, or else the thread-local actor fails.
     pub fn forward<M: Message>(
         mut self,
         actor: &ActorRef<M>,
@@ -59,8 +62,7 @@ impl<T: DeserializeOwned> Subscription<T> {
         let cell = actor.get_cell();
         let forward = async move {
             while let Some(item) = self.next().await {
-                actor.cast(wrap(item)).ok()?;
-                let _ = send_marker(&actor)?.await;
+                let _ = send_with_receipt(&actor, wrap(item))?.await;
             }
             Some(())
         };

@@ -5,7 +5,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use parking_lot::Mutex;
-use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, pg};
+use ractor::{
+    Actor, ActorCell, ActorProcessingErr, ActorRef, pg,
+    thread_local::{self, ThreadLocalActorSpawner},
+};
 use tokio::{
     sync::{Semaphore, oneshot},
     time::{Instant, sleep},
@@ -18,6 +21,7 @@ use crate::remote::{
         tests::{damaged_body, encoded},
     },
     message::{Content, DEFAULT_TIMEOUT, Head, MESSAGE_LIMIT, Purpose, cost},
+    register_thread_local,
 };
 
 #[derive(Default)]
@@ -62,10 +66,14 @@ impl Fixture {
     /// Starts an actor that handles one message for each permit, and exports it.
     async fn export(&self, permits: Arc<Semaphore>) -> ActorCell {
         let actor: ActorCell = Actor::spawn(None, Gated(permits), ()).await.unwrap().0.get_cell();
+        self.export_running(&actor);
+        actor
+    }
+
+    fn export_running(&self, actor: &ActorCell) {
         let group = Group { scope: "exported".into(), name: actor.get_id().to_string() };
         pg::join_scoped(group.scope.clone(), group.name.clone(), vec![actor.clone()]);
         self.shared.exports.review(group);
-        actor
     }
 
     /// Announces the actor 7 in `group`, and returns its proxy.
@@ -110,6 +118,34 @@ impl Actor for Gated {
     }
 }
 
+/// A thread-local actor that handles one message for each permit.
+#[derive(Default)]
+struct GatedOnThread;
+
+impl thread_local::ThreadLocalActor for GatedOnThread {
+    type Msg = u16;
+    type State = Arc<Semaphore>;
+    type Arguments = Arc<Semaphore>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<u16>,
+        permits: Self::State,
+    ) -> Result<Self::State, ActorProcessingErr> {
+        Ok(permits)
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<u16>,
+        _: u16,
+        permits: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        permits.acquire().await?.forget();
+        Ok(())
+    }
+}
+
 fn head(actor: u64, purpose: Purpose, length: usize) -> Head {
     Head { actor, purpose, length, variant_length: 0, metadata_length: None }
 }
@@ -133,6 +169,40 @@ async fn a_message_keeps_its_credit_and_its_room_until_it_is_handled_even_if_the
     assert_eq!(fixture.shared.incoming.in_use(), cost(2));
     permits.add_permits(1);
     until(|| fixture.shared.incoming.in_use() == 0).await;
+}
+
+#[tokio::test]
+async fn a_thread_local_actor_takes_a_peers_messages_which_keep_their_room_until_they_are_handled() {
+    register_thread_local::<GatedOnThread>();
+    let fixture = Fixture::new();
+    let permits = Arc::new(Semaphore::new(0));
+    let spawner = ThreadLocalActorSpawner::new();
+    let spawned =
+        <GatedOnThread as thread_local::ThreadLocalActor>::spawn(None, permits.clone(), spawner.clone());
+    let cell: ActorCell = spawned.await.unwrap().0.get_cell();
+    fixture.export_running(&cell);
+    let actor: u64 = cell.get_id().pid();
+    let cast = Frame::First { head: head(actor, Purpose::Cast, 2), bytes: b"ab" };
+
+    // The actor's messages are only casts, so the call cannot be decoded.
+    fixture
+        .hear(&Frame::First { head: head(actor, Purpose::Call { call: 9, timeout: None }, 0), bytes: b"" });
+    until(|| fixture.has_sent(&Frame::NoReply { call: 9 }) && fixture.shared.incoming.in_use() == 0).await;
+
+    fixture.hear(&cast);
+    fixture.hear(&cast);
+    permits.add_permits(1);
+    until(|| permits.available_permits() == 0).await;
+    // This wait is ten times as long as credit is gathered.
+    sleep(Duration::from_millis(50)).await;
+    assert_eq!(fixture.shared.incoming.in_use(), 2 * cost(2));
+    permits.add_permits(1);
+    until(|| fixture.has_sent(&Frame::Credit { actor, cost: 2 * cost(2) as u64 })).await;
+
+    fixture.hear(&cast);
+    permits.add_permits(1);
+    until(|| fixture.shared.incoming.in_use() == 0).await;
+    assert_eq!((permits.available_permits(), cell.get_status()), (0, ractor::ActorStatus::Running));
 }
 
 #[tokio::test(start_paused = true)]
