@@ -44,6 +44,9 @@ pub struct Kubernetes(Shared);
 
 impl Kubernetes {
     /// A healthy server with no pods.
+    ///
+    /// The server's clock starts after every time that another stand-in of this process has shown, which can be ahead
+    /// of the wall clock. So the tokens of entities and singletons grow from one stand-in to the next.
     pub fn new() -> Self {
         Self::default()
     }

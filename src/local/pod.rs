@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Fault, NAMESPACE, Process, server,
-    store::{Key, whole},
+    store::{Key, whole, whole_seconds},
     world::Shared,
 };
 
@@ -37,7 +37,7 @@ impl Pod {
         let key = Key { resource: "pods".into(), namespace: NAMESPACE.into(), name: name.into() };
         let object = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "app"}]}});
         let created = kubernetes.change(|world| {
-            let _ = world.store.delete(&key, Duration::ZERO);
+            let _ = world.store.delete(&key, Some(Duration::ZERO));
             world.store.create(&key, object)
         });
         let uid = created.unwrap_or_default()["metadata"]["uid"].clone();
@@ -47,6 +47,18 @@ impl Pod {
         let pod = Self { kubernetes, key, uid, ip, container: Arc::new(Mutex::new(container)) };
         pod.report(|_| ());
         pod
+    }
+
+    /// Gives the pod this `terminationGracePeriodSeconds` in place of 30 s. A part of a second is rounded up.
+    ///
+    /// A member takes the time for its [leave](crate::Cluster::leave) from the grace period. Call this before a member
+    /// joins in the pod: Kubernetes never changes the setting of a running pod, so a member reads the setting only once.
+    #[must_use]
+    pub fn with_grace_period(self, grace: Duration) -> Self {
+        let spec = json!({"terminationGracePeriodSeconds": whole_seconds(grace)});
+        let patch = json!({"metadata": {"uid": self.uid}, "spec": spec});
+        let _ = self.kubernetes.change(|world| world.store.patch(&self.key, &patch));
+        self
     }
 
     /// The pod's name.
@@ -85,10 +97,13 @@ impl Pod {
     }
 
     /// Marks the pod as terminating. The pod then stays until [`delete`](Self::delete), as it would on a dead node.
+    ///
+    /// As with `kubectl delete --grace-period`, `grace` takes the place of the pod's own grace period. A later call can
+    /// shorten the grace period, which still counts from the first call, but cannot extend it.
     pub fn terminate(&self, grace: Duration) {
         self.kubernetes.change(|world| {
             if world.store.get(&self.key).is_ok_and(|pod| pod["metadata"]["uid"] == self.uid) {
-                let _ = world.store.delete(&self.key, grace);
+                let _ = world.store.delete(&self.key, Some(grace));
             }
         });
     }

@@ -94,7 +94,7 @@ impl Session {
             "patch" if body.is_object() => kubernetes.change(|world| world.store.patch(key, body)),
             "patch" if body.is_array() => kubernetes.change(|world| world.store.json_patch(key, body)),
             "delete" => {
-                let grace = Duration::from_secs(body["gracePeriodSeconds"].as_u64().unwrap_or(30));
+                let grace = body["gracePeriodSeconds"].as_u64().map(Duration::from_secs);
                 kubernetes.change(|world| world.store.delete(key, grace))
             }
             _ => Err((405, "the stand-in takes get, list, watch, create, patch and delete".into())),

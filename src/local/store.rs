@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -14,6 +17,17 @@ use crate::text::is_label_value;
 
 const HISTORY: usize = 4096;
 const ANNOTATIONS_LIMIT: usize = 256 * 1024;
+/// The `terminationGracePeriodSeconds` of a pod that is created without that setting.
+const DEFAULT_GRACE: u64 = 30;
+
+/// The latest time that any stand-in of this process has shown, in seconds since 1970.
+///
+/// Tokens start from the server's time, which paused time can take far ahead of the wall clock. So a new server's clock
+/// starts after this time, and a store that several tests share never sees a token fall.
+static LATEST_SECOND: AtomicI64 = AtomicI64::new(0);
+/// How many seconds after [`LATEST_SECOND`] a new server's clock starts. Tokens can be a little ahead of the server's
+/// time, because each takeover skips the tokens that the earlier owner could have issued.
+const HEAD_START: i64 = 60;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
@@ -42,7 +56,8 @@ struct Change {
 
 impl Default for Store {
     fn default() -> Self {
-        let epoch = (whole(Timestamp::now()), Instant::now());
+        let second: i64 = Timestamp::now().as_second().max(LATEST_SECOND.load(Relaxed) + HEAD_START);
+        let epoch = (Timestamp::from_second(second).unwrap_or(Timestamp::MAX), Instant::now());
         Self { objects: BTreeMap::new(), history: VecDeque::new(), version: 1, epoch }
     }
 }
@@ -52,10 +67,17 @@ pub(super) fn whole(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
+/// Rounds a grace period up to whole seconds. The result fits the signed field in which Kubernetes keeps it.
+pub(super) fn whole_seconds(grace: Duration) -> i64 {
+    i64::try_from(grace.as_nanos().div_ceil(1_000_000_000)).unwrap_or(i64::MAX)
+}
+
 impl Store {
     /// The server's time. It follows tokio's clock, so that grace periods also end on paused time.
     pub fn clock(&self) -> Timestamp {
-        self.epoch.0.checked_add(self.epoch.1.elapsed()).unwrap_or(Timestamp::MAX)
+        let time = self.epoch.0.checked_add(self.epoch.1.elapsed()).unwrap_or(Timestamp::MAX);
+        LATEST_SECOND.fetch_max(time.as_second(), Relaxed);
+        time
     }
 
     pub fn now(&self) -> Timestamp {
@@ -108,6 +130,11 @@ impl Store {
         if key.resource == "pods" && object["status"].is_null() {
             object["status"] = json!({"phase": "Pending"});
         }
+        if let Some(spec) =
+            object.get_mut("spec").and_then(Value::as_object_mut).filter(|_| key.resource == "pods")
+        {
+            spec.entry("terminationGracePeriodSeconds").or_insert(json!(DEFAULT_GRACE));
+        }
         self.put(key, object)
     }
 
@@ -134,19 +161,23 @@ impl Store {
     }
 
     /// Deletes an object. A pod is first marked as terminating, and is removed only when it is deleted with no grace
-    /// period.
-    pub fn delete(&mut self, key: &Key, grace: Duration) -> Result<Value, Rejection> {
+    /// period. If `grace` is `None`, the pod's own grace period applies.
+    pub fn delete(&mut self, key: &Key, grace: Option<Duration>) -> Result<Value, Rejection> {
         let mut object = self.get(key)?;
-        let pod = key.resource == "pods";
-        if pod && (grace.is_zero() || object["metadata"]["deletionTimestamp"].is_null()) {
-            let end = whole(self.now().checked_add(grace).unwrap_or(Timestamp::MAX));
-            let marks = json!({"deletionTimestamp": end, "deletionGracePeriodSeconds": grace.as_secs().max(u64::from(!grace.is_zero()))});
-            object = self.patch(key, &json!({"metadata": marks}))?;
+        if key.resource == "pods" {
+            let present = object["metadata"]["deletionGracePeriodSeconds"].as_i64();
+            let own = object["spec"]["terminationGracePeriodSeconds"].as_i64();
+            let seconds: i64 = grace.map(whole_seconds).or(present).or(own).unwrap_or(0);
+            if present.is_none_or(|present| seconds < present) {
+                let marks = deletion_marks(&object["metadata"], seconds, self.now());
+                object = self.patch(key, &json!({"metadata": marks}))?;
+            }
+            if seconds != 0 {
+                return Ok(object);
+            }
         }
-        if grace.is_zero() || !pod {
-            let before = self.objects.remove(key);
-            self.record(Change { key: key.clone(), before, after: None });
-        }
+        let before = self.objects.remove(key);
+        self.record(Change { key: key.clone(), before, after: None });
         Ok(object)
     }
 
@@ -171,6 +202,20 @@ impl Store {
             self.history.pop_front();
         }
     }
+}
+
+/// The metadata of a pod that is deleted with a grace period of `seconds`. The period counts from the pod's first
+/// deletion. If the period is already over by that count, the period ends now and is shown as one second.
+fn deletion_marks(metadata: &Value, seconds: i64, now: Timestamp) -> Value {
+    let earlier_end: Option<Timestamp> =
+        metadata["deletionTimestamp"].as_str().and_then(|end| end.parse().ok());
+    let earlier = earlier_end.zip(metadata["deletionGracePeriodSeconds"].as_i64());
+    let first_deleted: i64 = earlier
+        .filter(|(end, _)| *end < whole(Timestamp::MAX))
+        .map_or(now.as_second(), |(end, period)| end.as_second().saturating_sub(period));
+    let end = Timestamp::from_second(first_deleted.saturating_add(seconds)).unwrap_or(whole(Timestamp::MAX));
+    let period = if end < now { seconds.min(1) } else { seconds };
+    json!({"deletionTimestamp": end.max(now), "deletionGracePeriodSeconds": period})
 }
 
 fn validate(metadata: &Map<String, Value>) -> Result<(), String> {

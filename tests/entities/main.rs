@@ -19,6 +19,7 @@ mod messages;
 mod neighbours;
 mod queues;
 mod reentry;
+mod stand_ins;
 #[path = "../support/mod.rs"]
 mod support;
 mod tenants;

@@ -19,6 +19,7 @@ implements!([Value + Eq + Copy] for Fault);
 async fn every_signature(ip: IpAddr) {
     let kubernetes: Kubernetes = Kubernetes::new();
     let pods: [Pod; 2] = [kubernetes.add_pod("a"), kubernetes.add_pod_at("b", ip)];
+    let _: Pod = kubernetes.add_pod("c").with_grace_period(SOON);
     let _: (kube::Client, &str, IpAddr) = (kubernetes.client(), pods[0].name(), pods[0].ip());
     #[cfg(feature = "cluster")]
     let (): () = kubernetes.encode_all_calls();
