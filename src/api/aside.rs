@@ -1,8 +1,10 @@
 //! Standing aside at the application's request.
 
+use std::time::Duration;
+
 use tokio::time::timeout;
 
-use super::Cluster;
+use super::{Cluster, schedule::Schedule};
 use crate::{
     Error, ErrorKind, Status,
     membership::{Aside, Standing},
@@ -23,8 +25,9 @@ impl Cluster {
     /// If no other member hosts a kind, calls to that kind fail until some member hosts it.
     ///
     /// # Errors
-    /// - [`Timeout`](ErrorKind::Timeout) after [`leave_timeout`](crate::Builder::leave_timeout), for example if the
-    ///   API server is down, because the member has to write to its pod. The request still stands after a timeout.
+    /// - [`Timeout`](ErrorKind::Timeout) after [the time that a leave would have](crate::Builder::leave_timeout), for
+    ///   example if the API server is down, because the member has to write to its pod. The request still stands after
+    ///   a timeout.
     /// - [`Config`](ErrorKind::Config) if `come_back` is called before this call has finished.
     ///
     /// The call fails at once for an observer, and for a member that has left or is evicted.
@@ -42,6 +45,7 @@ impl Cluster {
 
     async fn request(&self, aside: bool) -> Result<(), Error> {
         let parts = &self.parts;
+        let time: Duration = Schedule::of(parts).time;
         parts.requested.send_replace(aside);
         let done = async {
             let wanted = if aside { Condition::Drained } else { Condition::Serving };
@@ -57,7 +61,7 @@ impl Cluster {
                 let me = self.id().and_then(|id| topology.member(id));
                 me.is_none_or(|me| me.status() == Status::Leaving || (me.status() == Status::Aside) == aside)
             };
-            self.wait_for(is_shown, parts.leave_timeout).await?;
+            self.wait_for(is_shown, time).await?;
             if aside {
                 parts.terms.wait().await;
             }
@@ -67,7 +71,7 @@ impl Cluster {
         let mut requested = parts.requested.subscribe();
         let outcome = tokio::select! {
             biased;
-            outcome = timeout(parts.leave_timeout, self.unless_ending(done)) => outcome,
+            outcome = timeout(time, self.unless_ending(done)) => outcome,
             _ = requested.wait_for(|latest| *latest != aside) => {
                 return Err(Error::config(format!("this member will not {what}, because a later request has undone that")));
             }
@@ -79,7 +83,7 @@ impl Cluster {
                 _ if is_shown && aside => "its actors are still stopping".into(),
                 _ => "its pod does not show the change; check its way to the API server".into(),
             };
-            let message = format!("this member could not {what} within {:?}: {cause}", parts.leave_timeout);
+            let message = format!("this member could not {what} within {time:?}: {cause}");
             Err(Error::new(ErrorKind::Timeout, message))
         })
     }

@@ -112,9 +112,15 @@ impl Builder {
         self.with(|it| it.join_timeout = timeout)
     }
 
-    /// The deadline of [`Cluster::leave`]. The default is 10 s; keep it below the pod's grace period.
+    /// The deadline of [`Cluster::leave`], [`Cluster::stand_aside`] and [`Cluster::come_back`].
+    ///
+    /// By default, a leave may last until a second before the pod's grace period ends, and for at least 2 s. Of that
+    /// time, it waits at most 10 s for the API server. With this setting, the member ignores the grace period, so keep
+    /// the setting below what a preStop hook leaves of that period.
+    ///
+    /// Actors may use all of the time but the last 2 s, or three quarters of the time if that is more.
     pub fn leave_timeout(self, timeout: Duration) -> Self {
-        self.with(|it| it.leave_timeout = timeout)
+        self.with(|it| it.leave_timeout = Some(timeout))
     }
 
     /// How long the API server may take to answer a request. The default is 10 s.

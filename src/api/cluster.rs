@@ -181,7 +181,7 @@ impl Cluster {
     /// The leave continues if the caller stops waiting, and every call gives the same result.
     ///
     /// # Errors
-    /// If the record could not be removed within [`leave_timeout`](crate::Builder::leave_timeout). The
+    /// If the record could not be removed in [the time that a leave has](crate::Builder::leave_timeout). The
     /// member has stopped all the same, and peers see it leave when its container exits.
     pub async fn leave(&self) -> Result<(), Error> {
         self.parts.shutdown().leaving.cancel();

@@ -1,12 +1,16 @@
 //! The order in which a member's parts stop.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
+use futures::{FutureExt, future::maybe_done};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::parts::Parts;
-use crate::{Error, provider::Provider, time::after};
+use super::{
+    parts::Parts,
+    schedule::{Deadlines, Schedule},
+};
+use crate::{Error, ErrorKind, provider::Registrar, time::after};
 
 /// The time for removing the record after a failed join. It is short, so that a refused join still ends within
 /// 10 s.
@@ -17,13 +21,12 @@ const UNDO_JOIN: Duration = Duration::from_secs(2);
 pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: CancellationToken) {
     let shutdown = parts.shutdown();
     let supervisor = &parts.provider.supervisor;
-    let leave_timeout = parts.leave_timeout;
     let evicted = async {
         shutdown.evicted.cancelled().await;
-        let deadline = after(leave_timeout);
-        drain(&parts, deadline, deadline).await;
-        disconnect(&parts, deadline).await;
-        std::future::pending().await
+        let mut schedule = Schedule::of(&parts);
+        schedule.for_actors(|deadline| drain(&parts, deadline)).await;
+        disconnect(&parts, schedule.last_steps(Duration::ZERO).links).await;
+        pending().await
     };
     tokio::select! {
         biased;
@@ -31,55 +34,81 @@ pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: Cancellat
         () = supervisor.stopped() => shutdown.leaving.cancel(),
         () = evicted => {}
     }
-    let time = if join_failed.is_cancelled() { UNDO_JOIN.min(leave_timeout) } else { leave_timeout };
-    let deadline = after(time);
-    let outcome = shutdown.stopped.run_until_cancelled(leave(&parts, time)).await;
+    let mut schedule = Schedule::of(&parts);
+    if join_failed.is_cancelled() {
+        schedule = Schedule::fixed(UNDO_JOIN.min(schedule.time));
+    }
+    let registrar = parts.provider.registrar.as_deref().filter(|_| !shutdown.evicted.is_cancelled());
+    let waited = shutdown.stopped.run_until_cancelled(hand_over(&parts, registrar, &mut schedule)).await;
+    let deadlines: Deadlines = schedule.last_steps(waited.unwrap_or_default());
+    let outcome = shutdown.stopped.run_until_cancelled(depart(&parts, registrar, deadlines)).await;
     // The wait is bounded because the application's code may block its thread.
-    let _ = timeout_at(deadline, supervisor.stop()).await;
+    let _ = timeout_at(deadlines.end, supervisor.stop()).await;
     let mut close = pin!(parts.provider.close());
-    let is_closed = timeout_at(deadline, &mut close).await.is_ok();
+    let is_closed = timeout_at(deadlines.end, &mut close).await.is_ok();
     parts.left.send_replace(Some(outcome.unwrap_or(Ok(()))));
     if !is_closed {
         close.await;
     }
 }
 
-/// Each step has its own share of the time, so that a step that hangs leaves time for the later steps.
-async fn leave(parts: &Parts, time: Duration) -> Result<(), Error> {
-    let Provider { registrar, topology, .. } = &parts.provider;
-    let began = Instant::now();
-    let by = |percent: u32| began + time * percent / 100;
-    let registrar = registrar.as_ref().filter(|_| !parts.shutdown().evicted.is_cancelled());
-    let announce = async {
-        if let Some(registrar) = registrar
-            && let Err(error) = registrar.announce(by(45)).await
-        {
-            tracing::warn!(%error, "could not say that this member is leaving");
+/// Says that this member is leaving, and stops its actors. Returns how long the API server has held up the leave.
+async fn hand_over(parts: &Parts, registrar: Option<&Registrar>, schedule: &mut Schedule) -> Duration {
+    let patience: Duration = schedule.network_time * 45 / 100;
+    let give_up: Instant = after(patience);
+    let waited: Duration = {
+        let mut announced = pin!(maybe_done(announce(registrar, patience)));
+        tokio::select! {
+            biased;
+            () = announced.as_mut().then(|()| pending::<()>()) => {}
+            () = schedule.for_actors(|deadline| drain(parts, deadline)) => {}
         }
+        let drained = Instant::now();
+        let _ = timeout_at(give_up.min(schedule.deadlines.actors), announced).await;
+        drained.elapsed()
     };
-    tokio::join!(biased; announce, drain(parts, by(60), by(75)));
     // Peers cut their links to a member soon after its record is gone.
     #[cfg(feature = "cluster")]
     if let Some(mesh) = &parts.mesh {
-        mesh.finish_replies(by(75)).await;
+        schedule.for_actors(|deadline| mesh.finish_replies(deadline)).await;
     }
-    let mut outcome = Ok(());
-    if let Some(registrar) = registrar {
-        outcome = registrar.withdraw(by(90)).await;
-        if outcome.is_ok() && !topology.current().is_stale() {
-            registrar.echo(by(90)).await;
+    waited
+}
+
+/// Writes `leaving` into the record. While the API server is out, begins again each time that `patience` has passed,
+/// because peers send calls here until they know of the leave.
+async fn announce(registrar: Option<&Registrar>, patience: Duration) {
+    let Some(registrar) = registrar else { return };
+    let mut has_warned = false;
+    while let Err(error) = registrar.announce(after(patience)).await {
+        if !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!(%error, "could not say that this member is leaving");
+        }
+        if error.kind() != ErrorKind::Timeout {
+            return;
         }
     }
-    disconnect(parts, by(95)).await;
+}
+
+/// Removes the record and closes the links. Each step has its own deadline, so that a step that hangs leaves time for
+/// the next.
+async fn depart(parts: &Parts, registrar: Option<&Registrar>, deadlines: Deadlines) -> Result<(), Error> {
+    let mut outcome = Ok(());
+    if let Some(registrar) = registrar {
+        outcome = registrar.withdraw(deadlines.record).await;
+        if outcome.is_ok() && !parts.provider.topology.current().is_stale() {
+            registrar.echo(deadlines.record).await;
+        }
+    }
+    disconnect(parts, deadlines.links).await;
     outcome.map_err(|error| error.during("the record is still on the pod"))
 }
 
-/// Stops the application's actors. No other member waits for workers to stop, so workers can have a later deadline.
-#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
-async fn drain(parts: &Parts, deadline: Instant, for_workers: Instant) {
+/// Stops the application's actors. If the deadline moves, this future is dropped and the function is called again.
+async fn drain(parts: &Parts, deadline: Instant) {
     #[cfg(feature = "cluster")]
     if let Some(mesh) = &parts.mesh {
-        tokio::join!(biased; mesh.drain(&parts.terms, deadline), mesh.finish_jobs(for_workers));
+        tokio::join!(biased; mesh.drain(&parts.terms, deadline), mesh.finish_jobs(deadline));
         return;
     }
     let _ = timeout_at(deadline, parts.terms.wait()).await;
@@ -108,7 +137,7 @@ pub(super) fn unless_killed(
                 process.dead.cancelled().await;
                 supervisor.stop().await;
             }
-            std::future::pending().await
+            pending().await
         };
         tokio::select! {
             biased;

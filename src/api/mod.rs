@@ -18,6 +18,7 @@ mod leave;
 mod mesh;
 mod parts;
 mod report;
+mod schedule;
 mod setup;
 mod signal;
 mod start;

@@ -21,7 +21,8 @@ pub(super) struct Parts {
     /// The kinds that stay in the record whatever `set_kinds` says.
     pub entity_kinds: Vec<String>,
     pub min_members: usize,
-    pub leave_timeout: Duration,
+    /// `None` if a leave takes its time from the pod's grace period.
+    pub leave_timeout: Option<Duration>,
     /// Tracks each running term of a singleton. The tracker is closed, so `wait` returns whenever no term runs.
     pub terms: TaskTracker,
     /// Whether the application wants this member to stand aside.

@@ -14,7 +14,7 @@ use crate::{
 pub(super) struct Setup {
     pub settings: Settings,
     pub join_timeout: Duration,
-    pub leave_timeout: Duration,
+    pub leave_timeout: Option<Duration>,
     pub stop_timeout: Duration,
     pub min_members: usize,
     pub stand_aside: bool,
@@ -33,7 +33,7 @@ impl Setup {
         Self {
             settings: Settings::new(cluster),
             join_timeout: Duration::from_secs(60),
-            leave_timeout: Duration::from_secs(10),
+            leave_timeout: None,
             stop_timeout: Duration::from_secs(5),
             min_members: 0,
             stand_aside: false,
@@ -52,7 +52,7 @@ impl Setup {
         self.settings.check()?;
         let moment = Duration::from_millis(1);
         check_duration("join_timeout", self.join_timeout, moment)?;
-        check_duration("leave_timeout", self.leave_timeout, moment)?;
+        self.leave_timeout.map(|timeout| check_duration("leave_timeout", timeout, moment)).transpose()?;
         check_duration("stop_timeout", self.stop_timeout, moment)?;
         check_duration("lease_duration", self.lease_duration, Duration::from_secs(1))?;
         self.lease_namespace.clone().map(|name| identity::checked("namespace", name)).transpose()?;

@@ -14,6 +14,7 @@ pub(crate) mod identity;
 pub(crate) mod lease;
 mod list_watch;
 mod metadata;
+mod own_pod;
 mod pod;
 mod probe;
 mod retry;
@@ -27,6 +28,7 @@ pub(crate) use client::Connection;
 #[cfg(feature = "cluster")]
 pub(crate) use connect::provider;
 pub(crate) use list_watch::Update;
+pub(crate) use own_pod::OwnPod;
 pub use retry::Retry;
 pub(crate) use retry_budget::RetryBudget;
 pub(crate) use watcher::Watcher;

@@ -2,7 +2,7 @@
 //!
 //! In that order, a member that lacks a permission fails before any peer has seen it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use aws_lc_rs::rand::SystemRandom;
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     AddressFamily, Error, ErrorKind,
-    kubernetes::{Api, Connection, RetryBudget, identity},
+    kubernetes::{Api, Connection, OwnPod, RetryBudget, identity},
     membership::{Pod, Record, record::LABEL},
     runtime::{Restartable, Shutdown, Supervisor},
     text::Escaped,
@@ -34,6 +34,8 @@ pub(crate) struct Provider {
     pub topology: TopologyHandle,
     /// `None` for an observer.
     pub registrar: Option<Arc<Registrar>>,
+    /// The `terminationGracePeriodSeconds` of the member's pod. Zero for an observer.
+    pub grace_period: Duration,
     topology_actor: Restartable<TopologyActor>,
 }
 
@@ -57,8 +59,11 @@ impl Provider {
 
         let mut family = settings.family;
         let mut registrar = None;
+        let mut grace_period = Duration::ZERO;
         if let Some((name, record)) = draft {
-            let pod: Pod = RetryBudget::new(&api, deadline).retry(|| api.get(&namespace, &name)).await?;
+            let own: OwnPod = RetryBudget::new(&api, deadline).retry(|| api.get(&namespace, &name)).await?;
+            let pod: Pod = own.pod;
+            grace_period = own.grace_period;
             if let [only] = &pod.ips[..] {
                 family.get_or_insert(AddressFamily::of(only));
             }
@@ -72,7 +77,7 @@ impl Provider {
         let (actor, topology) = TopologyActor::new(me, &namespaces, family, api.clone(), shutdown);
         let topology_actor = Arc::new(Mutex::new(actor));
         supervisor.keep_restartable("topology", topology_actor.clone(), TopologyActor::run);
-        Ok(Self { namespaces, api, supervisor, topology, registrar, topology_actor })
+        Ok(Self { namespaces, api, supervisor, topology, registrar, grace_period, topology_actor })
     }
 
     /// Returns once every namespace is listed and watched.

@@ -69,6 +69,11 @@ impl Registrar {
         self.intent.borrow().record.clone()
     }
 
+    /// Our pod as the watch shows it.
+    pub fn watch_pod(&self) -> watch::Receiver<Option<Pod>> {
+        self.observed.subscribe()
+    }
+
     /// Whether the kubelet has yet to report the pod as Running.
     pub fn is_pending(&self) -> bool {
         self.observed.borrow().as_ref().is_some_and(|pod| pod.phase == "Pending")

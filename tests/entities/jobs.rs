@@ -78,7 +78,7 @@ async fn a_leave_lets_begun_jobs_finish_and_sends_waiting_calls_elsewhere() {
 #[tokio::test(start_paused = true)]
 async fn a_leave_works_off_casts_and_keeps_its_deadline() {
     let office = Office::default();
-    let [a] = office.hosts(["a"]).await;
+    let [a] = join([office.host("a").leave_timeout(seconds(10))]).await;
     let pool = a.worker(POOL).timeout(seconds(60));
     let leave = async {
         for number in 1..=6 {

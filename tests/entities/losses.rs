@@ -132,7 +132,7 @@ async fn a_leave_says_how_many_entities_it_killed() {
     let (works, (reports, _log)) = (Works::default(), Reports::capture());
     let a = reports.host(&works, works.front("a").stop_timeout(seconds(100))).await;
     for number in 0..30 {
-        works.diary(WHOLE, &number.to_string(), |diary| diary.habits.stops_in = number % 3 * 4000);
+        works.diary(WHOLE, &number.to_string(), |diary| diary.habits.stops_in = number % 3 * 20_000);
         a.entity(WHOLE, number.to_string()).call(ping()).await.unwrap();
     }
     a.leave().await.unwrap();

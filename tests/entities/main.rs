@@ -9,6 +9,7 @@ mod conversions;
 mod cycles;
 mod deploys;
 mod failover;
+mod grace;
 mod handover;
 mod headers;
 mod jobs;

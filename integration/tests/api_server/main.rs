@@ -8,6 +8,7 @@ mod devices;
 mod faults;
 mod fencing;
 mod formats;
+mod grace;
 mod guest;
 mod kubeconfig;
 mod mesh;
