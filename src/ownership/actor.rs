@@ -1,11 +1,13 @@
 //! The actor that feeds the [`Ownership`] machine its inputs, and publishes the member's [`ServingState`], which says
 //! what the member may do at the moment.
 
+mod recovery;
+
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::{
-    sync::{Mutex, OwnedMutexGuard, watch},
+    sync::{Mutex, watch},
     time::{Instant, sleep_until},
 };
 use tokio_util::task::TaskTracker;
@@ -59,6 +61,8 @@ pub(crate) struct OwnershipActor {
     serving: watch::Sender<ServingState>,
     /// [`Ownership::stops`] as of the last serving state.
     stops: u64,
+    /// When the actor panicked. `None` again once the machine has been replaced.
+    halted: Option<Instant>,
 }
 
 impl OwnershipActor {
@@ -109,13 +113,13 @@ impl OwnershipActor {
             outputs,
             serving,
             stops: 0,
+            halted: None,
         };
-        supervisor.keep_restartable("ownership", Arc::new(Mutex::new(actor)), Self::run);
+        supervisor.keep_restartable("ownership", Arc::new(Mutex::new(actor)), Self::run_and_recover);
         serving_states
     }
 
-    async fn run(mut this: OwnedMutexGuard<Self>) {
-        let this = &mut *this;
+    async fn run(this: &mut Self) {
         let mut messages: Vec<Message> = Vec::new();
         let shutdown = this.shutdown.clone();
         let mut timer = pin!(sleep_until(Instant::now()));

@@ -4,6 +4,7 @@
 //! This file takes in the inputs. `machine/rules.rs` decides what follows from them.
 
 mod rules;
+mod successor;
 
 use std::{sync::Arc, time::Duration};
 
@@ -38,6 +39,7 @@ use crate::{
 };
 
 /// Who this member is, and what it can run.
+#[derive(Clone)]
 pub(super) struct Role {
     pub id: String,
     pub pod: PodName,

@@ -48,6 +48,18 @@ impl Runs {
         Self { written: first_standing(), writing: None, current: None, ending: None, stopped: 0 }
     }
 
+    /// The same writes, with every run that they name ended. The caller must have revoked the lease.
+    pub fn ended(&self, timing: Timing, now: Instant) -> Self {
+        let last: u64 = self.standings().map(|standing| standing.run).fold(self.id(), u64::max);
+        Self {
+            written: self.written.clone(),
+            writing: self.writing.clone(),
+            current: None,
+            ending: (last > self.stopped).then(|| (last, now + timing.lease())),
+            stopped: self.stopped,
+        }
+    }
+
     /// The run that may still have actors, whether it is current or ending. 0 if there is no such run.
     pub fn id(&self) -> u64 {
         self.current.as_ref().map(|run| run.id).or(self.ending.map(|(id, _)| id)).unwrap_or(0)

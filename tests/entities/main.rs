@@ -19,6 +19,7 @@ mod losses;
 mod messages;
 mod neighbours;
 mod queues;
+mod recovery;
 mod reentry;
 mod stand_ins;
 #[path = "../support/mod.rs"]
