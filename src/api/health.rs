@@ -62,6 +62,8 @@ impl Health {
 
     /// True if the member appears in its own view, is not leaving, can do its job, and sees at least
     /// [`min_members`](crate::Builder::min_members) members. A member that stands aside on request is ready.
+    ///
+    /// A member whose pod is terminating is not ready, even while it is the last host of a kind and still serves it.
     pub fn is_ready(&self) -> bool {
         self.0 == State::Ready
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Cluster;
 use crate::{
-    Member, Status,
+    Member, Status, Topology,
     membership::{MemberKey, Profile, link_fault::LinkFault},
     provider::Snapshot,
 };
@@ -46,6 +46,8 @@ struct Entry {
     started: Option<Timestamp>,
     protocol: u32,
     kinds: Vec<String>,
+    /// The kinds of which the member is one of the hosts now.
+    hosting: Vec<String>,
     container_guessed: bool,
     witnesses: Vec<String>,
     cannot_reach: Vec<Fault>,
@@ -88,7 +90,12 @@ impl Cluster {
         let mut members: Vec<Entry> = member_keys
             .iter()
             .map(|(member_key, member)| {
-                Entry::new(member, profiles.get(*member_key).map(|profile| &**profile), &member_keys)
+                Entry::new(
+                    member,
+                    &topology,
+                    profiles.get(*member_key).map(|profile| &**profile),
+                    &member_keys,
+                )
             })
             .collect();
         members.sort_by(|one, other| (&one.namespace, &one.pod).cmp(&(&other.namespace, &other.pod)));
@@ -154,7 +161,12 @@ impl Cluster {
 }
 
 impl Entry {
-    fn new(member: &Member, profile: Option<&Profile>, member_keys: &BTreeMap<MemberKey, &Member>) -> Self {
+    fn new(
+        member: &Member,
+        topology: &Topology,
+        profile: Option<&Profile>,
+        member_keys: &BTreeMap<MemberKey, &Member>,
+    ) -> Self {
         let standing = profile.map(|profile| profile.standing.clone()).unwrap_or_default();
         let unlinked = profile.map_or(&[][..], |profile| &profile.unlinked);
         let (reason, explanation) = match (member.status(), standing.aside) {
@@ -191,6 +203,7 @@ impl Entry {
             started: member.started().try_into().ok(),
             protocol: member.protocol(),
             kinds: member.kinds().into(),
+            hosting: topology.kinds_hosted_by(member).map(Into::into).collect(),
             container_guessed: member.has_guessed_container(),
             witnesses: standing
                 .witnesses

@@ -13,7 +13,8 @@ use crate::Error;
 pub enum Event {
     /// A member is present. A new subscriber first gets a `Joined` for each member, including the local member.
     Joined(Member),
-    /// A member's status, kinds, metadata or address has changed.
+    /// A member's status, kinds, metadata or address has changed, or something else that decides whether the member
+    /// is one of the [`hosts`](crate::Topology::hosts) of a kind.
     Changed(Member),
     /// A member is gone. The event holds the member as it was last seen.
     Left(Member, LeftReason),

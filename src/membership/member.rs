@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Pod, Record, Status};
+use super::{Pod, Record, Status, priority::Priority};
 use crate::text::Escaped;
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
@@ -26,6 +26,8 @@ struct Facts {
     /// Never empty. The preferred address comes first.
     addresses: Vec<Address>,
     kinds: Vec<String>,
+    /// The priority for each of the kinds, in the same order.
+    priorities: Box<[Option<Priority>]>,
     meta: BTreeMap<String, String>,
     started: SystemTime,
     node: Option<Box<str>>,
@@ -71,6 +73,7 @@ impl Member {
     ) -> Self {
         let node = pod.node.as_deref().map(Into::into);
         let container_guessed = !pod.knows_container(&record);
+        let priorities = record.kinds.iter().map(|kind| Priority::of(kind, pod, &record, status)).collect();
         let Record { id, port, kinds, meta, started, host, protocol, key, .. } = record;
         let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
         let addresses = match host {
@@ -91,6 +94,7 @@ impl Member {
             status,
             addresses,
             kinds,
+            priorities,
             meta,
             started,
             node,
@@ -100,8 +104,17 @@ impl Member {
         }))
     }
 
-    pub(super) fn with_status(&self, status: Status) -> Self {
-        Self(Arc::new(Facts { status, ..Facts::clone(&self.0) }))
+    /// This member once it is declared down, which makes it a host of no kind. A leaving member keeps its status.
+    pub(super) fn as_down(&self) -> Self {
+        let status = if self.status() == Status::Leaving { Status::Leaving } else { Status::Down };
+        let priorities = vec![None; self.kinds().len()].into();
+        Self(Arc::new(Facts { status, priorities, ..Facts::clone(&self.0) }))
+    }
+
+    /// The kinds of which the member can be a host, each with the member's priority.
+    pub(super) fn priorities(&self) -> impl Iterator<Item = (&str, Priority)> {
+        let kinds = self.kinds().iter().zip(&self.0.priorities);
+        kinds.filter_map(|(kind, priority)| Some((kind.as_str(), (*priority)?)))
     }
 
     /// Whether the member may have a mesh. Also true for a member whose record names no protocol.

@@ -13,7 +13,9 @@ pub(crate) mod link_fault;
 mod member;
 pub(crate) mod placement;
 pub(crate) mod pod;
+mod priority;
 mod profiles;
+mod readiness;
 pub(crate) mod record;
 mod roster;
 pub(crate) mod standing;
@@ -33,6 +35,7 @@ pub(crate) use link_fault::Unlinked;
 pub use member::{Address, AddressFamily, Member};
 pub(crate) use pod::Pod;
 pub(crate) use profiles::{Profile, Profiles};
+pub(crate) use readiness::Readiness;
 #[cfg(feature = "cluster")]
 pub(crate) use record::PROTOCOL;
 pub(crate) use record::Record;

@@ -1,6 +1,9 @@
 //! The record, which a member writes on its own pod. `docs/record.md` describes the format.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -59,6 +62,12 @@ pub(crate) struct Record {
     pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standing: Option<Standing>,
+    /// Whether this member has seen its pod Ready. Only a member with a mesh sets this field and the next.
+    #[serde(default, rename = "wasReady", skip_serializing_if = "is_false")]
+    pub was_ready: bool,
+    /// The kinds that this member has left to other hosts, because its pod has stayed not Ready.
+    #[serde(default, rename = "yieldedKinds", skip_serializing_if = "BTreeSet::is_empty")]
+    pub yielded_kinds: BTreeSet<String>,
     /// The peers that this member cannot link to, and why, for cases that no other member would report. This field is
     /// only for diagnosis by people.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -115,6 +124,8 @@ impl Record {
             protocol: None,
             key: None,
             standing: None,
+            was_ready: false,
+            yielded_kinds: BTreeSet::new(),
             unlinked: Vec::new(),
             replaced_cost: None,
             aside_kinds: Vec::new(),
@@ -156,6 +167,11 @@ impl Record {
         self.standing.as_ref()?.aside
     }
 
+    /// Whether the member may be running entities or singletons.
+    pub fn has_run(&self) -> bool {
+        self.standing.as_ref().is_some_and(|standing| standing.run > 0)
+    }
+
     /// Checks that this record may be written, both now and later when `leaving` is added. The fields that the
     /// library fills in later do not count towards the size, so that a record that fits at the join always fits.
     pub fn check(&self) -> Result<(), RecordError> {
@@ -166,6 +182,8 @@ impl Record {
             protocol: None,
             key: None,
             standing: None,
+            was_ready: false,
+            yielded_kinds: BTreeSet::new(),
             container: None,
             container_guessed: false,
             unlinked: Vec::new(),

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-/// The state that a member is in, which decides whether the member can own identities.
+/// The state that a member is in, which decides whether the member is one of the
+/// [`hosts`](crate::Topology::hosts) of its kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
-    /// The member's pod is Ready. Only members with this status own anything.
+    /// The member's pod is Ready. Without a mesh, only members with this status own anything.
     Up,
     /// The member is running, but its pod is not Ready.
     NotReady,

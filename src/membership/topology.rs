@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use super::{Member, Status, placement, roster::Roster};
+use super::{Member, placement, priority::Priority, roster::Roster};
 
 /// An immutable snapshot of the members. Cheap to take, to clone and to keep.
 #[derive(Clone)]
@@ -11,9 +11,19 @@ pub struct Topology(Arc<Snapshot>);
 #[derive(Clone, Default)]
 struct Snapshot {
     members: Roster,
-    /// The `up` members of each kind.
-    hosts: BTreeMap<Arc<str>, Arc<Roster>>,
+    candidates: BTreeMap<Arc<str>, Arc<Candidates>>,
     stale: bool,
+}
+
+/// The members that can be hosts of one kind, in one roster for each [`Priority`].
+#[derive(Clone, Default)]
+struct Candidates([Roster; Priority::COUNT]);
+
+impl Candidates {
+    /// The members with the best priority. `None` if there is no candidate.
+    fn hosts(&self) -> Option<&Roster> {
+        self.0.iter().find(|roster| !roster.is_empty())
+    }
 }
 
 impl Topology {
@@ -41,9 +51,21 @@ impl Topology {
         self.0.members.is_empty()
     }
 
-    /// The [`Up`](Status::Up) members that host `kind`, in order of id.
+    /// The members among which the identities of `kind` are placed, in order of id.
+    ///
+    /// These are the [`Up`](crate::Status::Up) members that list the kind. For members without a mesh, that is the
+    /// whole rule. With a mesh, a member that runs entities also stays a host while its pod is briefly not Ready. It
+    /// gives the kind up once its pod has been not Ready for 15 s during which another host was up.
+    ///
+    /// If that leaves no host, the hosts are the first of these groups that has a member with a mesh:
+    ///
+    /// 1. Members that would be hosts if their pods were not terminating, and that have not begun to leave.
+    /// 2. Members that are not Ready, with those whose pods are terminating as a later group.
+    /// 3. Members that have begun to leave, and may still be running entities.
+    ///
+    /// A member that is down or stands aside is never a host.
     pub fn hosts<'a>(&'a self, kind: &str) -> impl Iterator<Item = &'a Member> + use<'a> {
-        self.0.hosts.get(kind).into_iter().flat_map(|hosts| hosts.iter())
+        self.roster_of_hosts(kind).into_iter().flat_map(Roster::iter)
     }
 
     /// The member among [`hosts`](Self::hosts) that owns `identity`, or `None` if `kind` has no hosts.
@@ -51,7 +73,7 @@ impl Topology {
     /// Members with the same view agree on the owner. When a member joins or leaves, only that member's share of the
     /// identities moves. This method allocates nothing and takes no lock.
     pub fn owner(&self, kind: &str, identity: &str) -> Option<&Member> {
-        self.0.hosts.get(kind)?.winner(placement::key(kind, identity))
+        self.roster_of_hosts(kind)?.winner(placement::key(kind, identity))
     }
 
     /// Whether this snapshot may be out of date, because the member could not get updates from the API server when
@@ -60,18 +82,33 @@ impl Topology {
         self.0.stale
     }
 
+    /// The kinds of which `member` is one of the [`hosts`](Self::hosts).
+    pub(crate) fn kinds_hosted_by<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a str> {
+        let is_best = |(kind, priority): &(&str, Priority)| {
+            let candidates = self.0.candidates.get(*kind);
+            candidates
+                .is_some_and(|candidates| candidates.0[..*priority as usize].iter().all(Roster::is_empty))
+        };
+        member.priorities().filter(is_best).map(|(kind, _)| kind)
+    }
+
+    fn roster_of_hosts(&self, kind: &str) -> Option<&Roster> {
+        self.0.candidates.get(kind)?.hosts()
+    }
+
     pub(crate) fn set_stale(&mut self, stale: bool) {
         Arc::make_mut(&mut self.0).stale = stale;
     }
 
     pub(super) fn put(&mut self, member: Member) {
-        let hosts_the_same = |old: &Member| (old.status(), old.kinds()) == (member.status(), member.kinds());
+        let hosts_the_same = |old: &Member| old.priorities().eq(member.priorities());
         if !self.member(member.id()).is_none_or(hosts_the_same) {
             self.remove(member.id());
         }
         let snapshot = Arc::make_mut(&mut self.0);
-        for kind in member.kinds().iter().filter(|_| member.status() == Status::Up) {
-            Arc::make_mut(snapshot.hosts.entry(kind.as_str().into()).or_default()).put(member.clone());
+        for (kind, priority) in member.priorities() {
+            let candidates = Arc::make_mut(snapshot.candidates.entry(kind.into()).or_default());
+            candidates.0[priority as usize].put(member.clone());
         }
         snapshot.members.put(member);
     }
@@ -80,11 +117,11 @@ impl Topology {
         let Some(member) = self.member(id).cloned() else { return };
         let snapshot = Arc::make_mut(&mut self.0);
         snapshot.members.remove(id);
-        for kind in member.kinds() {
-            let Some(hosts) = snapshot.hosts.get_mut(kind.as_str()) else { continue };
-            Arc::make_mut(hosts).remove(id);
-            if hosts.is_empty() {
-                snapshot.hosts.remove(kind.as_str());
+        for (kind, priority) in member.priorities() {
+            let Some(candidates) = snapshot.candidates.get_mut(kind) else { continue };
+            Arc::make_mut(candidates).0[priority as usize].remove(id);
+            if candidates.hosts().is_none() {
+                snapshot.candidates.remove(kind);
             }
         }
     }

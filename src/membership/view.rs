@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    AddressFamily, Event, Findings, LeftReason, Member, MemberKey, NonMember, Pod, Profile, Profiles, Status,
+    AddressFamily, Event, Findings, LeftReason, Member, MemberKey, NonMember, Pod, Profile, Profiles,
     Topology, findings::Key, pod::Absence, profiles::Testimony,
 };
 
@@ -138,9 +138,7 @@ impl View {
             let profile = entry.and_then(|entry| entry.profile.as_ref());
             let down = self.profiles.set(MemberKey::of(&id), profile, &self.testimony);
             let new = entry.and_then(|entry| entry.verdict.as_ref().ok());
-            let as_down = new
-                .filter(|member| down && member.status() != Status::Leaving)
-                .map(|member| member.with_status(Status::Down));
+            let as_down = new.filter(|_| down).map(Member::as_down);
             let new = as_down.as_ref().or(new);
             for carrier in carriers {
                 let original = new.filter(|_| Some(carrier) != oldest);

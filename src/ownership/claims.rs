@@ -85,7 +85,7 @@ impl Claims {
     /// Begins a new epoch if what this member owns has changed, and then returns the number of the epoch that has
     /// ended. With `active` false, this member owns nothing, whatever the view says.
     pub fn settle(&mut self, active: bool) -> Option<u64> {
-        // With no host up, entities have nowhere to go, and keep their state.
+        // With no host, entities have nowhere to go, and keep their state.
         if active && self.hosts.is_empty() {
             return None;
         }

@@ -101,7 +101,8 @@ impl Provider {
         RetryBudget::new(&self.api, deadline).retry(|| registrar.reconcile(None)).await?;
         registrar.echo(deadline).await;
         let shutdown = self.supervisor.shutdown.clone();
-        self.supervisor.keep("registrar", move || registrar.clone().run(shutdown.clone()));
+        let topology = self.topology.clone();
+        self.supervisor.keep("registrar", move || registrar.clone().run(topology.clone(), shutdown.clone()));
         Ok(())
     }
 
@@ -147,6 +148,8 @@ fn intent(settings: &Settings, pod: &Pod, mut record: Record) -> Result<Intent, 
     )?;
     record.keep_label =
         pod.cluster.is_some() && pod.decode_record().map_or(true, |earlier| earlier.keep_label);
+    // This saves a write for a pod that has no readiness probe.
+    record.was_ready = pod.ready && settings.protocol > 0;
     Ok(Intent {
         cluster: settings.cluster.clone(),
         uid: pod.uid.clone(),

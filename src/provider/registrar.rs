@@ -3,8 +3,9 @@
 //! The *intent* is what the pod should say. To *reconcile* is to read the pod and patch whatever differs from the
 //! intent.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -12,13 +13,13 @@ use tokio::{
 };
 
 use super::{
-    container,
+    TopologyHandle, container,
     registration::{Intent, Plan, check_record},
 };
 use crate::{
     Error, ErrorKind,
     kubernetes::{Api, RetryBudget},
-    membership::{Pod, Record},
+    membership::{Pod, Readiness, Record},
     runtime::Shutdown,
     time::after,
 };
@@ -261,14 +262,37 @@ impl Registrar {
     }
 
     /// The actor's loop. The loop ends when the member begins to leave, because the leave makes its own writes.
-    pub(super) async fn run(self: Arc<Self>, shutdown: Shutdown) {
+    pub(super) async fn run(self: Arc<Self>, topology: TopologyHandle, shutdown: Shutdown) {
         let why = tokio::select! {
             biased;
             () = shutdown.ending() => return,
             why = self.seen_evicted() => why,
             why = self.maintain() => why,
+            never = self.record_readiness(&topology) => match never {},
         };
         shutdown.evict(&self.api.cluster, &why);
+    }
+
+    /// Keeps the intent's record up to date with what the view shows of this member's readiness.
+    async fn record_readiness(&self, topology: &TopologyHandle) -> Infallible {
+        let mut snapshots = topology.watch();
+        let mut readiness = Readiness::default();
+        let has_mesh = self.intent.borrow().record.protocol > Some(0);
+        if !has_mesh {
+            return std::future::pending().await;
+        }
+        loop {
+            let view = snapshots.borrow_and_update().topology.clone();
+            self.intent
+                .send_if_modified(|intent| readiness.review(&mut intent.record, &view, Instant::now()));
+            drop(view);
+            tokio::select! {
+                biased;
+                Ok(()) = snapshots.changed() => {}
+                Some(()) = OptionFuture::from(readiness.next_deadline().map(sleep_until)) => {}
+                else => std::future::pending().await,
+            }
+        }
     }
 
     /// Returns the reason once the watch shows that the member is evicted. A read of the pod might never show that,

@@ -143,7 +143,7 @@ async fn entities_keep_their_state_while_no_host_is_ready() {
         }
         hosts[1..].iter().for_each(|(_, pod)| pod.set_ready(false));
         let (entity, pod) = (hosts[0].0.entity(PROBE, "x"), &hosts[0].1);
-        sleep(seconds(1)).await;
+        hosts[0].0.wait_for(|topology| topology.hosts("probe").count() == 1, seconds(16)).await.unwrap();
         let token = entity.call(Order::Token).await.unwrap();
         pod.set_ready(false);
         sleep(seconds(20)).await;
@@ -162,8 +162,11 @@ async fn a_backlog_keeps_its_order_when_its_entity_moves_away_and_back_again_and
         let [x] = owned(&b, kind);
         works.diary(kind, &x, |diary| diary.habits.stops_in = 50);
         for number in 0..400 {
-            if number % 5 == 0 {
-                pod.set_ready(number % 10 == 0);
+            // A request stands once it has been polled, so the casts need not wait for the move.
+            match number % 10 {
+                0 => drop(futures::FutureExt::now_or_never(b.come_back())),
+                5 => drop(futures::FutureExt::now_or_never(b.stand_aside())),
+                _ => {}
             }
             web.entity(kind, &x).cast(Job::Work(20, number)).await.unwrap();
             sleep(millis(number % 40)).await;

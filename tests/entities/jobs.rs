@@ -37,7 +37,7 @@ async fn many_jobs_spread_evenly_over_the_ready_hosts() {
     let office = Office::default();
     let [a, _b, _c, _d] = office.hosts(["a", "b", "c", "d"]).await;
     office.pod("d").set_ready(false);
-    sleep(seconds(1)).await;
+    a.wait_for(|topology| topology.hosts(POOL.name()).count() == 3, seconds(16)).await.unwrap();
     let pool = a.worker(POOL);
     let (pods, time) = timed(join_all((0..60).map(|number| pool.call(Task(100, number))))).await;
     assert!(time <= millis(1100) && pods.iter().all(|pod| pod.as_ref().unwrap() != "d"), "{time:?} {pods:?}");

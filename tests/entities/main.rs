@@ -19,6 +19,7 @@ mod losses;
 mod messages;
 mod neighbours;
 mod queues;
+mod readiness;
 mod recovery;
 mod reentry;
 mod stand_ins;

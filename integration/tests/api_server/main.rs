@@ -16,6 +16,7 @@ mod mixed;
 mod monitoring;
 mod plugin;
 mod processes;
+mod readiness;
 mod remote;
 mod restarts;
 mod restores;

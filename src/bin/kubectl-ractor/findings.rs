@@ -118,8 +118,14 @@ pub fn of_member(survey: &Survey, member: &Member) -> Option<Finding> {
                 if is_for_links && is_mixed { "it cannot link to the pods of another protocol" } else { why };
             Some(problem(format!("pod {pod} stands aside: {}", causes(survey, member).unwrap_or(why.into()))))
         }
-        (status, _) => unreachable(survey, member)
-            .or_else(|| (status == "not_ready").then(|| warning(format!("pod {pod} owns nothing: {why}")))),
+        ("not_ready", _) => unreachable(survey, member).or_else(|| {
+            Some(warning(if member.hosting.is_empty() {
+                format!("pod {pod} owns nothing: {why}")
+            } else {
+                format!("pod {pod} hosts {}, although {why}", member.hosting.join(", "))
+            }))
+        }),
+        _ => unreachable(survey, member),
     }
 }
 
@@ -191,10 +197,13 @@ pub fn of_singleton(survey: &Survey, singleton: &Singleton) -> Option<Finding> {
 }
 
 pub fn of_kind(survey: &Survey, kind: &str) -> Option<Finding> {
-    let hosts = survey.members.iter().filter(|member| member.status == "up" && member.hosts(kind));
-    let nodes: Vec<Option<&String>> = hosts.map(|host| host.node.as_ref()).collect();
+    let hosts = survey.members.iter().filter(|member| member.hosting.iter().any(|hosted| hosted == kind));
+    let nodes: Vec<Option<&String>> = hosts.clone().map(|host| host.node.as_ref()).collect();
     match nodes[..] {
         [] => Some(problem(format!("no host of kind \"{kind}\" is up"))),
+        _ if hosts.clone().all(|host| host.status != "up") => Some(warning(format!(
+            "no host of kind \"{kind}\" is up, so pods that are not Ready or are leaving host it"
+        ))),
         [Some(node), _, ..] if nodes.iter().all(|other| *other == Some(node)) => Some(warning(format!(
             "all {} hosts of kind \"{kind}\" are on one node, {node}; spread the pods",
             nodes.len()

@@ -76,6 +76,9 @@ pub struct Member {
     pub started: Option<Timestamp>,
     pub protocol: u32,
     pub kinds: Vec<String>,
+    /// The kinds of which the member owns a share now.
+    #[serde(default)]
+    pub hosting: Vec<String>,
     pub container_guessed: bool,
     pub witnesses: Vec<String>,
     pub cannot_reach: Vec<Fault>,

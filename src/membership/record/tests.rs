@@ -119,3 +119,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn readiness_matches_the_version_1_vector() {
+    let vector = SMALLEST.replace('}', r#","wasReady":true,"yieldedKinds":["cart"]}"#);
+    let record = Record::decode(&vector).unwrap();
+    assert!(record.was_ready && record.yielded_kinds.contains("cart"));
+    assert_eq!(record.encode(), vector);
+}

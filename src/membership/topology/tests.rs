@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::Status;
 use crate::membership::tests::{member, seeded};
 
 fn topology(ids: impl IntoIterator<Item = impl ToString>) -> Topology {
@@ -27,7 +28,7 @@ fn placement_matches_the_version_1_vectors() {
 }
 
 #[test]
-fn only_up_hosts_of_the_kind_own_anything() {
+fn without_a_mesh_only_up_hosts_of_the_kind_own_anything() {
     let mut topology = topology(["a", "b"]);
     assert_eq!(topology.owner("other", "x"), None);
     topology.put(member("a", Status::NotReady));

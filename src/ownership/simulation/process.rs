@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{IDENTITIES, Time, api::ApiFault, event::Event};
 use crate::{
-    membership::{Standing, View},
+    membership::{Readiness, Standing, View},
     ownership::{
         control::{Control, PodName},
         effects::Effects,
@@ -62,6 +62,7 @@ pub struct Process {
     pub wrong_secret: bool,
     /// Since when the member's health has differed from its pod's readiness.
     pub probe_differs: Option<Time>,
+    pub readiness: Readiness,
 }
 
 impl Process {

@@ -194,7 +194,7 @@ impl World {
                 } else {
                     for member in all {
                         let lag = self.random.u64(..SECOND / 2);
-                        // Their kubelets stall too. A pod that is reported not Ready gives up its identities.
+                        // Their kubelets stall too. A pod that stays not Ready gives up its identities.
                         self.processes[member].unprobed = true;
                         self.pause(member, 60 * SECOND + lag);
                     }

@@ -14,7 +14,7 @@ use super::{
     process::{Host, Process},
 };
 use crate::{
-    membership::{PROTOCOL, Record, View, placement},
+    membership::{PROTOCOL, Readiness, Record, View, placement},
     ownership::{
         Timing,
         control::PodName,
@@ -161,6 +161,7 @@ impl World {
             Record::new(id.clone(), 1, kinds.iter().map(|kind| (*kind).into()).collect(), started);
         record.protocol = Some(if spec.is_older { PROTOCOL - 1 } else { PROTOCOL });
         record.standing = Some(first_standing());
+        record.was_ready = !self.probes && !spec.is_older;
         let pod = PodName { namespace: "ns".into(), name: id.clone(), uid: id.clone(), started };
         let timing = Timing { failover: Duration::from_micros(spec.failover), api_outage_limit: None };
         let time_of_day = Duration::from_micros(self.now);
@@ -205,6 +206,7 @@ impl World {
             fails_probe: false,
             wrong_secret: false,
             probe_differs: None,
+            readiness: Readiness::default(),
         });
         self.ids.push(id);
         self.paths.iter_mut().for_each(|paths| paths.push(Path::default()));
@@ -246,6 +248,7 @@ impl World {
                 self.undo_faults();
                 self.flush_paths();
                 self.probe();
+                self.record_readiness();
                 if !each_tick(self) {
                     return;
                 }
@@ -279,6 +282,24 @@ impl World {
 
     pub fn can_write(&self, index: usize) -> bool {
         matches!(self.api_fault(index), None | Some(ApiFault::Slow(_)))
+    }
+
+    /// The registrars' writes about readiness.
+    fn record_readiness(&mut self) {
+        for index in 0..self.processes.len() {
+            let can_write = self.can_write(index);
+            let process = &mut self.processes[index];
+            let is_registering =
+                process.is_running(self.now) && process.ending.is_none() && !process.is_older;
+            let Some(mut record) = self.api.record(index).filter(|_| is_registering && can_write).cloned()
+            else {
+                continue;
+            };
+            let now = process.clock(self.now);
+            if process.readiness.review(&mut record, process.view.topology(), now) {
+                self.api.change(index, |_, stored| *stored = Some(record));
+            }
+        }
     }
 
     /// The kubelets' readiness probes.
