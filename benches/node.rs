@@ -90,6 +90,8 @@ async fn obey(cluster: Cluster, command: String, chosen: &mut Vec<String>) -> f6
         "load" => (0..number as u64).for_each(|task| drop(tokio::spawn(load(cluster.clone(), task * 97)))),
         "calls" => return CALLS.load(Relaxed) as f64,
         "failures" => return FAILURES.load(Relaxed) as f64,
+        "stand-aside" => cluster.stand_aside().await.unwrap(),
+        "come-back" => cluster.come_back().await.unwrap(),
         "leave" => cluster.leave().await.unwrap(),
         _ => panic!("no such command: {command}"),
     }

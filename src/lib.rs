@@ -29,16 +29,24 @@
 
 mod api;
 #[cfg(feature = "cluster")]
+mod client;
+#[cfg(feature = "cluster")]
 mod codec;
 #[cfg(feature = "cluster")]
 mod entity;
 mod error;
+#[cfg(feature = "cluster")]
+mod host;
 mod kubernetes;
+#[cfg(feature = "cluster")]
+mod lifecycle;
 #[cfg(feature = "local")]
 pub mod local;
 mod membership;
 #[cfg(feature = "cluster")]
 mod mesh;
+#[cfg(feature = "cluster")]
+mod message;
 #[cfg(feature = "cluster")]
 mod ownership;
 mod provider;
@@ -51,6 +59,8 @@ mod text;
 mod time;
 #[cfg(feature = "cluster")]
 mod topic;
+#[cfg(feature = "cluster")]
+mod worker;
 
 #[cfg(feature = "cluster")]
 pub use api::Activation;
@@ -58,18 +68,21 @@ pub use api::Activation;
 pub use api::fuzzing::send_frames;
 pub use api::{Builder, Cluster, Health, Report, Term, shutdown_signal};
 #[cfg(feature = "cluster")]
-pub use entity::{
-    Accepts, CallError, CallErrorKind, DeadLetter, EntityRef, Headers, Hosts, Kind, MessagesRef, PerMessage,
-    Replies, Reply, Request,
-};
+pub use client::{EntityRef, Hosts, MessagesRef};
 pub use error::{Error, ErrorKind};
 /// The version of kube whose types are in this crate's signatures.
 pub use kube;
 pub use kubernetes::Retry;
 pub use membership::{Address, AddressFamily, Event, LeftReason, Member, NonMember, Status, Topology};
+#[cfg(feature = "cluster")]
+pub use message::{
+    Accepts, CallError, CallErrorKind, DeadLetter, Headers, Kind, PerMessage, Replies, Reply, Request,
+};
 pub use provider::Events;
 /// The version of ractor whose types are in this crate's signatures.
 pub use ractor;
+#[cfg(feature = "cluster")]
+pub use remote::register_thread_local;
 pub use singleton::Holder;
 #[cfg(feature = "cluster")]
 pub use topic::{Missed, Subscription, Topic};
@@ -78,7 +91,7 @@ pub use topic::{Missed, Subscription, Topic};
 #[cfg(feature = "cluster")]
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::entity::{Messages, Variant};
+    pub use crate::message::{Messages, Variant};
 }
 
 /// Compiles the examples in the manual.

@@ -11,9 +11,18 @@ pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 /// After this many doublings, even a nanosecond has grown beyond the longest `Duration`.
 const MOST_DOUBLINGS: u32 = 94;
 
+/// How long an actor may take to stop, if the application has set no `stop_timeout`. A handler that takes longer counts
+/// as hung.
+pub(crate) const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(300);
+
 /// The instant that is `wait` from now.
 pub(crate) fn after(wait: Duration) -> Instant {
-    Instant::now() + wait.min(LONGEST)
+    later(Instant::now(), wait)
+}
+
+/// The instant that is `wait` after `since`.
+pub(crate) fn later(since: Instant, wait: Duration) -> Instant {
+    since + wait.min(LONGEST)
 }
 
 /// Delays that grow from `first` up to `longest`.

@@ -33,11 +33,11 @@ async fn measure_size(fleet: &mut Fleet, size: usize) -> Cost {
     sleep(IDLE).await;
     let idle = (fleet.cpu() - cpu) / began.elapsed().as_secs_f64() / size as f64 * 1e3;
 
-    // Only changes of readiness, so that no link is made. What idle links carry meanwhile is taken off.
+    // One member stands aside and comes back, so that no link is made. What idle links carry meanwhile is taken off.
     let (before, since) = sample(fleet);
     let idle_rate = (before - bytes) / (since - began).as_secs_f64();
     for round in 0..CHANGES {
-        fleet.bed.set_ready("p1", round % 2 == 1).await;
+        fleet.members[1].1.ask(["stand-aside", "come-back"][round % 2]).await;
         fleet.agree(size - 1 + round % 2).await;
         sleep(IDLE / CHANGES as u32).await;
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Cluster;
 use crate::{
     CallError, EntityRef, Hosts, Kind, Subscription, Topic,
-    entity::{Router, Target},
+    client::{Caller, Target},
     topic::Broker,
 };
 
@@ -39,7 +39,7 @@ impl Cluster {
     /// The address of all the hosts of `kind`. Use it to call a worker on each host, or to cast to all active
     /// entities.
     pub fn hosts<M, R>(&self, kind: Kind<M, R>) -> Hosts<M, R> {
-        Hosts::new(self.router(), self.parts.provider.topology.clone(), kind)
+        Hosts::new(self.caller(), self.parts.provider.topology.clone(), kind)
     }
 
     /// Sends a message to the topic's subscribers on all members, this one included.
@@ -70,15 +70,15 @@ impl Cluster {
     /// How many entities the [leave](Self::leave) has killed, because they did not stop in time. Their
     /// `post_stop` did not finish. A singleton that is killed is logged, and not counted.
     pub fn entities_killed(&self) -> usize {
-        self.parts.mesh.as_ref().map_or(0, |mesh| mesh.killed())
+        self.parts.mesh.as_ref().map_or(0, |mesh| mesh.runners.entities_killed())
     }
 
     fn address<M, R>(&self, kind: Kind<M, R>, target: Target) -> EntityRef<M, R> {
-        EntityRef::new(self.router(), kind, target)
+        EntityRef::new(self.caller(), kind, target)
     }
 
-    fn router(&self) -> Option<Arc<Router>> {
-        self.parts.mesh.as_ref().map(|mesh| mesh.router.clone())
+    fn caller(&self) -> Option<Arc<Caller>> {
+        self.parts.mesh.as_ref().map(|mesh| mesh.caller.clone())
     }
 
     fn broker(&self) -> Option<&Arc<Broker>> {

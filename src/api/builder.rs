@@ -135,9 +135,10 @@ impl Builder {
     }
 
     /// How long an entity or a singleton may take to finish what it has begun and stop, before it is killed. The
-    /// default is 5 s, and a kind can set its own timeout.
+    /// default is 5 minutes, or longer while a caller still waits for the running handler. A kind can set its own
+    /// timeout. In a leave, the pod's grace period is a further limit.
     pub fn stop_timeout(self, timeout: Duration) -> Self {
-        self.with(|it| it.stop_timeout = timeout)
+        self.with(|it| it.stop_timeout = Some(timeout))
     }
 
     /// How many members this member has to see before [`Cluster::health`] reports ready. Members of any status

@@ -10,7 +10,7 @@ use crate::runtime::LocalLease;
 #[derive(Clone)]
 pub struct Activation {
     pub(super) identity: String,
-    pub(super) grant: crate::entity::Grant,
+    pub(super) lease: crate::host::ActivationLease,
     pub(super) cluster: Cluster,
 }
 
@@ -25,7 +25,7 @@ impl Activation {
     /// Send the token with each write, and have the store refuse a token lower than the highest that the store has
     /// seen. The token is roughly the API server's time in microseconds, so it fits in an `i64`.
     pub fn token(&self) -> u64 {
-        self.grant.token
+        self.lease.token
     }
 
     /// Whether the activation may still act. While it may not, the actor is paused at each `await`. Long blocking
@@ -34,7 +34,7 @@ impl Activation {
     /// The result is false permanently once the actor has stopped, and false temporarily while this member is
     /// suspended.
     pub fn is_current(&self) -> bool {
-        self.grant.is_current()
+        self.lease.is_current()
     }
 
     /// A handle that the actor can keep, to call other actors. The handle does not keep the member from leaving.

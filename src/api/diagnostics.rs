@@ -9,7 +9,7 @@ use tokio::{
 
 use crate::{
     Member, Status,
-    entity::MemberContext,
+    host::MemberContext,
     membership::{Aside, MemberKey, Unlinked},
     provider::Registrar,
     runtime::{Condition, ServingState},
@@ -61,7 +61,8 @@ pub(super) async fn record_link_faults(
 pub(super) async fn sample_queues(member: Arc<MemberContext>) {
     let gauge = |queue: &'static str| metrics::gauge!("ractor_kube_queued_bytes", "cluster" => member.cluster.clone(), "queue" => queue);
     loop {
-        gauge("actors").set(member.budget.bytes() as f64);
+        gauge("actors").set(member.budgets.waiting.bytes() as f64);
+        gauge("delayed").set(member.budgets.delayed.bytes() as f64);
         gauge("links").set(member.links.all().iter().map(|link| link.queued()).sum::<usize>() as f64);
         sleep(SAMPLE).await;
     }

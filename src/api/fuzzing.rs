@@ -63,7 +63,7 @@ impl Pair {
 
     /// The sender's link to the receiver, unless a frame has just cut the link.
     fn link(&self) -> Option<Arc<Link>> {
-        self.sender.parts.mesh.as_ref()?.router.member.links.get(self.receiver.id()?).ok()
+        self.sender.parts.mesh.as_ref()?.member.links.get(self.receiver.id()?).ok()
     }
 }
 

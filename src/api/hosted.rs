@@ -6,14 +6,16 @@ use std::{
     time::Duration,
 };
 
+use super::drain::Runners;
 use crate::{
     Error,
-    entity::{
-        Codec, Directory, Factory, IDENTITY_LIMIT, KindContext, MemberContext, Pool, Role, Route, Runner,
-        Settings, SingletonHost, WorkerFactory,
-    },
+    entity::Catalog,
+    host::{Factory, KindContext, MemberContext, Route, Router},
+    message::{Codec, Role, Settings, protocol::IDENTITY_LIMIT},
     ownership::OwnershipHandle,
+    singleton::CallableSingleton,
     text::Escaped,
+    worker::Pool,
 };
 
 const WORKER_LIMIT: usize = 4096;
@@ -30,15 +32,8 @@ pub(super) struct Hosted {
 /// How to start the actors of a kind.
 pub(super) enum Actors {
     Entities(Box<Factory>),
-    Singleton(Arc<SingletonHost>),
-    Workers(usize, Box<WorkerFactory>),
-}
-
-#[derive(Default)]
-pub(super) struct Routes {
-    pub routes: Vec<Route>,
-    pub directories: Vec<Arc<Directory>>,
-    pub pools: Vec<Arc<Pool>>,
+    Singleton(Arc<CallableSingleton>),
+    Workers(usize, Box<Factory>),
 }
 
 impl Actors {
@@ -76,8 +71,8 @@ impl Hosted {
                     "is registered twice"
                 } else if kind.start_timeout.is_zero() || kind.stop_timeout.is_some_and(|it| it.is_zero()) {
                     "has a `start_timeout` or a `stop_timeout` of zero"
-                } else if kind.max_active == Some(0) {
-                    "has a `max_active` of zero"
+                } else if kind.max_active == Some(0) || kind.max_starting == 0 {
+                    "has a `max_active` or a `max_starting` of zero"
                 } else if matches!(actors, Actors::Workers(count, _) if !(1..=WORKER_LIMIT).contains(count)) {
                     "needs from 1 to 4,096 workers"
                 } else {
@@ -97,30 +92,33 @@ impl Hosted {
         Ok(())
     }
 
-    /// `stop_timeout` is the member's default, for kinds that set none.
-    pub fn routes(
+    /// `stop_timeout` is the member's setting, for kinds that have none.
+    pub fn build(
         mut self,
         member: &Arc<MemberContext>,
-        stop_timeout: Duration,
+        stop_timeout: Option<Duration>,
         ownership: &OwnershipHandle,
-    ) -> Routes {
-        let mut made = Routes::default();
-        for (settings, codec, actors) in self.kinds {
-            let context =
-                Arc::new(KindContext::new(member.clone(), settings, stop_timeout, actors.role(), codec));
-            let runner = match actors {
-                Actors::Singleton(host) => Runner::Singleton(host),
+    ) -> (Router, Runners) {
+        let mut routes: Vec<Box<dyn Route>> = Vec::new();
+        let mut runners = Runners::default();
+        for (mut settings, codec, actors) in self.kinds {
+            settings.stop_timeout = settings.stop_timeout.or(stop_timeout);
+            let context = Arc::new(KindContext::new(member.clone(), settings, actors.role(), codec));
+            routes.push(match actors {
+                Actors::Singleton(singleton) => {
+                    singleton.set_up(context);
+                    Box::new(runners.singletons.push_mut(singleton).clone())
+                }
                 Actors::Entities(factory) => {
                     let kept = self.kept.remove(settings.name).unwrap_or_default();
-                    let directory = Directory::new(context.clone(), factory, kept, ownership.clone());
-                    Runner::Entities(made.directories.push_mut(Arc::new(directory)).clone())
+                    let catalog = Arc::new(Catalog::new(context, factory, kept, ownership.clone()));
+                    Box::new(runners.catalogs.push_mut(catalog).clone())
                 }
-                Actors::Workers(count, factory) => Runner::Workers(
-                    made.pools.push_mut(Arc::new(Pool::new(context.clone(), count, factory))).clone(),
-                ),
-            };
-            made.routes.push(Route::new(context, runner));
+                Actors::Workers(count, factory) => {
+                    Box::new(runners.pools.push_mut(Arc::new(Pool::new(context, count, factory))).clone())
+                }
+            });
         }
-        made
+        (Router::new(routes), runners)
     }
 }

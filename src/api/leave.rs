@@ -108,7 +108,7 @@ async fn depart(parts: &Parts, registrar: Option<&Registrar>, deadlines: Deadlin
 async fn drain(parts: &Parts, deadline: Instant) {
     #[cfg(feature = "cluster")]
     if let Some(mesh) = &parts.mesh {
-        tokio::join!(biased; mesh.drain(&parts.terms, deadline), mesh.finish_jobs(deadline));
+        mesh.drain(&parts.terms, deadline).await;
         return;
     }
     let _ = timeout_at(deadline, parts.terms.wait()).await;

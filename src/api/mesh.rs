@@ -1,27 +1,24 @@
 //! Starts and stops the mesh, together with everything that needs the mesh.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use futures::future::{OptionFuture, join, join_all};
+use futures::future::OptionFuture;
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     task::spawn_blocking,
     time::{Instant, timeout, timeout_at},
 };
 use tokio_util::task::TaskTracker;
 
-use super::{
-    diagnostics,
-    hosted::{Hosted, Routes},
-};
+use super::{diagnostics, drain::Runners, hosted::Hosted};
 use crate::{
     Error, Member,
-    entity::{Directory, MemberContext, OnDeadLetter, Pool, Router},
+    client::Caller,
+    entity::Catalog,
+    host::MemberContext,
     membership::{Aside, PROTOCOL},
     mesh::{Credentials, Links, Mesh, Network, ProcessKey, Service, Tcp, Tls},
+    message::OnDeadLetter,
     ownership::{Host, OwnershipActor, OwnershipHandle, Timing, Wiring, first_standing},
     provider::{Provider, Settings, check_duration},
     remote::RemoteActors,
@@ -30,9 +27,6 @@ use crate::{
     time::after,
     topic::Broker,
 };
-
-/// How long to wait for killed entities to be dropped. The wait is bounded because an entity may block its thread.
-const KILL_WAIT: Duration = Duration::from_millis(250);
 
 /// The fewest bytes of a secret. A shorter secret could be guessed.
 const SHORTEST_SECRET: usize = 16;
@@ -64,7 +58,8 @@ pub(super) struct Listening {
 }
 
 pub(super) struct MeshParts {
-    pub router: Arc<Router>,
+    pub member: Arc<MemberContext>,
+    pub caller: Arc<Caller>,
     pub broker: Arc<Broker>,
     pub serving_states: watch::Receiver<ServingState>,
     mesh: Mesh,
@@ -72,8 +67,7 @@ pub(super) struct MeshParts {
     remote: Option<Arc<RemoteActors>>,
     ownership: OwnershipHandle,
     timing: Timing,
-    pub directories: Vec<Arc<Directory>>,
-    pools: Vec<Arc<Pool>>,
+    pub runners: Runners,
 }
 
 impl MeshSetup {
@@ -136,7 +130,7 @@ impl Listening {
     pub fn start(
         self,
         provider: &Provider,
-        stop_timeout: Duration,
+        stop_timeout: Option<Duration>,
         terms: Option<TaskTracker>,
         requested: watch::Receiver<bool>,
     ) -> Option<MeshParts> {
@@ -153,11 +147,13 @@ impl Listening {
             links: links.clone(),
             shutdown: shutdown.clone(),
             on_dead_letter,
-            budget: Arc::default(),
+            budgets: Arc::default(),
             late_replies: watch::Sender::new(0),
-            killed: 0.into(),
+            cluster_changed: Notify::new(),
+            killed: shutdown.stopped.child_token(),
         });
-        let Routes { routes, directories, pools } = hosted.routes(&member, stop_timeout, &ownership);
+        let (router, runners) = hosted.build(&member, stop_timeout, &ownership);
+        shutdown.spawn(member.clone().relay_changes());
         // On the stand-in, a test has to run the same at any time of day.
         let time_of_day = std::time::UNIX_EPOCH.elapsed().ok().filter(|_| self.network.joins_processes());
         let wiring = Wiring {
@@ -167,7 +163,7 @@ impl Listening {
             topology: topology.clone(),
             links: links.clone(),
             inbox,
-            hosts: directories.iter().map(|directory| directory.clone() as Arc<dyn Host>).collect(),
+            hosts: runners.catalogs.iter().map(|catalog| catalog.clone() as Arc<dyn Host>).collect(),
             terms,
             requested,
             timing,
@@ -184,44 +180,34 @@ impl Listening {
         });
 
         let broker = Broker::start(member.clone());
-        let router = Arc::new(Router::new(member, routes, timing.failover));
+        let router = Arc::new(router);
+        let caller = Arc::new(Caller::new(member.clone(), router.clone(), timing.failover));
         let remote = self.network.joins_processes().then(|| RemoteActors::start(&api.cluster, supervisor));
-        let mut services: Vec<Arc<dyn Service>> =
-            vec![router.clone(), Arc::new(ownership.clone()), broker.clone()];
+        let mut services: Vec<Arc<dyn Service>> = vec![router, Arc::new(ownership.clone()), broker.clone()];
         services.extend(remote.clone().map(|remote| remote as Arc<dyn Service>));
         let credentials = Credentials::new(&api.cluster, me, &self.secrets, self.key, self.tls);
         let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
-        Some(MeshParts {
-            router,
-            broker,
-            serving_states,
-            mesh,
-            remote,
-            ownership,
-            timing,
-            directories,
-            pools,
-        })
+        Some(MeshParts { member, caller, broker, serving_states, mesh, remote, ownership, timing, runners })
     }
 }
 
 impl MeshParts {
     pub fn kinds(&self) -> Vec<String> {
-        let entities = self.directories.iter().map(|directory| directory.kind());
-        entities.chain(self.pools.iter().map(|pool| pool.kind())).map(String::from).collect()
+        let entities = self.runners.catalogs.iter().map(|catalog| catalog.kind());
+        entities.chain(self.runners.pools.iter().map(|pool| pool.kind())).map(String::from).collect()
     }
 
     /// Starts the actors that run without a first message: the workers, and the entities that always run.
     pub fn start_actors(&self) {
-        self.pools.iter().for_each(|pool| pool.start(self.admission()));
-        self.directories.iter().for_each(Directory::start_kept);
+        self.runners.pools.iter().for_each(|pool| pool.start(self.admission()));
+        self.runners.catalogs.iter().for_each(Catalog::start_kept);
     }
 
     /// Gives true once workers may start, or false if this member ends first. Workers own nothing, so they normally
     /// start at once. If the view has members of an older protocol, the workers wait until this member no longer
     /// stands aside.
     fn admission(&self) -> impl Future<Output = bool> + use<> {
-        let member = &self.router.member;
+        let member = &self.member;
         let has_older = member.topology.current().members().any(Member::has_older_protocol);
         let shutdown = member.shutdown.clone();
         let mut serving_states = self.serving_states.clone();
@@ -251,38 +237,14 @@ impl MeshParts {
         .await;
     }
 
-    /// Stops the entities, and waits for the `terms` of singletons. Actors that miss the deadline are killed,
-    /// because peers take the end of a leave as proof that no actor runs here.
+    /// Stops the application's actors, and waits for the `terms` of singletons.
     pub async fn drain(&self, terms: &TaskTracker, deadline: Instant) {
-        let drained =
-            || join(join_all(self.directories.iter().map(|directory| directory.drain())), terms.wait());
-        if timeout_at(deadline, drained()).await.is_err() {
-            self.directories.iter().for_each(|directory| directory.kill());
-            self.ownership.fence();
-            let _ = timeout(KILL_WAIT, drained()).await;
-        }
-        if let count @ 1.. = self.killed() {
-            tracing::warn!(
-                count,
-                "this member killed entities that did not stop in time; their `post_stop` did not finish"
-            );
-        }
-    }
-
-    /// Lets the workers finish their jobs. The wait is bounded because a worker may block its thread.
-    pub async fn finish_jobs(&self, deadline: Instant) {
-        let _ =
-            timeout_at(deadline + KILL_WAIT, join_all(self.pools.iter().map(|pool| pool.drain(deadline))))
-                .await;
-    }
-
-    pub fn killed(&self) -> usize {
-        self.router.member.killed.load(Relaxed)
+        self.runners.drain(&self.member, &self.ownership, terms, deadline).await;
     }
 
     /// Waits for the replies that stopped actors have left to other tasks, and for the messages to remote actors.
     pub async fn finish_replies(&self, deadline: Instant) {
-        let mut owed = self.router.member.late_replies.subscribe();
+        let mut owed = self.member.late_replies.subscribe();
         if timeout_at(deadline, owed.wait_for(|count| *count == 0)).await.is_err() {
             tracing::warn!(count = *owed.borrow(), "this member leaves with calls that it has not answered");
         }
@@ -293,7 +255,7 @@ impl MeshParts {
 
     pub async fn close(&self, deadline: Instant) {
         let halfway = Instant::now() + deadline.duration_since(Instant::now()) / 2;
-        let _ = timeout_at(halfway, self.router.finish_calls()).await;
+        let _ = timeout_at(halfway, self.caller.finish_calls()).await;
         if let Some(remote) = &self.remote {
             remote.confirm_now();
         }

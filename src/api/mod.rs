@@ -8,6 +8,8 @@ mod cluster;
 mod context;
 #[cfg(feature = "cluster")]
 mod diagnostics;
+#[cfg(feature = "cluster")]
+mod drain;
 #[cfg(all(any(test, fuzzing), feature = "cluster", feature = "local"))]
 pub(crate) mod fuzzing;
 mod health;

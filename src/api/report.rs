@@ -120,7 +120,7 @@ impl Cluster {
                 .parts
                 .mesh
                 .iter()
-                .flat_map(|mesh| &mesh.directories)
+                .flat_map(|mesh| &mesh.runners.catalogs)
                 .map(|it| it.census())
                 .collect(),
             members,
@@ -136,17 +136,17 @@ impl Cluster {
     ///
     /// `None` if this member hosts no entities of that kind.
     pub fn identities(&self, kind: &str, after: Option<&str>, limit: usize) -> Option<Vec<String>> {
-        let directory = self
+        let catalog = self
             .parts
             .mesh
             .iter()
-            .flat_map(|mesh| &mesh.directories)
-            .find(|directory| crate::ownership::Host::kind(&***directory) == kind);
-        directory.map(|directory| directory.identities(after, limit))
+            .flat_map(|mesh| &mesh.runners.catalogs)
+            .find(|catalog| crate::ownership::Host::kind(&***catalog) == kind);
+        catalog.map(|catalog| catalog.identities(after, limit))
     }
 
     fn link_to(&self, peer: &Entry) -> Option<Link> {
-        let member = &self.parts.mesh.as_ref()?.router.member;
+        let member = &self.parts.mesh.as_ref()?.member;
         let link = member.links.get(&peer.id).ok();
         let cause = member.links.fault(&peer.id);
         (peer.id != member.me && peer.protocol > 0).then(|| Link {

@@ -15,7 +15,7 @@ pub(super) struct Setup {
     pub settings: Settings,
     pub join_timeout: Duration,
     pub leave_timeout: Option<Duration>,
-    pub stop_timeout: Duration,
+    pub stop_timeout: Option<Duration>,
     pub min_members: usize,
     pub stand_aside: bool,
     pub singletons: Vec<Singleton>,
@@ -34,7 +34,7 @@ impl Setup {
             settings: Settings::new(cluster),
             join_timeout: Duration::from_secs(60),
             leave_timeout: None,
-            stop_timeout: Duration::from_secs(5),
+            stop_timeout: None,
             min_members: 0,
             stand_aside: false,
             singletons: Vec::new(),
@@ -53,7 +53,7 @@ impl Setup {
         let moment = Duration::from_millis(1);
         check_duration("join_timeout", self.join_timeout, moment)?;
         self.leave_timeout.map(|timeout| check_duration("leave_timeout", timeout, moment)).transpose()?;
-        check_duration("stop_timeout", self.stop_timeout, moment)?;
+        self.stop_timeout.map(|timeout| check_duration("stop_timeout", timeout, moment)).transpose()?;
         check_duration("lease_duration", self.lease_duration, Duration::from_secs(1))?;
         self.lease_namespace.clone().map(|name| identity::checked("namespace", name)).transpose()?;
         self.check_singletons(member)

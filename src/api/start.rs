@@ -11,7 +11,7 @@ use crate::{
     provider::Provider,
     singleton::{self, Campaign, LeaseCache},
     text::distinct,
-    time::after,
+    time::{DEFAULT_STOP_TIMEOUT, after},
 };
 
 pub(super) async fn start(setup: Setup, member: bool) -> Result<Cluster, Error> {
@@ -97,7 +97,7 @@ async fn assemble(setup: Setup, member: bool, deadline: Instant) -> Result<Parts
         Some(Arc::new(Campaign {
             singleton,
             lease_duration,
-            stop_timeout,
+            stop_timeout: stop_timeout.unwrap_or(DEFAULT_STOP_TIMEOUT),
             cache: leases.clone(),
             registrar: provider.registrar.clone()?,
             topology: provider.topology.clone(),

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::task::yield_now;
 
-use super::{
-    Directory, Headers,
-    letter::{Letter, Refused},
-    protocol::{Code, brief},
-    reply_to::ReplyTo,
+use super::Catalog;
+use crate::message::{
+    Envelope, Headers, Refused, ReplyTo,
+    protocol::{Code, Tally, brief},
 };
 
 /// How many such casts may be under way for one kind.
@@ -21,19 +20,16 @@ pub(super) const CONCURRENT: usize = 64;
 /// entities.
 const BATCH: usize = 256;
 
-/// The reply: how many entities have the message, and how many had no room for it.
-pub(super) type Tally = (usize, usize);
-
-pub(super) fn start(directory: &Arc<Directory>, message: &[u8], headers: &Headers, reply_to: ReplyTo) {
-    let Ok(permit) = directory.broadcasts.clone().try_acquire_owned() else {
+pub(super) fn start(catalog: &Arc<Catalog>, message: &[u8], headers: &Headers, reply_to: ReplyTo) {
+    let Ok(permit) = catalog.broadcasts.clone().try_acquire_owned() else {
         return reply_to.respond(Code::Overloaded, Vec::new());
     };
     let message = Bytes::copy_from_slice(message);
     let headers = headers.clone();
-    let shutdown = &directory.context.member.shutdown;
-    let directory = directory.clone();
+    let shutdown = &catalog.context.member.shutdown;
+    let catalog = catalog.clone();
     shutdown.spawn(async move {
-        match run(&directory, &message, &headers).await {
+        match run(&catalog, &message, &headers).await {
             Ok(tally) => _ = reply_to.reply(tally),
             Err((code, cause)) => reply_to.respond(code, brief(&cause).to_vec()),
         }
@@ -41,18 +37,18 @@ pub(super) fn start(directory: &Arc<Directory>, message: &[u8], headers: &Header
     });
 }
 
-async fn run(directory: &Directory, message: &[u8], headers: &Headers) -> Result<Tally, (Code, String)> {
-    let codec = directory.context.codec;
+async fn run(catalog: &Catalog, message: &[u8], headers: &Headers) -> Result<Tally, (Code, String)> {
+    let codec = catalog.context.codec;
     let mut queued = 0;
     let mut refused = 0;
     // A message that cannot be read is an error even if no entity is active.
     codec.decode(message)?;
-    for batch in directory.mailboxes().chunks(BATCH) {
+    for batch in catalog.mailboxes().chunks(BATCH) {
         for mailbox in batch {
             // Decode again for each entity, because the kind's messages need not implement `Clone`.
-            let mut letter = Letter::fleeting(codec.decode(message)?, message.len());
-            letter.envelope.headers = headers.clone();
-            match mailbox.push(letter) {
+            let mut envelope = Envelope::broadcast(codec.decode(message)?, message.len());
+            envelope.metadata.headers = headers.clone();
+            match mailbox.push(envelope) {
                 Ok(_) => queued += 1,
                 Err(Refused(Code::NotHere, _)) => {}
                 Err(_) => refused += 1,

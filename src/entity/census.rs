@@ -4,7 +4,8 @@ use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 
 use serde::Serialize;
 
-use super::Directory;
+use super::Catalog;
+use crate::host::Summary;
 
 /// How many of a kind's queues are listed.
 const LONGEST: usize = 10;
@@ -26,14 +27,13 @@ struct Backlog {
     bytes: usize,
 }
 
-impl Directory {
+impl Catalog {
     pub fn census(&self) -> Census {
         let mut active: usize = 0;
         let mut waiting: Vec<(usize, usize, Arc<str>)> = Vec::new();
         for mailbox in self.mailboxes() {
-            let (is_active, (messages, bytes)) =
-                mailbox.read(|state| (state.actor.takes_messages(), state.backlog()));
-            active += usize::from(is_active);
+            let Summary { takes_messages, messages, bytes, .. } = mailbox.summary();
+            active += usize::from(takes_messages);
             waiting.extend((messages > 0).then(|| (messages, bytes, mailbox.identity.clone())));
         }
         let queued = waiting.iter().map(|(messages, ..)| messages).sum();
@@ -51,7 +51,7 @@ impl Directory {
     pub fn identities(&self, after: Option<&str>, limit: usize) -> Vec<String> {
         let mut first: BinaryHeap<Arc<str>> = BinaryHeap::new();
         for mailbox in self.mailboxes() {
-            if Some(&*mailbox.identity) > after && mailbox.read(|state| state.actor.takes_messages()) {
+            if Some(&*mailbox.identity) > after && mailbox.summary().takes_messages {
                 first.push(mailbox.identity.clone());
             }
             if first.len() > limit {

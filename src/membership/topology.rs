@@ -76,6 +76,19 @@ impl Topology {
         self.roster_of_hosts(kind)?.winner(placement::key(kind, identity))
     }
 
+    /// Whether `kind` has a host other than the member `me`, and that host is not leaving.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn has_other_host(&self, kind: &str, me: &str) -> bool {
+        self.hosts(kind).any(|host| host.id() != me && host.status() != super::Status::Leaving)
+    }
+
+    /// Whether `member` takes new messages for `kind` although its pod is terminating, because no other host is left.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn is_last_resort(&self, kind: &str, member: &Member) -> bool {
+        self.hosts(kind).any(|host| host.id() == member.id())
+            && member.priorities().all(|(_, priority)| priority != Priority::Leaving)
+    }
+
     /// Whether this snapshot may be out of date, because the member could not get updates from the API server when
     /// the snapshot was taken.
     pub fn is_stale(&self) -> bool {

@@ -8,7 +8,7 @@ use bytes::{Buf, BufMut};
 /// Ends the fields. A frame with no fields has only this byte.
 pub(crate) const END: u8 = 0;
 /// Set in the number of a field that changes the meaning of its frame, and so may not be skipped.
-const MUST_UNDERSTAND: u8 = 128;
+pub(crate) const MUST_UNDERSTAND: u8 = 128;
 
 /// Why a frame cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq)]

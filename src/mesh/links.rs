@@ -44,6 +44,21 @@ impl Links {
         self.table.borrow().get(peer).is_some_and(Result::is_ok)
     }
 
+    /// Changes whenever a link comes or goes.
+    pub fn watch(&self) -> watch::Receiver<Table> {
+        self.table.subscribe()
+    }
+
+    /// Waits for a link to the peer. The caller has to stop waiting once the peer is gone.
+    pub async fn until_linked(&self, peer: &str) -> Arc<Link> {
+        loop {
+            self.until(|| self.has(peer)).await;
+            if let Ok(link) = self.get(peer) {
+                return link;
+            }
+        }
+    }
+
     /// Waits until `condition` holds, checking it whenever a link comes or goes.
     pub(super) async fn until(&self, condition: impl Fn() -> bool) {
         let mut changed = self.table.subscribe();

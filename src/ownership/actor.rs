@@ -123,12 +123,16 @@ impl OwnershipActor {
         let mut messages: Vec<Message> = Vec::new();
         let shutdown = this.shutdown.clone();
         let mut timer = pin!(sleep_until(Instant::now()));
-        let mut ending = pin!(shutdown.ending().fuse());
+        let mut evicted = pin!(shutdown.evicted.cancelled().fuse());
+        let mut draining = pin!(shutdown.next_stop_by(None).fuse());
+        let mut drained = pin!(shutdown.drained.cancelled().fuse());
         loop {
             let mut view_changed = false;
             tokio::select! {
                 biased;
-                () = &mut ending => {}
+                () = &mut evicted => {}
+                _ = &mut draining => {}
+                () = &mut drained => {}
                 Some(done) = this.outputs.requests.next() => this.finish(done),
                 1.. = this.inbox.0.recv_many(&mut messages, BATCH) => {}
                 Ok(()) = this.snapshots.changed() => view_changed = true,
@@ -190,7 +194,8 @@ impl OwnershipActor {
             }
         }
         let situation = Situation {
-            leaving: self.shutdown.leaving.is_cancelled(),
+            draining: self.shutdown.stop_by().is_some(),
+            leaving: self.shutdown.drained.is_cancelled(),
             evicted: self.shutdown.evicted.is_cancelled(),
             requested: *self.requested.borrow(),
             has_terms: self.terms.as_ref().is_some_and(|terms| !terms.is_empty()),

@@ -55,6 +55,9 @@ pub(super) struct Role {
 /// What the application and the rest of the member want.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Situation {
+    /// The member has begun to leave. It keeps its run, and owns only the kinds for which it is a last host.
+    pub draining: bool,
+    /// The member is leaving, and its actors have done what they could.
     pub leaving: bool,
     pub evicted: bool,
     /// The application has asked this member to stand aside.

@@ -101,6 +101,7 @@ pub(crate) use actor::{OwnershipActor, Wiring};
 pub(crate) use handle::OwnershipHandle;
 pub(crate) use permit::{Host, Permit};
 pub(crate) use run::first_standing;
+pub(crate) use snapshot::ClaimsSnapshot;
 pub(crate) use timing::Timing;
 
 /// Whether a member would act on these bytes as a control message.

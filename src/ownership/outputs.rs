@@ -99,6 +99,9 @@ impl Effects for Outputs {
 
     fn lease(&mut self, until: Instant) {
         self.lease.set(until);
+        if self.lease.is_held() && self.tokens.can_issue() {
+            self.hosts.iter().for_each(|host| host.lease_renewed());
+        }
         self.telemetry.lease(Some(until), Instant::now());
     }
 

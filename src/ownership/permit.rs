@@ -8,24 +8,10 @@ use crate::runtime::LocalLease;
 /// Which identities of one kind may run here. A call reads the permit directly, and makes no round trip to the
 /// ownership actor.
 pub(crate) struct Permit {
-    pub(super) snapshot: Arc<ClaimsSnapshot>,
+    pub snapshot: Arc<ClaimsSnapshot>,
     pub tokens: Arc<Tokens>,
     /// The activations that start under this permit run under this lease.
     pub lease: LocalLease,
-}
-
-impl Permit {
-    pub fn owns(&self, key: u64) -> bool {
-        self.snapshot.owns(key)
-    }
-
-    /// The peers that may still be stopping the identity with this key.
-    ///
-    /// `None` if the identity is not ours yet. Otherwise messages for the identity may be queued here, and its entity
-    /// may start once each of the returned peers has said that it no longer has the identity.
-    pub fn holders(&self, key: u64) -> Option<Vec<Arc<str>>> {
-        self.snapshot.holders(key)
-    }
 }
 
 /// The activations of one kind, as ownership sees them.
@@ -37,4 +23,7 @@ pub(crate) trait Host: Send + Sync {
     /// Returns whether there are such activations. If so, the host releases the epoch when the last of them has
     /// stopped.
     fn permit(&self, permit: Permit, ended: Option<u64>) -> bool;
+
+    /// The lease and the ceiling for tokens have been worked out again. That happens at every tick of a run.
+    fn lease_renewed(&self);
 }

@@ -28,10 +28,10 @@ pub(super) struct Rival {
 }
 
 #[derive(Default)]
-pub(super) struct ClaimsSnapshot {
+pub(crate) struct ClaimsSnapshot {
     /// Newest first.
-    pub epochs: Vec<Epoch>,
-    pub rivals: Vec<Rival>,
+    pub(super) epochs: Vec<Epoch>,
+    pub(super) rivals: Vec<Rival>,
 }
 
 impl ClaimsSnapshot {

@@ -31,6 +31,11 @@ impl Tokens {
         self.clock.fetch_update(SeqCst, SeqCst, next).ok().map(|clock| clock + 1)
     }
 
+    /// Whether the clock is below the ceiling.
+    pub fn can_issue(&self) -> bool {
+        self.clock() < self.ceiling.load(SeqCst)
+    }
+
     pub fn clock(&self) -> u64 {
         self.clock.load(SeqCst)
     }

@@ -75,6 +75,11 @@ impl LocalLease {
         self.0.revoked.cancel();
     }
 
+    #[cfg(feature = "cluster")]
+    pub fn is_revoked(&self) -> bool {
+        self.0.revoked.is_cancelled()
+    }
+
     pub async fn revoked(&self) {
         self.0.revoked.cancelled().await;
     }

@@ -21,26 +21,39 @@ use crate::{
 
 /// One term, as the singleton's actor needs to know it.
 #[derive(Clone)]
-pub(crate) struct Tenure {
+pub(crate) struct TermControl {
     pub token: u64,
     /// Once this is revoked, the actor is killed.
     pub lease: LocalLease,
     /// Once this is cancelled, the actor finishes its messages and stops.
     pub ending: CancellationToken,
     pub stop_timeout: Duration,
+    /// The member is leaving, and has taken the Lease only because no other member took the waiting messages.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub is_for_backlog: bool,
+}
+
+/// The messages that a callable singleton keeps from one term to the next.
+pub(crate) trait Inbox: Send + Sync {
+    fn has_backlog(&self) -> bool;
+
+    fn until_empty(&self) -> BoxFuture<'_, ()>;
 }
 
 /// Runs the actor for one term, and returns when the actor is gone. An error gives the cause of the actor's failure.
-type Run = dyn Fn(Tenure) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
+type Run = dyn Fn(TermControl) -> BoxFuture<'static, Result<(), String>> + Send + Sync;
 
 /// What the application gave for a singleton.
 pub(crate) struct Singleton {
     pub name: String,
     pub run: Box<Run>,
+    /// `None` for a singleton that takes no calls.
+    pub inbox: Option<Arc<dyn Inbox>>,
 }
 
-impl Tenure {
-    /// Runs an actor that takes no calls, until the actor or the term ends.
+impl TermControl {
+    /// Runs an actor that takes no calls, until the actor or the term ends. Such an actor has only ractor's mailbox,
+    /// and needs no mesh, so no driver runs it.
     pub async fn run(self, mut instance: Instance) -> Result<(), String> {
         let orderly = async {
             self.ending.run_until_cancelled(instance.ended()).await;

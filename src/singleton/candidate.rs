@@ -1,9 +1,12 @@
 //! A member's part in one singleton. The candidate waits for its turn, bids for the Lease, serves a term, releases
 //! the Lease, and starts over.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures::future::{MaybeDone, OptionFuture, maybe_done, pending};
+use futures::{
+    FutureExt,
+    future::{MaybeDone, OptionFuture, maybe_done, pending},
+};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout},
@@ -11,7 +14,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Campaign, Tenure,
+    Campaign, TermControl,
     election::{Election, Evidence, token},
     lease_cache::Cached,
     renewal::Renewal,
@@ -73,9 +76,10 @@ impl Candidate<'_> {
         loop {
             let run = tokio::select! {
                 biased;
-                () = campaign.shutdown.ending() => return,
+                () = until_done(campaign) => return,
                 run = self.wait_for_turn(not_before) => run,
             };
+            let is_for_backlog: bool = campaign.shutdown.is_ending();
             let _term = campaign.terms.token();
             let sent = Instant::now();
             match self.bid(run.as_ref().map(|(run, _)| *run)).await {
@@ -84,7 +88,7 @@ impl Candidate<'_> {
                     let name = self.election.name.clone();
                     let timing = self.election.timing;
                     let renewal = Renewal { campaign, name, term, timing };
-                    let gave_up = self.serve(&renewal, sent, run).await;
+                    let gave_up = self.serve(&renewal, sent, run, is_for_backlog).await;
                     if self.election.is_held_with(renewal.term.token)
                         && let Some(lease) = renewal.release().await
                     {
@@ -113,7 +117,10 @@ impl Candidate<'_> {
     }
 
     /// Waits until this member may bid. Returns the run in which to bid, if this member has a mesh.
-    async fn wait_for_turn(&mut self, not_before: Instant) -> Run {
+    ///
+    /// A member that is leaving bids only for the sake of its waiting messages, and lets the others bid first.
+    async fn wait_for_turn(&mut self, mut not_before: Instant) -> Run {
+        let mut leaving = pin!(self.campaign.shutdown.leaving.cancelled().fuse());
         let mut topology = self.campaign.topology.watch();
         let mut serving_states = self.campaign.serving_states.clone();
         loop {
@@ -121,14 +128,15 @@ impl Candidate<'_> {
             let run = serving_states
                 .as_mut()
                 .and_then(|serving_states| serving_states.borrow_and_update().run.clone());
-            let up = own_status(self.campaign, &topology.borrow_and_update()) == Some(Status::Up);
-            let may_bid = up && run.is_some() == serving_states.is_some();
+            let is_eligible: bool = is_eligible(self.campaign, &topology.borrow_and_update());
+            let may_bid = is_eligible && run.is_some() == serving_states.is_some();
             let due = self.election.due(&self.evidence()).max(not_before);
             if may_bid && due <= Instant::now() {
                 return run;
             }
             tokio::select! {
                 biased;
+                () = &mut leaving => not_before = not_before.min(after(REST)),
                 _ = self.cached.changed() => {}
                 _ = topology.changed() => {}
                 Some(Ok(())) = OptionFuture::from(serving_states.as_mut().map(|it| it.changed())) => {}
@@ -211,7 +219,7 @@ impl Candidate<'_> {
 
     /// Runs the actor for one term, whose bid was `sent` at that instant. Returns once the actor is gone. The result
     /// is whether the actor ended by itself.
-    async fn serve(&mut self, renewal: &Renewal<'_>, sent: Instant, run: Run) -> bool {
+    async fn serve(&mut self, renewal: &Renewal<'_>, sent: Instant, run: Run, is_for_backlog: bool) -> bool {
         let campaign = self.campaign;
         let timing = self.election.timing;
         let token = renewal.term.token;
@@ -220,31 +228,30 @@ impl Candidate<'_> {
         let lease = LocalLease::until(sent + timing.end(), run_lease);
         let is_other_run = |serving: &ServingState| serving.run.as_ref().map(|(run, _)| *run) != run;
         let mut serving_states = campaign.serving_states.clone();
-        let too_late =
-            shutdown.is_ending() || serving_states.as_ref().is_some_and(|it| is_other_run(&it.borrow()));
-        if too_late {
+        // A callable singleton still has to collect the casts of earlier terms, and pass them on.
+        let is_too_late: bool = (shutdown.is_ending() && singleton.inbox.is_none())
+            || serving_states.as_ref().is_some_and(|it| is_other_run(&it.borrow()));
+        if is_too_late {
             return false;
         }
         let guard = TermGuard::new(campaign, lease.clone(), token);
         let ending = CancellationToken::new();
-        let tenure = Tenure {
+        let control = TermControl {
             token,
             lease: lease.clone(),
             ending: ending.clone(),
             stop_timeout: campaign.stop_timeout,
+            is_for_backlog,
         };
-        let mut actor = maybe_done((singleton.run)(tenure));
+        let mut actor = maybe_done((singleton.run)(control));
 
         let (renewals, renewed) = watch::channel(sent);
         let mut topology = campaign.topology.watch();
-        let is_leaving_or_aside = |snapshot: &Snapshot| {
-            matches!(own_status(campaign, snapshot), Some(Status::Leaving | Status::Aside))
-        };
         let wind_down = async {
             tokio::select! {
                 biased;
                 () = shutdown.ending() => {}
-                _ = topology.wait_for(is_leaving_or_aside) => {}
+                _ = topology.wait_for(|snapshot| should_give_way(campaign, snapshot)) => {}
                 Some(_) = OptionFuture::from(serving_states.as_mut().map(|it| it.wait_for(is_other_run))) => {}
                 () = lapse(&renewed, timing.wind_down()) => {
                     tracing::warn!(singleton = ?singleton.name, "ending a term, because its Lease was not renewed in time");
@@ -286,6 +293,41 @@ async fn lapse(renewed: &watch::Receiver<Instant>, wait: Duration) {
     while Instant::now() < due() {
         sleep_until(due()).await;
     }
+}
+
+/// Returns once the member will run no further term.
+async fn until_done(campaign: &Campaign) {
+    campaign.shutdown.ending().await;
+    if let Some(inbox) = &campaign.singleton.inbox {
+        campaign.shutdown.evicted.run_until_cancelled(inbox.until_empty()).await;
+    }
+}
+
+/// Whether this member may bid, as far as its own state is concerned.
+fn is_eligible(campaign: &Campaign, snapshot: &Snapshot) -> bool {
+    if campaign.shutdown.is_ending() {
+        return campaign.singleton.inbox.as_ref().is_some_and(|inbox| inbox.has_backlog());
+    }
+    match own_status(campaign, snapshot) {
+        Some(Status::Up) => true,
+        Some(Status::NotReady | Status::Leaving) => is_last_resort(campaign, snapshot),
+        _ => false,
+    }
+}
+
+/// Whether the holder should end its term, although its process has not begun to leave.
+fn should_give_way(campaign: &Campaign, snapshot: &Snapshot) -> bool {
+    match own_status(campaign, snapshot) {
+        Some(Status::Aside) => true,
+        Some(Status::Leaving) => !is_last_resort(campaign, snapshot),
+        _ => false,
+    }
+}
+
+/// With a mesh, a member that is not `up` still runs singletons while no member is `up`.
+fn is_last_resort(campaign: &Campaign, snapshot: &Snapshot) -> bool {
+    campaign.serving_states.is_some()
+        && snapshot.topology.members().all(|member| member.status() != Status::Up)
 }
 
 fn own_status(campaign: &Campaign, snapshot: &Snapshot) -> Option<Status> {

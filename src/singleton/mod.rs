@@ -14,6 +14,8 @@
 //! which a member may have actors. The term ends with that run, so other candidates need not wait out the Lease once
 //! they know that the run is over.
 
+#[cfg(feature = "cluster")]
+mod callable;
 mod campaign;
 mod candidate;
 mod election;
@@ -21,7 +23,9 @@ mod lease_cache;
 mod renewal;
 mod term_guard;
 
-pub(crate) use campaign::{Campaign, Singleton, Tenure};
+#[cfg(feature = "cluster")]
+pub(crate) use callable::CallableSingleton;
+pub(crate) use campaign::{Campaign, Inbox, Singleton, TermControl};
 pub(crate) use candidate::start;
 pub use lease_cache::Holder;
 pub(crate) use lease_cache::LeaseCache;

@@ -18,7 +18,7 @@ use serde::Serialize;
 use tokio::{
     sync::Notify,
     task::{coop::consume_budget, yield_now},
-    time::{Instant, timeout},
+    time::{Instant, sleep_until},
 };
 
 use super::{
@@ -31,16 +31,15 @@ use crate::{
     CallError,
     CallErrorKind::{self, *},
     Event, Member, Status, codec,
-    entity::{MESSAGE_LIMIT, MemberContext},
+    host::{MemberContext, SubscriptionGuard},
     mesh::{Link, LinkEvent, Service, wire},
+    message::protocol::MESSAGE_LIMIT,
     text::Escaped,
     time::after,
 };
 
 /// How long to wait for a peer to confirm our subscription, or to list the peer's own subscriptions.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// How often to poll for what sends no notification: a peer has left, or has been out of reach for too long.
-const RECHECK: Duration = Duration::from_millis(50);
 /// After publishing a message of this size, a task lets the links write.
 const LARGE: usize = 16 << 10;
 
@@ -137,7 +136,12 @@ impl Broker {
         let too_many =
             || failed(Overloaded, &format_args!("this member subscribes to {TOPIC_LIMIT} topics already"));
         let subscriber = subscriber.ok_or_else(too_many)?;
-        let subscription = Subscription::new(broker.clone(), name, subscriber.clone());
+        let subscription = Subscription::new(
+            broker.clone(),
+            name,
+            subscriber.clone(),
+            SubscriptionGuard::of_current_actor(),
+        );
         broker
             .await_peers(&subscriber.confirmed, |peer| broker.interests.lock().is_confirmed(name, peer))
             .await;
@@ -169,20 +173,29 @@ impl Broker {
 
     /// Waits until each peer `is_done`, for `PATIENCE` at the most. A peer that is out of reach is not waited for.
     async fn await_peers(&self, changed: &Notify, is_done: impl Fn(&str) -> bool) {
-        let MemberContext { me, topology, links, .. } = &*self.member;
+        let MemberContext { me, topology, links, cluster_changed, .. } = &*self.member;
         let deadline: Instant = after(PATIENCE);
-        let is_awaited = |peer: &Member| {
+        // Until when to wait for a peer. `None` if the peer is not awaited.
+        let awaited_until = |peer: &Member| {
             let has_topics = peer.key().is_some() && peer.status() != Status::Down && peer.id() != me;
-            has_topics
-                && !is_done(peer.id())
-                && links.get(peer.id()).err().is_none_or(|since| since.elapsed() < PATIENCE)
+            let unlinked_since: Option<Instant> = links.get(peer.id()).err();
+            (has_topics && !is_done(peer.id()))
+                .then(|| unlinked_since.map_or(deadline, |since| since + PATIENCE))
         };
-        while Instant::now() < deadline {
+        loop {
             let changed = changed.notified();
-            if !topology.current().members().any(is_awaited) {
+            let cluster_changed = cluster_changed.notified();
+            let until: Option<Instant> = topology.current().members().filter_map(awaited_until).max();
+            let Some(until) = until.map(|until| until.min(deadline)).filter(|until| Instant::now() < *until)
+            else {
                 return;
+            };
+            tokio::select! {
+                biased;
+                () = changed => {}
+                () = cluster_changed => {}
+                () = sleep_until(until) => {}
             }
-            let _ = timeout(RECHECK, changed).await;
         }
     }
 }

@@ -24,6 +24,7 @@ pub struct Missed {
 enum Cause {
     Slow,
     Link,
+    Restart,
     Undecodable(String),
 }
 
@@ -32,9 +33,13 @@ impl Missed {
         Self { count: 1, cause: Cause::Undecodable(cause) }
     }
 
+    pub(super) fn between_activations() -> Self {
+        Self { count: UNKNOWN, cause: Cause::Restart }
+    }
+
     /// How many messages are missing. `None` if the number cannot be known, in which case it may be zero. That
     /// happens when a publishing member has gone without closing its link properly, or has heard of the
-    /// subscription late.
+    /// subscription late. It also happens when a subscribing entity has moved or failed.
     pub fn count(&self) -> Option<u64> {
         Some(self.count).filter(|count| *count != UNKNOWN)
     }
@@ -49,6 +54,9 @@ impl fmt::Display for Missed {
         match &self.cause {
             Cause::Slow => f.write_str("the subscriber fell too far behind"),
             Cause::Link => f.write_str("the link from their publisher was broken or full"),
+            Cause::Restart => {
+                f.write_str("the subscribing entity has moved or failed, and was started again")
+            }
             Cause::Undecodable(cause) => write!(f, "it cannot be decoded: {}", Escaped(cause)),
         }
     }

@@ -16,6 +16,7 @@ use tokio::task::coop;
 use super::{Broker, Missed, interests::Subscriber};
 use crate::{
     codec,
+    host::SubscriptionGuard,
     runtime::{contain, send_with_receipt},
 };
 
@@ -28,12 +29,19 @@ pub struct Subscription<T> {
     broker: Arc<Broker>,
     topic: String,
     subscriber: Arc<Subscriber>,
+    /// Set if an actor's hook has made the subscription.
+    guard: Option<SubscriptionGuard>,
     messages: PhantomData<fn() -> T>,
 }
 
 impl<T> Subscription<T> {
-    pub(super) fn new(broker: Arc<Broker>, topic: &str, subscriber: Arc<Subscriber>) -> Self {
-        Self { broker, topic: topic.into(), subscriber, messages: PhantomData }
+    pub(super) fn new(
+        broker: Arc<Broker>,
+        topic: &str,
+        subscriber: Arc<Subscriber>,
+        guard: Option<SubscriptionGuard>,
+    ) -> Self {
+        Self { broker, topic: topic.into(), subscriber, guard, messages: PhantomData }
     }
 }
 
@@ -79,7 +87,10 @@ impl<T: DeserializeOwned> Subscription<T> {
 impl<T: DeserializeOwned> Stream for Subscription<T> {
     type Item = Result<T, Missed>;
 
-    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.guard.as_mut().is_some_and(|guard| std::mem::take(&mut guard.has_gap)) {
+            return Poll::Ready(Some(Err(Missed::between_activations())));
+        }
         // A reader that always finds a message would otherwise never let the links' tasks run.
         let budget = ready!(coop::poll_proceed(context));
         let next = ready!(self.subscriber.poll(context));

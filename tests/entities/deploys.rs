@@ -58,7 +58,7 @@ async fn an_entity_that_is_slow_to_stop_delays_only_its_own_callers() {
     let [a, b, web] = works.trio().await;
     let [busy, slow, idle, unused] = owned(&a, WHOLE);
     works.diary(WHOLE, &slow, |diary| diary.habits.stops_in = 4000);
-    for (identity, job) in [(&busy, Job::Work(20_000, 0)), (&slow, ping()), (&idle, ping())] {
+    for (identity, job) in [(&busy, Job::Work(7000, 0)), (&slow, ping()), (&idle, ping())] {
         web.entity(WHOLE, identity).cast(job).await.unwrap();
     }
     let calls = join_all([&idle, &unused, &slow, &busy].map(async |identity| {
@@ -67,7 +67,7 @@ async fn an_entity_that_is_slow_to_stop_delays_only_its_own_callers() {
         assert_eq!(host.as_deref(), Ok(b.id().unwrap()));
         (time.as_secs_f32() * 2.0).round() / 2.0
     }));
-    assert_eq!(tokio::join!(calls, leave_after(&a, 10)).0, [0.0, 0.0, 4.0, 5.0]);
+    assert_eq!(tokio::join!(calls, leave_after(&a, 10)).0, [0.0, 0.0, 4.0, 7.0]);
     works.assert_no_faults();
 }
 

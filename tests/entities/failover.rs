@@ -228,6 +228,7 @@ async fn members_that_all_leave_at_once_keep_their_leases_until_their_entities_h
     let fixture = Fixture::default();
     let members: [_; 3] = fixture.hosts().await;
     let slow = owned_by(&members[0].1, "x");
+    members[0].1.entity(PROBE, &slow).call(Order::Note(0)).await.unwrap();
     members[0].1.entity(PROBE, &slow).cast(Order::Sleep(4)).await.unwrap();
     futures::future::try_join_all(members.iter().map(|(_, member)| member.leave())).await.unwrap();
     let record = fixture.journal.lock().unwrap();

@@ -150,6 +150,7 @@ async fn a_singleton_that_will_not_stop_is_gone_before_its_member_has_left() {
         candidates.push(builder.callable_singleton(BOSS, probe).join().await.unwrap());
     }
     let (a, b) = (&candidates[0], &candidates[1]);
+    a.singleton(BOSS).call(Order::Note(0)).await.unwrap();
     a.singleton(BOSS).cast(Order::Sleep(1000)).await.unwrap();
     let pod = fixture.kubernetes.add_pod("c");
     let _c = fixture.host(&pod).join().await.unwrap();

@@ -78,17 +78,17 @@ async fn a_leave_lets_begun_jobs_finish_and_sends_waiting_calls_elsewhere() {
 #[tokio::test(start_paused = true)]
 async fn a_leave_works_off_casts_and_keeps_its_deadline() {
     let office = Office::default();
-    let [a] = join([office.host("a").leave_timeout(seconds(10))]).await;
+    let [a] = join([office.host("a")]).await;
     let pool = a.worker(POOL).timeout(seconds(60));
     let leave = async {
         for number in 1..=6 {
-            pool.cast(Task(1000, number)).await.unwrap();
+            pool.cast(Task(6500, number)).await.unwrap();
         }
         timed(a.leave()).await.1
     };
     let (endless, time) = tokio::join!(biased; pool.call(Task(600_000, 0)), leave);
-    assert_fails(endless, OutcomeUnknown, "no reply");
-    assert!((millis(7500)..seconds(10)).contains(&time), "{time:?}");
+    assert_fails(endless, OutcomeUnknown, "ran out of time to leave");
+    assert!((seconds(27)..seconds(30)).contains(&time), "{time:?}");
     assert_eq!(office.numbers(), [1, 2, 3, 4]);
     assert_eq!(office.book().dead_letters, [Some(5), Some(6)]);
     assert_eq!(office.book().running[""], [""; 0]);

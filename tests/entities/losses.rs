@@ -65,7 +65,7 @@ async fn each_cast_that_the_last_host_cannot_work_off_is_a_dead_letter() {
     let _metrics = metrics::set_default_local_recorder(&recorder);
     let a = reports.host(&works, works.front("a")).await;
     for number in 0..100 {
-        a.entity(WHOLE, "x").cast(Job::Work(100, number)).await.unwrap();
+        a.entity(WHOLE, "x").cast(Job::Work(500, number)).await.unwrap();
     }
     a.leave().await.unwrap();
     let ((handled, stops), lost) =
@@ -91,6 +91,9 @@ async fn the_casts_of_an_entity_that_never_starts_are_dead_letters_and_the_log_n
     });
     a.entity(WHOLE, identity).cast(Job::Work(0, 7)).await.unwrap();
     sleep(seconds(120)).await;
+    a.stand_aside().await.unwrap_err();
+    sleep(seconds(300)).await;
+    a.come_back().await.unwrap();
     assert_eq!(reports.lost_numbers(), [7]);
     works.diary(WHOLE, identity, |diary| diary.habits.failing_starts = 0);
     a.entity(WHOLE, identity).call(Job::End(0, Ending::Panic)).await.unwrap_err();
@@ -119,8 +122,11 @@ async fn a_member_that_was_cut_off_does_not_send_its_old_casts_after_newer_ones(
     works.kubernetes.heal();
     works.kubernetes.repair_api();
     sleep(seconds(30)).await;
-    let (handled, lost) = (works.diary(WHOLE, &x, |it| it.numbers()), reports.lost_numbers());
-    // One cast was in its handler.
+    let interrupted =
+        reports.letters.lock().unwrap().extract_if(.., |it| it.may_have_been_delivered()).count();
+    let handled = works.diary(WHOLE, &x, |it| it.numbers());
+    let lost = reports.lost_numbers();
+    assert_eq!(interrupted, 1, "one cast was in its handler");
     assert!(
         handled.is_sorted() && handled.len() + lost.len() == 100 && lost.len() > 60,
         "{handled:?}, {lost:?}"
@@ -137,7 +143,10 @@ async fn a_leave_says_how_many_entities_it_killed() {
     }
     a.leave().await.unwrap();
     let lines = reports.lines();
-    assert!(a.entities_killed() == 10 && lines.len() == 1 && lines[0].ends_with("count=10"), "{lines:?}");
+    assert!(a.entities_killed() == 10 && lines.len() == 2 && lines[1].ends_with("count=10"), "{lines:?}");
+    assert!(
+        lines[0].contains("has waited 10s for `post_stop` to return") && lines[0].ends_with("state=stopping")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -154,7 +163,7 @@ async fn a_clean_leave_makes_nobody_log_a_warning() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_calls_behind_a_singletons_failure_reach_its_next_term() {
+async fn the_calls_and_casts_behind_a_singletons_failure_reach_its_next_term() {
     const BOSS: Kind<Order, String> = Kind::new("boss");
     let (fixture, (reports, _log)) = (Fixture::default(), Reports::capture());
     let (journal, letters) = (fixture.journal.clone(), reports.letters.clone());
@@ -165,8 +174,8 @@ async fn the_calls_behind_a_singletons_failure_reach_its_next_term() {
         a.singleton(BOSS).cast(order).await.unwrap();
     }
     a.singleton(BOSS).call(Order::Note(1)).await.unwrap();
-    assert_eq!(fixture.journal.lock().unwrap().notes["boss"], [1]);
-    assert!(matches!(reports.letters.lock().unwrap()[0].take_message(BOSS), Some(Order::Note(0))));
+    assert_eq!(fixture.journal.lock().unwrap().notes["boss"], [0, 1]);
+    assert!(reports.letters.lock().unwrap().is_empty());
 }
 
 #[tokio::test(start_paused = true)]

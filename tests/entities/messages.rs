@@ -191,11 +191,11 @@ async fn the_types_of_a_plain_kind_are_still_inferred() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_whose_handler_ran_is_never_safe_to_repeat_even_if_the_request_stayed_unopened() {
+async fn a_call_whose_handler_ran_succeeds_even_if_the_request_stayed_unopened() {
     let office = Office::default();
     let [a, web] = join([office.host("a"), office.front("web")]).await;
     for address in [a.entity(DESK, "x"), web.entity(DESK, "x"), web.worker(POOL)] {
-        assert!(address.call(Ring).await.unwrap_err().may_have_been_delivered());
+        assert_eq!(address.call(Ring).await, Ok(()));
     }
     assert_eq!(office.numbers(), [0; 3]);
 }

@@ -240,8 +240,8 @@ async fn an_entity_that_stops_itself_and_hangs_is_killed() {
     let a = works.host("a").await;
     works.diary(WHOLE, "x", |diary| diary.habits.stops_in = 600_000);
     a.entity(WHOLE, "x").cast(Job::End(0, Ending::Stop)).await.unwrap();
-    let (outcome, time) = timed(a.entity(WHOLE, "x").call(ping())).await;
-    assert_eq!((outcome.is_ok(), time.as_secs()), (true, 5));
+    let (outcome, time) = timed(a.entity(WHOLE, "x").timeout(seconds(400)).call(ping())).await;
+    assert_eq!((outcome.is_ok(), time.as_secs()), (true, 300));
 }
 
 #[tokio::test(start_paused = true)]

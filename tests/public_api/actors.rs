@@ -121,6 +121,7 @@ async fn an_entity_takes_typed_messages_from_its_own_member_and_from_another() {
 
     host.entity(CART, "user-42").cast(Add { cents: 20 }).await.unwrap();
     assert_eq!(caller.entity(CART, "user-42").timeout(SOON).call(Add { cents: 3 }).await, Ok(123));
+    let (): () = caller.entity(CART, "user-42").cast_after(SOON, Add { cents: 1 }).await.unwrap();
     assert_eq!(host.identities(CART.name(), None, 10), Some(vec!["user-42".to_owned()]));
 
     let inner_error = caller.entity(CART, "user-42").call(AskWorker {}).await.unwrap().unwrap_err();
@@ -179,7 +180,7 @@ async fn a_job_goes_to_one_member_or_to_every_host() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cast_to_an_entity_that_cannot_start_is_a_dead_letter() {
+async fn a_cast_to_an_entity_that_cannot_start_is_a_dead_letter_when_its_last_host_leaves() {
     let (sender, mut letters) = unbounded_channel();
     let builder =
         cart_host(&Kubernetes::new(), "host").on_dead_letter(move |letter| sender.send(letter).unwrap());
@@ -187,11 +188,12 @@ async fn a_cast_to_an_entity_that_cannot_start_is_a_dead_letter() {
 
     let headers = Headers::default().with("tenant", "acme");
     headers.clone().scope(host.entity(CART, "broken").cast(Add { cents: 7 })).await.unwrap();
-    let mut letter = timeout(10 * SOON, letters.recv()).await.unwrap().unwrap();
+    host.leave().await.unwrap();
+    let mut letter = timeout(SOON, letters.recv()).await.unwrap().unwrap();
 
     assert_eq!((letter.kind(), letter.identity(), letter.headers()), (CART.name(), "broken", &headers));
     assert!(!letter.may_have_been_delivered());
-    assert!(letter.to_string().contains("could not be started"), "{letter}");
+    assert!(letter.to_string().contains("no other member took the message"), "{letter}");
     assert_eq!(letter.take_message(TENANT), None);
     assert_eq!(letter.take::<Add>(), Some(Add { cents: 7 }));
 }

@@ -31,8 +31,12 @@ implements!([Value + Eq + Copy + Hash] for CallErrorKind);
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Number(std::cell::Cell<u32>);
 
-const DOUBLER: Kind<Number, Number> =
-    Kind::new("doubler").idle_timeout(SOON).start_timeout(SOON).stop_timeout(SOON).max_active(100);
+const DOUBLER: Kind<Number, Number> = Kind::new("doubler")
+    .idle_timeout(SOON)
+    .start_timeout(SOON)
+    .stop_timeout(SOON)
+    .max_active(100)
+    .max_starting(10_usize);
 const BOSS: Kind<Number, Number> = Kind::new("boss");
 const NAME: &str = DOUBLER.name();
 
@@ -95,6 +99,8 @@ async fn every_signature(client: Arc<ClientConfig>, server: Arc<ServerConfig>, n
         host().tls_files("/etc/mesh-tls", "shop").previous_secret(String::from("the old secret"));
     let _: Builder = host().failover_time(SOON).api_outage_limit(SOON);
     let cluster = host().tls(client, server, name).join().await.unwrap();
+    let _: Result<(), CallError> =
+        send(cluster.entity(DOUBLER, "x").cast_after(SOON, Number(1.into()))).await;
     let _: Vec<(Member, Result<usize, CallError>)> =
         send(cluster.hosts(Kind::<u8>::new("a")).cast_to_active(1)).await;
     let error: CallError = tokio::spawn(call_and_cast(cluster)).await.unwrap().unwrap_err();

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use ractor::Actor;
 
 use super::Builder;
 use crate::{
     Activation, Cluster, DeadLetter, Kind, Replies, Request, Term,
     api::hosted::Actors,
-    entity::{Factory, Hooks, SingletonHost, WorkerFactory},
+    host::{Factory, Hooks},
     runtime::Instance,
-    singleton::{Singleton, Tenure},
+    singleton::CallableSingleton,
 };
 
 impl Builder {
@@ -30,15 +29,18 @@ impl Builder {
         A: Actor<Msg: From<Request<M, R>>>,
     {
         let cluster = self.0.cluster.clone();
-        let start: Box<Factory> = Box::new(move |identity, mailbox, grant| {
-            let activation =
-                |cluster| Activation { identity: identity.into(), grant: grant.clone(), cluster };
+        let start: Box<Factory> = Box::new(move |mailbox, lease| {
+            let activation = |cluster| Activation {
+                identity: mailbox.identity.to_string(),
+                lease: lease.clone(),
+                cluster,
+            };
             let (actor, arguments) = cluster.make(|cluster| factory(activation(cluster)))?;
-            // The factory may have run for so long that the grant has ended.
-            if !grant.is_current() {
+            // The factory may have run for so long that the lease has ended.
+            if !lease.is_current() {
                 return Err("this member may no longer run the actor".into());
             }
-            Instance::start(Hooks { actor, mailbox }, arguments, grant.lease)
+            Instance::start(Hooks { actor, mailbox }, arguments, lease.lease)
         });
         self.0.mesh.hosted.add(kind.settings, R::codec::<A::Msg>(), Actors::Entities(start));
         self.kind(kind.name())
@@ -63,8 +65,8 @@ impl Builder {
     /// give the workers jobs through [`Cluster::worker`], [`Cluster::worker_on`] and [`Cluster::hosts`].
     ///
     /// The workers share one queue, and a worker that stops or fails is restarted. Workers have no identity and
-    /// never move. So only this member's own leave or eviction interrupts a job, after three quarters of
-    /// [`leave_timeout`](Self::leave_timeout). The handle that `factory` gets does not keep the member from
+    /// never move. So only this member's own leave or eviction interrupts a job, when the
+    /// [time for the leave](Self::leave_timeout) is up. The handle that `factory` gets does not keep the member from
     /// leaving.
     pub fn workers<M, R, A>(
         mut self,
@@ -77,9 +79,9 @@ impl Builder {
         A: Actor<Msg: From<Request<M, R>>>,
     {
         let cluster = self.0.cluster.clone();
-        let start: Box<WorkerFactory> = Box::new(move |mailbox, lease| {
+        let start: Box<Factory> = Box::new(move |mailbox, lease| {
             let (actor, arguments) = cluster.make(&factory)?;
-            Instance::start(Hooks { actor, mailbox }, arguments, lease)
+            Instance::start(Hooks { actor, mailbox }, arguments, lease.lease)
         });
         self.0.mesh.hosted.add(kind.settings, R::codec::<A::Msg>(), Actors::Workers(count, start));
         self.kind(kind.name())
@@ -96,24 +98,15 @@ impl Builder {
         R: Replies<M>,
         A: Actor<Msg: From<Request<M, R>>>,
     {
-        let host = Arc::<SingletonHost>::default();
         let cluster = self.0.cluster.clone();
-        let factory = Arc::new(factory);
-        self.0.mesh.hosted.add(kind.settings, R::codec::<A::Msg>(), Actors::Singleton(host.clone()));
-        let run = Box::new(move |tenure: Tenure| {
-            let host = host.clone();
-            let cluster = cluster.clone();
-            let factory = factory.clone();
-            let token = tenure.token;
-            let lease = tenure.lease.clone();
-            let start = move |mailbox| {
-                let (actor, arguments) =
-                    cluster.make(|cluster| factory(Term { token, lease: lease.clone(), cluster }))?;
-                Instance::start(Hooks { actor, mailbox }, arguments, lease)
-            };
-            async move { host.run(&tenure, start).await }.boxed()
+        let start: Box<Factory> = Box::new(move |mailbox, lease| {
+            let term = |cluster| Term { token: lease.token, lease: lease.lease.clone(), cluster };
+            let (actor, arguments) = cluster.make(|cluster| factory(term(cluster)))?;
+            Instance::start(Hooks { actor, mailbox }, arguments, lease.lease)
         });
-        self.0.singletons.push(Singleton { name: kind.name().into(), run });
+        let singleton = Arc::new(CallableSingleton::new(start));
+        self.0.mesh.hosted.add(kind.settings, R::codec::<A::Msg>(), Actors::Singleton(singleton.clone()));
+        self.0.singletons.push(singleton.registration(kind.name()));
         self
     }
 

@@ -9,7 +9,7 @@ use super::Builder;
 use crate::{
     Term,
     runtime::Instance,
-    singleton::{Singleton, Tenure},
+    singleton::{Singleton, TermControl},
     text::setting,
 };
 
@@ -26,15 +26,15 @@ impl Builder {
         factory: impl Fn(Term) -> (A, A::Arguments) + Send + Sync + 'static,
     ) -> Self {
         let cluster = self.0.cluster.clone();
-        let run = Box::new(move |tenure: Tenure| {
-            let token = tenure.token;
-            let lease = &tenure.lease;
+        let run = Box::new(move |control: TermControl| {
+            let token = control.token;
+            let lease = &control.lease;
             let made = cluster.make(|cluster| factory(Term { token, lease: lease.clone(), cluster }));
             let instance =
                 made.and_then(|(actor, arguments)| Instance::start(actor, arguments, lease.clone()));
-            async move { tenure.run(instance?).await }.boxed()
+            async move { control.run(instance?).await }.boxed()
         });
-        self.0.singletons.push(Singleton { name: name.into(), run });
+        self.0.singletons.push(Singleton { name: name.into(), run, inbox: None });
         self
     }
 

@@ -13,7 +13,16 @@ use crate::{
 pub(super) fn samples(pair: &Pair) -> Vec<(u8, Vec<u8>)> {
     let mut frames: Vec<(u8, Vec<u8>)> = Vec::new();
     let all_fields: Vec<u8> = request_fields();
-    for (addressee, kind) in [(0, "echo"), (1, "echo"), (2, "jobs"), (3, "jobs"), (4, "echo"), (5, "echo")] {
+    for (addressee, kind) in [
+        (0, "echo"),
+        (1, "echo"),
+        (2, "jobs"),
+        (3, "jobs"),
+        (4, "echo"),
+        (5, "echo"),
+        (6, "echo"),
+        (7, "echo"),
+    ] {
         for (identity, fields) in [("x", &[][..]), ("y", &all_fields), ("z", &all_fields)] {
             frames.push((wire::REQUEST, request(addressee, kind, identity, fields)));
         }

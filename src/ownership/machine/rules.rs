@@ -25,7 +25,10 @@ use crate::{
 impl Ownership {
     /// Acts on the inputs so far. Call it after each input. Returns when to call it again if no input comes.
     pub fn advance(&mut self, situation: Situation, now: Instant, effects: &mut impl Effects) -> Instant {
-        let situation = Situation { evicted: situation.evicted || self.is_removed, ..situation };
+        let evicted: bool = situation.evicted || self.is_removed;
+        let leaving: bool = situation.leaving || (situation.draining && self.runs.current.is_none());
+        let situation = Situation { evicted, leaving, ..situation };
+        self.claims_changed |= situation.draining != self.situation.draining;
         self.step(situation != self.situation || self.peers.changed, now);
         if std::mem::replace(&mut self.situation, situation).requested && !situation.requested {
             self.await_links();
@@ -215,7 +218,9 @@ impl Ownership {
             if peers_changed {
                 claims.forget(&self.peers);
             }
-            let ended = claims.settle(active);
+            let gives_way: bool =
+                self.situation.draining && self.topology.has_other_host(claims.kind, &self.role.id);
+            let ended = claims.settle(active && !gives_way);
             // A region leaves the claim only after the host has stopped starting identities in it.
             let is_held = effects.clear(index, &claims.snapshot(&self.peers), ended);
             if let Some(epoch) = ended.filter(|_| is_held) {

@@ -1,0 +1,182 @@
+//! Gets a message to an actor wherever it runs, at most once and within a deadline.
+
+mod attempt;
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep},
+};
+
+use super::{Caller, Target, balancer::Search, failure::Failure};
+use crate::{
+    Member, Topology,
+    host::{CURRENT, LentSlot, Mailbox},
+    membership::MemberKey,
+    message::{
+        CallErrorKind::*,
+        Role,
+        chain::{self, Chain, Hop},
+        headers::SIZE_LIMIT,
+        protocol::{Addressee, Head, IDENTITY_LIMIT},
+    },
+    time::{Backoff, LONGEST, after, later},
+};
+
+const RETRIES: Backoff = Backoff { first: Duration::from_millis(2), longest: Duration::from_millis(50) };
+
+/// One call or cast, through all its attempts.
+pub(super) struct Call<'a> {
+    caller: &'a Caller,
+    target: &'a Target,
+    head: Head<'a>,
+    timeout: Duration,
+    deadline: Instant,
+    /// When a delayed cast is due.
+    due: Option<Instant>,
+    /// Set if a starting actor waits for this call.
+    lent_slot: Option<LentSlot>,
+    /// Receives a likely cycle. The cycle is real if this call turns out to be still queued.
+    suspicion: Option<oneshot::Receiver<Chain>>,
+    /// Only for a job that any worker may do.
+    search: Option<Box<Search<'a>>>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(
+        caller: &'a Caller,
+        target: &'a Target,
+        head: Head<'a>,
+        began: Instant,
+        timeout: Duration,
+    ) -> Self {
+        let search = matches!(target, Target::AnyWorker).then(|| Box::new(Search::new(&caller.outstanding)));
+        let deadline = later(began, timeout);
+        let due = head.delay.map(|delay| later(began, delay));
+        Self { caller, target, head, timeout, deadline, due, lent_slot: None, suspicion: None, search }
+    }
+
+    /// Takes the encoded message, and gives the encoded reply. The reply to a cast is empty.
+    pub async fn make(&mut self, message: &[u8]) -> Result<Bytes, Failure> {
+        self.check_sizes()?;
+        let caller = self.caller;
+        let kind = self.head.kind;
+        let identity = self.target.identity();
+        let shutdown = &caller.member.shutdown;
+        let mut host = self.host();
+        let gone = || Failure::new(NotDelivered, "this member has left the cluster");
+        let keys =
+            || [chain::key(kind, identity), host.as_ref().map_or(0, |host| MemberKey::of(host.id()).0)];
+        let place = caller.admission.admit(keys);
+        let _place =
+            place.map_err(|why| if shutdown.is_ending() { gone() } else { Failure::new(Overloaded, why) })?;
+        let key = self.join_chain()?;
+        let mut attempts: u32 = 1;
+        loop {
+            if shutdown.evicted.is_cancelled() || shutdown.stopped.is_cancelled() {
+                return Err(gone());
+            }
+            let stamp = self.head.stamp;
+            let failure = match host {
+                Ok(tried) => match self.attempt(&tried, message).await {
+                    Ok(reply) => return Ok(reply),
+                    Err(failure) => match self.next_host(&tried, failure) {
+                        Ok(next) => {
+                            host = Ok(next);
+                            self.note_time_left();
+                            continue;
+                        }
+                        Err(failure) => failure,
+                    },
+                },
+                Err(failure) => failure,
+            };
+            let delay: Duration = RETRIES.delay(attempts);
+            if failure.kind == Cycle {
+                return Err(self.head.chain.cycle(key).as_ref().map_or(failure, Failure::of_cycle));
+            } else if !failure.transient || after(delay + RETRIES.longest) >= self.deadline {
+                return Err(failure);
+            }
+            // A call that comes back with a new stamp is retried at once, because a new owner is waiting for the
+            // call.
+            if self.head.stamp == stamp {
+                Box::pin(sleep(delay)).await;
+                attempts = attempts.saturating_add(1);
+            }
+            host = self.host();
+            self.note_time_left();
+        }
+    }
+
+    /// The limits hold wherever the target lives, so that a call that works on one member works on all.
+    fn check_sizes(&self) -> Result<(), Failure> {
+        let Head { kind, identity, headers, delay, .. } = &self.head;
+        if *delay > Some(LONGEST) {
+            return Err(Failure::new(TooLarge, "its delay is longer than 365 days"));
+        }
+        for (part, size, limit) in [
+            ("its identity has", identity.len(), IDENTITY_LIMIT),
+            ("the name of its kind has", kind.len(), IDENTITY_LIMIT),
+            ("its headers have", headers.size(), SIZE_LIMIT),
+        ] {
+            if size > limit {
+                return Err(Failure::new(
+                    TooLarge,
+                    format_args!("{part} {size} bytes, over {} KiB", limit >> 10),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn note_time_left(&mut self) {
+        let now = Instant::now();
+        self.head.time_left = self.head.time_left.map(|_| self.deadline.duration_since(now));
+        self.head.delay = self.due.map(|due| due.duration_since(now));
+    }
+
+    /// If an actor's hook makes this call, records which actors wait for the call. Fails if the target is among
+    /// those actors. Returns the target's key in chains.
+    fn join_chain(&mut self) -> Result<u64, Failure> {
+        let is_here = |mailbox: &Arc<Mailbox>| mailbox.context.member.cluster == self.caller.member.cluster;
+        let Ok(Some(mailbox)) = CURRENT.try_with(|mailbox| is_here(mailbox).then(|| mailbox.clone())) else {
+            return Ok(0);
+        };
+        let Head { kind, to, wants_reply, .. } = self.head;
+        let job = (to.role() == Role::Worker).then(|| Hop::job(kind));
+        let key = job.as_ref().map_or_else(|| chain::key(kind, self.target.identity()), |job| job.key);
+        if wants_reply && to != Addressee::ActiveEntities {
+            let (chain, suspicion) = mailbox.begin_call(key).map_err(|cycle| Failure::of_cycle(&cycle))?;
+            self.head.chain = job.map(|job| chain.and(&job)).unwrap_or(chain);
+            self.suspicion = Some(suspicion);
+            self.lent_slot = mailbox.lend_slot();
+        } else if to == Addressee::Singleton {
+            self.head.chain = Some(mailbox.chain_to(key)).filter(|chain| chain.has(key)).unwrap_or_default();
+        }
+        Ok(key)
+    }
+
+    fn host(&mut self) -> Result<Member, Failure> {
+        let Self { caller, target, head, search, .. } = self;
+        target.locate(&caller.member, head.kind, |topology: &Topology| {
+            let (host, is_offer) = search.as_mut()?.choose(head.kind, topology.hosts(head.kind))?;
+            head.to = if is_offer { Addressee::FreeWorker } else { Addressee::Worker };
+            Some(host)
+        })
+    }
+
+    /// Another host to try at once, if any worker may do the job.
+    fn next_host(&mut self, tried: &Member, failure: Failure) -> Result<Member, Failure> {
+        if !self.search.as_mut().is_some_and(|search| search.refused(tried, &failure)) {
+            return Err(failure);
+        }
+        self.host().ok().filter(|_| Instant::now() < self.deadline).ok_or_else(|| {
+            let has_hope = self.search.as_mut().is_some_and(|search| search.restart());
+            // A host that was only busy has gone from the view.
+            let is_transient = has_hope || failure.load.is_some();
+            failure.transient(is_transient)
+        })
+    }
+}

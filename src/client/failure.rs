@@ -1,0 +1,93 @@
+//! Why one attempt at a call failed, and whether another attempt may succeed.
+
+use std::fmt;
+
+use crate::{
+    Member,
+    message::{
+        CallErrorKind::{self, *},
+        chain::Chain,
+        protocol::{Code, Load},
+    },
+    text::Escaped,
+};
+
+pub(super) struct Failure {
+    pub kind: CallErrorKind,
+    pub cause: String,
+    pub delivered: bool,
+    /// The message was not delivered, and waiting may help.
+    pub transient: bool,
+    /// How busy the host's workers are, if the host refused the job because they are busy.
+    pub load: Option<Load>,
+}
+
+impl Failure {
+    pub fn new(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
+        let cause = cause.to_string();
+        let delivered = kind == OutcomeUnknown;
+        Self { kind, cause, delivered, transient: false, load: None }
+    }
+
+    pub fn transient(self, transient: bool) -> Self {
+        Self { transient, ..self }
+    }
+
+    pub fn of_reply(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
+        Self { delivered: true, ..Self::new(kind, cause) }
+    }
+
+    pub fn of_cycle(cycle: &Chain) -> Self {
+        Self::new(Cycle, format_args!("it would wait for itself: {cycle}"))
+    }
+
+    pub fn of(code: Code, owner: &Member, body: &[u8]) -> Self {
+        let detail = String::from_utf8_lossy(body);
+        let detail = Escaped(&detail);
+        match code {
+            Code::NotHere => Self::new(NotDelivered, format_args!("{owner} could not take it over in time"))
+                .transient(true),
+            Code::NoSuchKind => {
+                let why = "It may run the kind in another way: as entities, as workers or as a singleton";
+                Self::new(NoHost, format_args!("{owner} has no factory for it. {why}"))
+            }
+            Code::Overloaded => Self::new(Overloaded, format_args!("too much is waiting for it on {owner}")),
+            Code::BadMessage => {
+                Self::new(Undecodable, format_args!("{owner} cannot decode the message: {detail}"))
+            }
+            Code::Dropped => Self::new(
+                NotDelivered,
+                format_args!("it failed to start, or dropped the request unopened, on {owner}"),
+            ),
+            Code::Withdrawn => Self::new(
+                NotDelivered,
+                format_args!("its deadline passed while the message waited on {owner}"),
+            ),
+            Code::UnknownMessage => {
+                Self::new(UnknownMessage, format_args!("{owner} does not know the message `{detail}`"))
+            }
+            Code::Busy => Self {
+                load: Load::decode(body),
+                ..Self::new(Overloaded, format_args!("no worker is free on {owner}"))
+            },
+            Code::Unsupported => Self::new(
+                Unsupported,
+                format_args!(
+                    "{owner} runs an earlier release of ractor-kube, which cannot do what was asked"
+                ),
+            ),
+            Code::Cycle => Self::new(Cycle, "it would wait for itself"),
+            Code::ReplyRefused => {
+                Self::of_reply(Overloaded, format_args!("{owner} has too much queued to send its reply"))
+            }
+            Code::ReplyTooLarge => Self::of_reply(TooLarge, "its reply is larger than 4 MiB"),
+            Code::BadReply => {
+                Self::of_reply(Undecodable, format_args!("its reply cannot be encoded: {detail}"))
+            }
+            Code::NoReply if !body.is_empty() => {
+                Self::new(OutcomeUnknown, format_args!("on {owner}, its handler {detail}"))
+            }
+            Code::NoReply | Code::Done => Self::new(OutcomeUnknown, "it took the message and gave no reply"),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The caller's side: addresses, the choice of a host, retries, and the bounds on the calls that are under way.
+
+mod address;
+mod admission;
+mod balancer;
+mod call;
+mod caller;
+mod entity_ref;
+mod failure;
+mod hosts;
+mod pending;
+mod target;
+
+pub(crate) use caller::Caller;
+pub use entity_ref::{EntityRef, MessagesRef};
+pub use hosts::Hosts;
+pub(crate) use target::Target;

@@ -1,0 +1,89 @@
+//! Whom a message is for, and which member to send it to.
+
+use std::sync::Arc;
+
+use super::failure::Failure;
+use crate::{
+    Member, Status, Topology,
+    host::MemberContext,
+    message::{CallErrorKind::*, protocol::Addressee},
+    text::Escaped,
+};
+
+/// Finds the holder of a singleton, or says why there is none.
+type Locate = dyn Fn() -> Result<Member, String> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) enum Target {
+    Identity(String),
+    Singleton(Arc<Locate>),
+    AnyWorker,
+    /// This variant and the next are on the member with this id.
+    Worker(String),
+    ActiveEntities(String),
+}
+
+impl Target {
+    pub(super) fn identity(&self) -> Option<&str> {
+        if let Self::Identity(identity) = self { Some(identity) } else { None }
+    }
+
+    pub(super) fn addressee(&self) -> Addressee {
+        match self {
+            Self::Identity(_) => Addressee::Entity,
+            Self::Singleton(_) => Addressee::Singleton,
+            Self::AnyWorker | Self::Worker(_) => Addressee::Worker,
+            Self::ActiveEntities(_) => Addressee::ActiveEntities,
+        }
+    }
+
+    pub(super) fn describe(&self, kind: &str) -> String {
+        match self {
+            Self::ActiveEntities(_) => format!("the active entities of kind \"{}\"", Escaped(kind)),
+            _ => self.addressee().role().describe(kind, self.identity().unwrap_or_default()),
+        }
+    }
+
+    /// Finds the member to send to. `choose` picks the host for a job that any worker may do.
+    pub(super) fn locate(
+        &self,
+        member: &MemberContext,
+        kind: &str,
+        choose: impl FnOnce(&Topology) -> Option<Member>,
+    ) -> Result<Member, Failure> {
+        let topology = member.topology.current();
+        let is_going = |host: &Member| host.id() == member.me && member.shutdown.is_ending();
+        let host = match self {
+            Self::Identity(identity) => topology.owner(kind, identity).cloned(),
+            Self::AnyWorker => choose(&topology),
+            Self::Singleton(locate) => {
+                return locate().map_err(|why| Failure::new(NoHost, why).transient(true));
+            }
+            Self::Worker(id) | Self::ActiveEntities(id) => {
+                return match topology.member(id) {
+                    None => {
+                        Err(Failure::new(NoHost, format_args!("no member has the id \"{}\"", Escaped(id))))
+                    }
+                    Some(host)
+                        if (host.status() == Status::Leaving && !topology.is_last_resort(kind, host))
+                            || is_going(host) =>
+                    {
+                        Err(Failure::new(NoHost, format_args!("{host} is leaving")))
+                    }
+                    Some(host) if !host.may_have_mesh() => {
+                        Err(Failure::new(NoHost, format_args!("{host} has no mesh")))
+                    }
+                    Some(host) => Ok(host.clone()),
+                };
+            }
+        };
+        host.ok_or_else(|| {
+            let coming = topology
+                .members()
+                .any(|host| !is_going(host) && host.kinds().iter().any(|hosted| hosted == kind));
+            let cause =
+                if coming { "no member that hosts the kind is up" } else { "no member hosts the kind" };
+            Failure::new(NoHost, cause).transient(coming)
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! What others read of a mailbox: the lifecycle, the cap on running entities, a pool of workers, and operators.
+
+use tokio::time::Instant;
+
+use super::Mailbox;
+use crate::{
+    lifecycle::{ActorStatus, Backlog, Lifecycle, State},
+    text::Escaped,
+};
+
+/// One identity, for operators.
+pub(crate) struct Summary {
+    pub state: State,
+    pub since: Instant,
+    pub takes_messages: bool,
+    /// The messages that wait, and their bytes.
+    pub messages: usize,
+    pub bytes: usize,
+    pub delayed: usize,
+    /// The messages that wait, plus the messages that the actor has not finished or not answered.
+    pub jobs: usize,
+}
+
+/// What the cap finds when it tries to stop an entity.
+pub(in crate::host) enum Eviction {
+    Begun,
+    /// The entity has been used since, and this is the number of its last use.
+    UsedAgain(u64),
+    /// The entity is idle, but a caller waits for its reply until this time.
+    AwaitedUntil(Instant),
+    Busy,
+}
+
+impl Mailbox {
+    pub fn status(&self) -> (Backlog, ActorStatus) {
+        let state = self.state.lock();
+        let backlog = Backlog {
+            has_waiting: !state.queue.is_empty(),
+            next_due: state.queue.next_due(),
+            wants_restart: state.wants_restart,
+            calls_from_actors: state.calls_from_actors,
+        };
+        let actor = ActorStatus {
+            has_started: state.actor.has_started,
+            is_ending: state.actor.is_ending || (state.actor.has_started && !state.actor.takes_messages()),
+            is_paused: state.is_paused,
+            has_message: state.turn.is_some(),
+            handling_since: state.actor.handling_since,
+            busy_until: state.busy_until,
+            owed_until: state.actor.owed_until(),
+            last_used: Some(state.last_used),
+            awaits_idle_stop: state.awaits_idle_stop,
+        };
+        (backlog, actor)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.status().0.is_empty()
+    }
+
+    pub fn summary(&self) -> Summary {
+        let state = self.state.lock();
+        let (messages, bytes) = state.queue.size();
+        let is_busy: bool = state.turn.is_some() || state.actor.is_handling();
+        Summary {
+            state: state.shown.0,
+            since: state.shown.1,
+            takes_messages: state.actor.takes_messages(),
+            messages,
+            bytes,
+            delayed: state.queue.delayed(),
+            jobs: messages + state.actor.owed.max(usize::from(is_busy)),
+        }
+    }
+
+    /// Records what the lifecycle waits for. Returns whether the lifecycle has only now begun to watch the actor's
+    /// progress, and so may have missed some.
+    pub(in crate::host) fn show(&self, lifecycle: &Lifecycle) -> bool {
+        let shown: (State, Instant) = (lifecycle.state(), lifecycle.since());
+        let is_watched: bool = lifecycle.interests().progress;
+        let mut state = self.state.lock();
+        let was_watched: bool = std::mem::replace(&mut state.is_watched, is_watched);
+        let has_changed: bool = std::mem::replace(&mut state.shown, shown).0 != shown.0;
+        drop(state);
+        if has_changed {
+            let kind = Escaped(self.context.settings.name);
+            tracing::debug!(%kind, identity = %Escaped(&self.identity), state = %shown.0, "an actor's state changes");
+        }
+        is_watched && !was_watched
+    }
+
+    pub(in crate::host) fn report_wait(&self, state: State, since: Instant) {
+        self.context.warn_of_long_wait(&self.identity, state, since.elapsed());
+    }
+
+    pub(in crate::host) fn begin_idle_stop(&self) {
+        self.state.lock().awaits_idle_stop = true;
+    }
+
+    /// Pauses the mailbox, unless the actor has been used after `last_used` or is in use.
+    pub fn finish_idle_stop(&self, last_used: Instant) {
+        let state = &mut *self.state.lock();
+        state.awaits_idle_stop = false;
+        state.is_paused |= state.last_used <= last_used && state.is_unused();
+        self.wake();
+    }
+
+    pub(in crate::host) fn last_use_number(&self) -> u64 {
+        self.state.lock().last_use_number
+    }
+
+    /// Pauses the mailbox if the actor is unused, and its last use still has this number.
+    pub(in crate::host) fn evict(&self, last_use_number: u64) -> Eviction {
+        let state = &mut *self.state.lock();
+        if state.last_use_number != last_use_number {
+            return Eviction::UsedAgain(state.last_use_number);
+        }
+        if !state.is_idle() || state.actor.is_handling() || state.is_paused {
+            return Eviction::Busy;
+        }
+        if let Some(until) = state.actor.owed_until.filter(|_| !state.is_unused()) {
+            return Eviction::AwaitedUntil(until);
+        }
+        state.is_paused = true;
+        self.wake();
+        Eviction::Begun
+    }
+
+    /// Whether the actor would begin a new message at once.
+    pub fn is_free(&self) -> bool {
+        self.read(super::State::is_free)
+    }
+
+    /// Only for a worker, whose mailbox always notifies of progress.
+    pub async fn until_free(&self) {
+        self.until(super::State::is_free).await;
+    }
+
+    /// Returns once the actor has begun to end, or if the mailbox is not paused.
+    pub async fn until_stop_has_begun(&self) {
+        self.until(|state| !state.is_paused || !state.actor.takes_messages()).await;
+    }
+}

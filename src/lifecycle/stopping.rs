@@ -1,0 +1,157 @@
+//! Decides, while an identity has an actor, when the actor stops, in which steps, and when it is killed.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    Action, KillCause, Lifecycle, Right, Rules, Situation, State, StopStep, last_feed,
+    machine::{Request, Slot, StopReason},
+    rules::StopDeadline,
+    timer::Timer,
+};
+use crate::time::LONGEST;
+
+impl Lifecycle {
+    /// Kills an actor that has lost its lease, or has missed the deadline of its start or its stop.
+    pub(super) fn enforce_deadlines(
+        &mut self,
+        situation: &Situation,
+        rules: &Rules,
+        timer: &mut Timer,
+    ) -> Option<Action> {
+        if !self.state.has_actor() || self.state == State::Stopping(StopStep::Killed) {
+            return None;
+        }
+        let Situation { ownership, actor, .. } = situation;
+        if self.departing_since.is_some() || ownership.changes != self.activation.changes || actor.is_ending {
+            self.activation.stop_since.get_or_insert(self.departing_since.unwrap_or(timer.now));
+        }
+        if self.activation.stop_since.is_some() && actor.handling_since.is_some() && !actor.is_ending {
+            self.activation.awaited_until = self.activation.awaited_until.max(actor.owed_until);
+        }
+        let deadline = self.activation.stop_since.map(|since| self.stop_deadline(since, situation, rules));
+        let is_starting: bool = self.state == State::Starting && !actor.has_started;
+        let cause: KillCause = if let Some(deadline) = deadline.filter(|it| timer.has_passed(it.at)) {
+            deadline.cause
+        } else if ownership.is_revoked {
+            KillCause::Revoked
+        } else if is_starting && timer.has_lasted(self.since, rules.start_timeout) {
+            KillCause::StartTimeout(rules.start_timeout)
+        } else {
+            return None;
+        };
+        self.enter(State::Stopping(StopStep::Killed), timer.now);
+        Some(Action::Kill(cause))
+    }
+
+    pub(super) fn supervise(
+        &mut self,
+        situation: &Situation,
+        rules: &Rules,
+        timer: &mut Timer,
+    ) -> Option<Action> {
+        if self.state == State::Starting && situation.actor.has_started {
+            self.activation.started_at = Some(timer.now);
+            self.enter(State::Running, timer.now);
+        }
+        match self.state {
+            State::Running if situation.actor.is_ending => {
+                self.enter(State::Stopping(StopStep::Ending), timer.now);
+                None
+            }
+            State::Running => self.run(situation, rules, timer),
+            State::Stopping(step) => self.stop(step, situation, rules, timer),
+            _ => None,
+        }
+    }
+
+    fn stop_deadline(&self, since: Instant, situation: &Situation, rules: &Rules) -> StopDeadline {
+        rules.stop_deadline(since, self.activation.awaited_until, situation.ownership.leave_by)
+    }
+
+    /// Whether it is too late for the actor of a departing identity to get a further message.
+    pub(super) fn is_past_last_feed(&self, situation: &Situation, rules: &Rules, timer: &mut Timer) -> bool {
+        self.departing_since.is_some_and(|since| {
+            timer.has_passed(last_feed(since, self.stop_deadline(since, situation, rules).at))
+        })
+    }
+
+    pub(super) fn begin_stop(&mut self, reason: StopReason, now: Instant) -> Action {
+        self.activation.stop_reason = reason;
+        self.activation.stop_since.get_or_insert(now);
+        self.enter(State::Stopping(StopStep::FinishingMessage), now);
+        Action::Pause
+    }
+
+    fn run(&mut self, situation: &Situation, rules: &Rules, timer: &mut Timer) -> Option<Action> {
+        let Situation { ownership, backlog, actor } = situation;
+        let is_moving: bool = self.departing_since.is_some() || ownership.changes != self.activation.changes;
+        if !is_moving && !actor.is_paused {
+            return self.stop_if_idle(situation, rules, timer);
+        }
+        let may_handle_backlog: bool = match ownership.right {
+            Right::Lost { is_exclusive } => is_exclusive && self.handover.may_work_off(),
+            // This member is leaving, and is the last host.
+            _ => !actor.is_paused,
+        };
+        // A probe that the new owner refuses comes back.
+        let has_backlog: bool = backlog.has_waiting || self.request == Some(Request::Forward);
+        if may_handle_backlog && has_backlog && !self.is_past_last_feed(situation, rules, timer) {
+            self.interests.progress = true;
+            return None;
+        }
+        Some(self.begin_stop(if is_moving { StopReason::Move } else { StopReason::Idle }, timer.now))
+    }
+
+    fn stop_if_idle(&mut self, situation: &Situation, rules: &Rules, timer: &mut Timer) -> Option<Action> {
+        let Situation { backlog, actor, .. } = situation;
+        let last_used: Instant = actor.last_used.filter(|_| !rules.always_runs && !actor.awaits_idle_stop)?;
+        let idle_timeout = if self.slot == Slot::AboveCap { Duration::ZERO } else { rules.idle_timeout };
+        if idle_timeout > LONGEST || !timer.has_lasted(last_used, idle_timeout) {
+            return None;
+        }
+        let is_awaited: bool = actor.owed_until.is_some_and(|until| !timer.has_passed(until));
+        if backlog.has_waiting || actor.has_message || is_awaited {
+            self.interests.progress = true;
+            return None;
+        }
+        Some(Action::StopIfIdle { last_used })
+    }
+
+    fn stop(
+        &mut self,
+        step: StopStep,
+        situation: &Situation,
+        rules: &Rules,
+        timer: &mut Timer,
+    ) -> Option<Action> {
+        let actor = &situation.actor;
+        let now: Instant = timer.now;
+        match step {
+            StopStep::FinishingMessage if !actor.has_message => {
+                self.enter(State::Stopping(StopStep::AwaitingReplies), now);
+                self.stop(StopStep::AwaitingReplies, situation, rules, timer)
+            }
+            StopStep::AwaitingReplies => {
+                let deadline: Instant = self.stop_deadline(self.activation.stop_since?, situation, rules).at;
+                let until: Instant = rules.settle_by(self.since, deadline, actor.owed_until);
+                if actor.owed_until.is_some() && !timer.has_passed(until) {
+                    self.interests.progress = true;
+                    return None;
+                }
+                self.enter(State::Stopping(StopStep::FinishingOwnMessages), now);
+                Some(Action::FinishOwnMessages { until })
+            }
+            StopStep::FinishingOwnMessages if self.activation.has_finished_own_messages => {
+                self.enter(State::Stopping(StopStep::Ending), now);
+                Some(Action::Stop)
+            }
+            StopStep::FinishingMessage => {
+                self.interests.progress = true;
+                None
+            }
+            _ => None,
+        }
+    }
+}

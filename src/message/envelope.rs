@@ -1,0 +1,108 @@
+//! A message that waits for its actor. Its type is hidden, so that one queue serves every kind.
+
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use super::{
+    Headers,
+    protocol::{Code, Head, Stamp},
+    reply_to::{ReplyTo, Value},
+};
+use crate::time::later;
+
+/// An envelope holds an application's value, so it must not be dropped while we hold a lock.
+pub(crate) struct Envelope {
+    pub message: Value,
+    pub metadata: Box<Metadata>,
+}
+
+/// All of an envelope but its message.
+pub(crate) struct Metadata {
+    /// `None` for a cast.
+    pub reply_to: Option<ReplyTo>,
+    pub stamp: Option<Stamp>,
+    pub headers: Headers,
+    pub arrived: Instant,
+    /// Roughly what the envelope takes in memory.
+    pub size: usize,
+    /// For a delayed cast, the time before which the actor may not get the cast.
+    pub due: Option<Instant>,
+    /// The cast may have been delivered: a new owner may have received it, or its handler was killed.
+    pub in_doubt: bool,
+    /// For a call, an actor is waiting for the reply. For a cast to a singleton, the singleton is waiting for the
+    /// cast's sender.
+    pub is_awaited: bool,
+    /// The encoded message of a cast, kept for forwarding, because the kind's messages need not implement
+    /// `Serialize` on a host.
+    pub encoded: Bytes,
+    /// The cast is only for the present activation, and is never forwarded.
+    is_broadcast: bool,
+}
+
+/// An envelope that was not queued, and why. `Done` means that the queue already has the same envelope.
+pub(crate) struct Refused(pub Code, pub Envelope);
+
+impl Envelope {
+    /// `message` was decoded from `bytes`.
+    pub fn new(message: Value, bytes: &[u8], reply_to: Option<ReplyTo>, arrived: Instant) -> Self {
+        // A copy, because the original keeps the link's whole buffer alive.
+        let encoded = if reply_to.is_none() { Bytes::copy_from_slice(bytes) } else { Bytes::new() };
+        let metadata = Metadata {
+            reply_to,
+            stamp: None,
+            headers: Headers::default(),
+            arrived,
+            size: bytes.len() + encoded.len(),
+            due: None,
+            in_doubt: false,
+            is_awaited: false,
+            encoded,
+            is_broadcast: false,
+        };
+        Self { message, metadata: Box::new(metadata) }
+    }
+
+    /// A cast that is dropped if the present activation ends before handling it.
+    pub fn broadcast(message: Value, size: usize) -> Self {
+        let mut envelope = Self::new(message, &[], None, Instant::now());
+        envelope.metadata.size = size;
+        envelope.metadata.is_broadcast = true;
+        envelope
+    }
+
+    pub fn call(&self) -> Option<&ReplyTo> {
+        self.metadata.reply_to.as_ref()
+    }
+
+    pub fn is_broadcast(&self) -> bool {
+        self.metadata.is_broadcast
+    }
+
+    /// Whether an earlier owner has sent this cast on.
+    pub fn is_forwarded(&self) -> bool {
+        self.metadata.stamp.is_some() && self.call().is_none()
+    }
+
+    /// Copies the stamp, the delay and the headers from the request's head, and notes whether the head has a chain.
+    pub fn with_head(mut self, head: &Head<'_>) -> Self {
+        let metadata = &mut *self.metadata;
+        metadata.stamp = head.stamp;
+        metadata.due = head.delay.filter(|_| !head.wants_reply).map(|delay| later(metadata.arrived, delay));
+        metadata.headers = head.headers.clone();
+        metadata.is_awaited = !head.chain.is_empty();
+        self
+    }
+
+    /// Tells the caller that its call was not begun. A cast is just dropped.
+    pub fn refuse(self, code: Code) {
+        self.refuse_with(code, &[]);
+    }
+
+    pub fn refuse_with(self, code: Code, detail: &[u8]) {
+        let Metadata { reply_to, stamp, .. } = *self.metadata;
+        if let Some(reply_to) = reply_to {
+            let stamp = stamp.filter(|_| code == Code::NotHere).map(Stamp::encode);
+            reply_to.respond(code, stamp.as_ref().map_or(detail, |bytes| bytes).to_vec());
+        }
+    }
+}
