@@ -8,6 +8,7 @@ use super::Cluster;
 use crate::{
     CallError, EntityRef, Hosts, Kind, Subscription, Topic,
     client::{Caller, Target},
+    message::Settings,
     topic::Broker,
 };
 
@@ -39,6 +40,7 @@ impl Cluster {
     /// The address of all the hosts of `kind`. Use it to call a worker on each host, or to cast to all active
     /// entities.
     pub fn hosts<M, R>(&self, kind: Kind<M, R>) -> Hosts<M, R> {
+        self.check_options(&kind.settings);
         Hosts::new(self.caller(), self.parts.provider.topology.clone(), kind)
     }
 
@@ -74,7 +76,14 @@ impl Cluster {
     }
 
     fn address<M, R>(&self, kind: Kind<M, R>, target: Target) -> EntityRef<M, R> {
+        self.check_options(&kind.settings);
         EntityRef::new(self.caller(), kind, target)
+    }
+
+    fn check_options(&self, settings: &Settings) {
+        if let Some(mesh) = &self.parts.mesh {
+            mesh.caller_options.check(settings, &mesh.member.topology);
+        }
     }
 
     fn caller(&self) -> Option<Arc<Caller>> {

@@ -1,12 +1,16 @@
-//! Tells operators what only this member knows: why it cannot link, and how much it has queued.
+//! Tells operators what only this member knows: why it cannot link, what its actors wait for, and how much it has
+//! queued.
+
+mod waits;
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
+pub(super) use self::waits::record_long_waits;
 use crate::{
     Member, Status,
     host::MemberContext,
@@ -15,30 +19,56 @@ use crate::{
     runtime::{Condition, ServingState},
 };
 
+/// How often a member that is shut out reads the causes of its failed dials, which send no notification.
 const LOOK: Duration = Duration::from_secs(1);
 /// Link faults that keep changing cause at most one write to the record in this time.
 const REST: Duration = Duration::from_secs(4);
-/// How many writes may follow each other without that delay. One fault's causes arrive one by one, as each dial
-/// ends.
+/// How many writes may follow each other without a rest. One fault's effects arrive one by one.
 const BURST: u32 = 3;
 /// How many unlinked peers the record names. A few names show what is wrong as well as the full list would.
 const MOST_UNLINKED: usize = 8;
 const SAMPLE: Duration = Duration::from_secs(2);
+
+/// Limits the rate at which one loop writes to the record.
+struct WriteLimit {
+    rest: Duration,
+    /// When the rests for all writes so far are over.
+    rested: Instant,
+}
+
+impl WriteLimit {
+    fn new(rest: Duration) -> Self {
+        Self { rest, rested: Instant::now() }
+    }
+
+    /// Counts a write, and waits until the next write is allowed.
+    async fn rest(&mut self) {
+        self.rested = self.rested.max(Instant::now()) + self.rest;
+        sleep((self.rested - Instant::now()).saturating_sub(BURST * self.rest)).await;
+    }
+}
 
 /// Writes the causes of failed links to the record, but only while this member stands aside because of its links.
 /// If every member wrote its causes, one dead peer would cost a write from each member.
 pub(super) async fn record_link_faults(
     member: Arc<MemberContext>,
     registrar: Arc<Registrar>,
-    serving_states: watch::Receiver<ServingState>,
+    mut serving_states: watch::Receiver<ServingState>,
 ) {
     let is_shut_out = |serving: &ServingState| {
         matches!(serving.condition, Condition::Aside(Aside::Starting | Aside::Unreachable))
     };
     let mut written = registrar.record().unlinked;
-    let mut rested = Instant::now();
+    let mut limit = WriteLimit::new(REST);
     loop {
-        sleep(LOOK).await;
+        if written.is_empty() && serving_states.wait_for(is_shut_out).await.is_err() {
+            return;
+        }
+        let admitted = serving_states.wait_for(|serving| !is_shut_out(serving));
+        let has_stopped: bool = matches!(timeout(LOOK, admitted).await, Ok(Err(_)));
+        if has_stopped || member.shutdown.is_ending() {
+            return;
+        }
         let topology = member.topology.current();
         let is_aside = is_shut_out(&serving_states.borrow());
         let is_wanted = |peer: &&Member| is_aside && !matches!(peer.status(), Status::Leaving | Status::Down);
@@ -47,12 +77,11 @@ pub(super) async fn record_link_faults(
         };
         let unlinked: Vec<Unlinked> =
             topology.members().filter(is_wanted).filter_map(fault).take(MOST_UNLINKED).collect();
-        if unlinked != written && !member.shutdown.is_ending() {
+        if unlinked != written {
             written.clone_from(&unlinked);
             // The registrar logs a failure, and tries again.
             let _ = registrar.amend(|record| record.unlinked = unlinked).await;
-            rested = rested.max(Instant::now()) + REST;
-            sleep((rested - Instant::now()).saturating_sub(BURST * REST)).await;
+            limit.rest().await;
         }
     }
 }

@@ -6,11 +6,12 @@ use std::{
     time::Duration,
 };
 
-use super::drain::Runners;
+use super::{drain::Runners, options::Options};
 use crate::{
-    Error,
+    Error, Topology,
     entity::Catalog,
     host::{Factory, KindContext, MemberContext, Route, Router},
+    membership::Registration,
     message::{Codec, Role, Settings, protocol::IDENTITY_LIMIT},
     ownership::OwnershipHandle,
     singleton::CallableSingleton,
@@ -21,6 +22,8 @@ use crate::{
 const WORKER_LIMIT: usize = 4096;
 /// The most identities of one kind that always run. Each is checked again whenever ownership changes.
 const KEPT_LIMIT: usize = 65_536;
+/// The most bytes that the registrations may add to the record.
+const REGISTRATIONS_LIMIT: usize = 16 * 1024;
 
 #[derive(Default)]
 pub(super) struct Hosted {
@@ -65,19 +68,26 @@ impl Hosted {
             |kind: &str, fault: &str| Err(Error::config(format!("the kind \"{}\" {fault}", Escaped(kind))));
         let mut roles: BTreeMap<&str, Role> = BTreeMap::new();
         for (kind, _, actors) in &self.kinds {
+            let role: Role = actors.role();
             // Singletons have a separate set of names, which `Setup` checks for duplicates.
-            let fault =
-                if actors.role() != Role::Singleton && roles.insert(kind.name, actors.role()).is_some() {
-                    "is registered twice"
-                } else if kind.start_timeout.is_zero() || kind.stop_timeout.is_some_and(|it| it.is_zero()) {
-                    "has a `start_timeout` or a `stop_timeout` of zero"
-                } else if kind.max_active == Some(0) || kind.max_starting == 0 {
-                    "has a `max_active` or a `max_starting` of zero"
-                } else if matches!(actors, Actors::Workers(count, _) if !(1..=WORKER_LIMIT).contains(count)) {
-                    "needs from 1 to 4,096 workers"
-                } else {
-                    continue;
-                };
+            let earlier: Option<Role> =
+                if role == Role::Singleton { None } else { roles.insert(kind.name, role) };
+            let fault = if earlier == Some(role) {
+                "is registered twice"
+            } else if earlier.is_some() {
+                "is registered twice, as entities and as workers; give each role a name of its own"
+            } else if role == Role::Worker && kind.max_active.is_some() {
+                "has a `max_active`, which limits only entities, but is registered as workers; the count that \
+                     `Builder::workers` takes limits their jobs"
+            } else if kind.start_timeout.is_zero() || kind.stop_timeout.is_some_and(|it| it.is_zero()) {
+                "has a `start_timeout` or a `stop_timeout` of zero"
+            } else if kind.max_active == Some(0) || kind.max_starting == 0 {
+                "has a `max_active` or a `max_starting` of zero"
+            } else if matches!(actors, Actors::Workers(count, _) if !(1..=WORKER_LIMIT).contains(count)) {
+                "needs from 1 to 4,096 workers"
+            } else {
+                continue;
+            };
             return refuse(kind.name, fault);
         }
         for (kind, identities) in &self.kept {
@@ -89,7 +99,41 @@ impl Hosted {
                 return refuse(kind, "has an identity of over 64 KiB to keep running");
             }
         }
+        self.warn_of_likely_mistakes(&roles);
         Ok(())
+    }
+
+    /// Warns of registrations that do no harm. `roles` has the kinds of the entities and of the workers.
+    fn warn_of_likely_mistakes(&self, roles: &BTreeMap<&str, Role>) {
+        for (settings, _, actors) in self.kinds.iter().filter(|(.., actors)| actors.role() != Role::Entity) {
+            let kind = Escaped(settings.name);
+            let noun: &str = actors.role().noun();
+            let options: BTreeMap<String, String> = Options::of(settings).changed();
+            for option in ["idle_timeout", "max_active"].into_iter().filter(|it| options.contains_key(*it)) {
+                tracing::warn!(%kind, "`Kind::{option}` is only for entities, and has no effect on {noun}; remove it");
+            }
+            if let Some(other) = roles.get(settings.name).filter(|role| **role != actors.role()) {
+                tracing::warn!(
+                    %kind,
+                    "one name is registered as {noun} and as {}, which are separate actors; give each role a name of \
+                     its own",
+                    other.noun()
+                );
+            }
+        }
+    }
+
+    /// What the record says about the kinds. It says nothing if they are too many, because a reader would take a
+    /// partial list for the whole.
+    pub fn registrations(&self) -> Vec<Registration> {
+        let register = |(settings, _, actors): &(Settings, Codec, Actors)| Registration {
+            kind: settings.name.into(),
+            role: actors.role().name().into(),
+            options: Options::of(settings).changed(),
+        };
+        let all: Vec<Registration> = self.kinds.iter().map(register).collect();
+        let fits: bool = serde_json::to_vec(&all).is_ok_and(|text| text.len() <= REGISTRATIONS_LIMIT);
+        if fits { all } else { Vec::new() }
     }
 
     /// `stop_timeout` is the member's setting, for kinds that have none.
@@ -120,5 +164,25 @@ impl Hosted {
             });
         }
         (Router::new(routes), runners)
+    }
+}
+
+/// Warns of each kind that a peer runs in another role. That is no error, because a rolling update that changes a
+/// kind's role has to get past it.
+pub(super) fn warn_of_other_roles(runners: &Runners, topology: &Topology) {
+    let entities = runners.catalogs.iter().map(Route::context);
+    let workers = runners.pools.iter().map(Route::context);
+    for context in entities.chain(workers).chain(runners.singletons.iter().map(Route::context)) {
+        let kind: &str = context.settings.name;
+        let conflict = topology.members().find_map(|peer| Some((peer, context.role.other_on(peer, kind)?)));
+        if let Some((peer, other)) = conflict {
+            tracing::warn!(
+                kind = %Escaped(kind),
+                "this member runs the kind as {}, and {peer} runs it as {}; a call fails if it reaches a member of \
+                 the wrong role. Unless a rolling update is changing the role, give each role a name of its own",
+                context.role.noun(),
+                other.noun()
+            );
+        }
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::OptionFuture;
+use futures::{
+    FutureExt,
+    future::{OptionFuture, join},
+};
 use tokio::{
     sync::{Notify, watch},
     task::spawn_blocking,
@@ -10,12 +13,17 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::{diagnostics, drain::Runners, hosted::Hosted};
+use super::{
+    diagnostics,
+    drain::Runners,
+    hosted::{Hosted, warn_of_other_roles},
+    options::CallerOptions,
+};
 use crate::{
     Error, Member,
     client::Caller,
     entity::Catalog,
-    host::MemberContext,
+    host::{LongWaits, MemberContext},
     membership::{Aside, PROTOCOL},
     mesh::{Credentials, Links, Mesh, Network, ProcessKey, Service, Tcp, Tls},
     message::OnDeadLetter,
@@ -60,6 +68,7 @@ pub(super) struct Listening {
 pub(super) struct MeshParts {
     pub member: Arc<MemberContext>,
     pub caller: Arc<Caller>,
+    pub caller_options: CallerOptions,
     pub broker: Arc<Broker>,
     pub serving_states: watch::Receiver<ServingState>,
     mesh: Mesh,
@@ -148,10 +157,13 @@ impl Listening {
             shutdown: shutdown.clone(),
             on_dead_letter,
             budgets: Arc::default(),
+            long_waits: LongWaits::default(),
             late_replies: watch::Sender::new(0),
             cluster_changed: Notify::new(),
             killed: shutdown.stopped.child_token(),
         });
+        // The record is not on the pod yet. This change is part of its first write, so there is nothing to wait for.
+        let _ = registrar.as_ref()?.amend(|record| record.registered = hosted.registrations()).now_or_never();
         let (router, runners) = hosted.build(&member, stop_timeout, &ownership);
         shutdown.spawn(member.clone().relay_changes());
         // On the stand-in, a test has to run the same at any time of day.
@@ -171,12 +183,21 @@ impl Listening {
         let serving_states = OwnershipActor::start(wiring, supervisor);
 
         let sampled = member.clone();
-        let faulty = member.clone();
-        let registrar = registrar.clone()?;
-        let conditions = serving_states.clone();
         supervisor.keep("queues", move || diagnostics::sample_queues(sampled.clone()));
-        supervisor.keep("link faults", move || {
-            diagnostics::record_link_faults(faulty.clone(), registrar.clone(), conditions.clone())
+        supervisor.keep("diagnostics", {
+            let member = member.clone();
+            let registrar = registrar.clone()?;
+            let serving_states = serving_states.clone();
+            let api = api.clone();
+            move || {
+                let faults = diagnostics::record_link_faults(
+                    member.clone(),
+                    registrar.clone(),
+                    serving_states.clone(),
+                );
+                let waits = diagnostics::record_long_waits(member.clone(), registrar.clone(), api.clone());
+                join(faults, waits).map(drop)
+            }
         });
 
         let broker = Broker::start(member.clone());
@@ -187,7 +208,18 @@ impl Listening {
         services.extend(remote.clone().map(|remote| remote as Arc<dyn Service>));
         let credentials = Credentials::new(&api.cluster, me, &self.secrets, self.key, self.tls);
         let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
-        Some(MeshParts { member, caller, broker, serving_states, mesh, remote, ownership, timing, runners })
+        Some(MeshParts {
+            member,
+            caller,
+            caller_options: CallerOptions::default(),
+            broker,
+            serving_states,
+            mesh,
+            remote,
+            ownership,
+            timing,
+            runners,
+        })
     }
 }
 
@@ -199,6 +231,7 @@ impl MeshParts {
 
     /// Starts the actors that run without a first message: the workers, and the entities that always run.
     pub fn start_actors(&self) {
+        warn_of_other_roles(&self.runners, &self.member.topology.current());
         self.runners.pools.iter().for_each(|pool| pool.start(self.admission()));
         self.runners.catalogs.iter().for_each(Catalog::start_kept);
     }

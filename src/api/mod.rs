@@ -18,6 +18,8 @@ mod hosted;
 mod leave;
 #[cfg(feature = "cluster")]
 mod mesh;
+#[cfg(feature = "cluster")]
+mod options;
 mod parts;
 mod report;
 mod schedule;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Cluster;
 use crate::{
     Member, Status, Topology,
-    membership::{MemberKey, Profile, link_fault::LinkFault},
+    membership::{MemberKey, Profile, Registration, WaitGroup, link_fault::LinkFault},
     provider::Snapshot,
 };
 
@@ -28,7 +28,20 @@ pub struct Report {
     #[cfg(feature = "cluster")]
     links: Vec<Link>,
     #[cfg(feature = "cluster")]
+    #[serde(flatten)]
+    actors: Actors,
+}
+
+/// What runs on this member.
+#[cfg(feature = "cluster")]
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Actors {
     entities: Vec<crate::entity::Census>,
+    callable_singletons: Vec<crate::singleton::SingletonCensus>,
+    workers: Vec<crate::worker::WorkerCensus>,
+    #[serde(flatten)]
+    topics: crate::topic::TopicCensus,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +64,8 @@ struct Entry {
     container_guessed: bool,
     witnesses: Vec<String>,
     cannot_reach: Vec<Fault>,
+    registered: Vec<Registration>,
+    waits: Vec<WaitGroup>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -81,8 +96,9 @@ struct Link {
 }
 
 impl Cluster {
-    /// A snapshot for operators: the members with their witnesses and faults, this member's links, and its entities
-    /// with their longest queues. The method makes no request, and looks at every entity once.
+    /// A snapshot for operators: the members with their witnesses and faults, and this member's links, topics and
+    /// actors, with the actors' states, longest waits and longest queues. The method makes no request, and looks at
+    /// every entity once.
     pub fn report(&self) -> Report {
         let Snapshot { topology, profiles, .. } = self.parts.provider.topology.snapshot();
         let member_keys: BTreeMap<MemberKey, &Member> =
@@ -116,13 +132,7 @@ impl Cluster {
             #[cfg(feature = "cluster")]
             links: members.iter().filter_map(|peer| self.link_to(peer)).collect(),
             #[cfg(feature = "cluster")]
-            entities: self
-                .parts
-                .mesh
-                .iter()
-                .flat_map(|mesh| &mesh.runners.catalogs)
-                .map(|it| it.census())
-                .collect(),
+            actors: self.actors().unwrap_or_default(),
             members,
         }
     }
@@ -143,6 +153,16 @@ impl Cluster {
             .flat_map(|mesh| &mesh.runners.catalogs)
             .find(|catalog| crate::ownership::Host::kind(&***catalog) == kind);
         catalog.map(|catalog| catalog.identities(after, limit))
+    }
+
+    fn actors(&self) -> Option<Actors> {
+        let mesh = self.parts.mesh.as_ref()?;
+        Some(Actors {
+            entities: mesh.runners.catalogs.iter().map(|catalog| catalog.census()).collect(),
+            callable_singletons: mesh.runners.singletons.iter().map(|singleton| singleton.census()).collect(),
+            workers: mesh.runners.pools.iter().map(|pool| pool.census()).collect(),
+            topics: mesh.broker.census(),
+        })
     }
 
     fn link_to(&self, peer: &Entry) -> Option<Link> {
@@ -191,6 +211,8 @@ impl Entry {
         };
         let mut cannot_reach: Vec<Fault> = lost.into_iter().filter_map(fault).collect();
         cannot_reach.sort_by(|one, other| one.pod.cmp(&other.pod));
+        // A member that is leaving or down cannot say that a wait has ended.
+        let is_current: bool = !matches!(member.status(), Status::Leaving | Status::Down);
         Self {
             id: member.id().into(),
             namespace: member.namespace().into(),
@@ -211,6 +233,8 @@ impl Entry {
                 .filter_map(|member_key| Some(member_keys.get(member_key)?.id().into()))
                 .collect(),
             cannot_reach,
+            registered: member.registrations().into(),
+            waits: profile.filter(|_| is_current).map(|profile| profile.waits.clone()).unwrap_or_default(),
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::{
     text::Escaped,
 };
 
+const DEFAULT_LEASE_DURATION: Duration = Duration::from_secs(10);
+
 pub(super) struct Setup {
     pub settings: Settings,
     pub join_timeout: Duration,
@@ -38,7 +40,7 @@ impl Setup {
             min_members: 0,
             stand_aside: false,
             singletons: Vec::new(),
-            lease_duration: Duration::from_secs(10),
+            lease_duration: DEFAULT_LEASE_DURATION,
             lease_namespace: None,
             #[cfg(feature = "cluster")]
             mesh: super::mesh::MeshSetup::default(),
@@ -56,7 +58,39 @@ impl Setup {
         self.stop_timeout.map(|timeout| check_duration("stop_timeout", timeout, moment)).transpose()?;
         check_duration("lease_duration", self.lease_duration, Duration::from_secs(1))?;
         self.lease_namespace.clone().map(|name| identity::checked("namespace", name)).transpose()?;
-        self.check_singletons(member)
+        self.check_singletons(member)?;
+        self.warn_of_unused_settings();
+        Ok(())
+    }
+
+    /// Warns of each host's setting that applies to nothing on this member. That is no error, because one function
+    /// may prepare the builder for both the hosts and the callers.
+    fn warn_of_unused_settings(&self) {
+        let warn = |setting: &str, lacking: &str| {
+            tracing::warn!(
+                "`Builder::{setting}` has no effect here, because this member runs no {lacking}; set it on the \
+                 members that do"
+            );
+        };
+        #[cfg(feature = "cluster")]
+        let takes_messages: bool = !self.mesh.hosted.is_empty();
+        #[cfg(not(feature = "cluster"))]
+        let takes_messages: bool = false;
+        if self.singletons.is_empty() {
+            if self.lease_duration != DEFAULT_LEASE_DURATION {
+                warn("lease_duration", "singleton");
+            }
+            if self.settings.deletion_cost.is_some() {
+                warn("holder_deletion_cost", "singleton");
+            }
+            if self.stop_timeout.is_some() && !takes_messages {
+                warn("stop_timeout", "entities, workers or singleton");
+            }
+        }
+        #[cfg(feature = "cluster")]
+        if self.mesh.on_dead_letter.is_some() && !takes_messages {
+            warn("on_dead_letter", "entities, workers or callable singleton");
+        }
     }
 
     fn check_singletons(&self, member: bool) -> Result<(), Error> {

@@ -48,8 +48,9 @@ impl Failure {
             Code::NotHere => Self::new(NotDelivered, format_args!("{owner} could not take it over in time"))
                 .transient(true),
             Code::NoSuchKind => {
-                let why = "It may run the kind in another way: as entities, as workers or as a singleton";
-                Self::new(NoHost, format_args!("{owner} has no factory for it. {why}"))
+                let remedy =
+                    "Register the kind there with `Builder::entity`, `workers` or `callable_singleton`";
+                Self::new(NoHost, format_args!("{owner} has no factory for it. {remedy}"))
             }
             Code::Overloaded => Self::new(Overloaded, format_args!("too much is waiting for it on {owner}")),
             Code::BadMessage => {

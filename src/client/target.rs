@@ -1,12 +1,15 @@
 //! Whom a message is for, and which member to send it to.
 
+mod roles;
+
 use std::sync::Arc;
 
+use self::roles::{mismatch_in, mismatch_on};
 use super::failure::Failure;
 use crate::{
     Member, Status, Topology,
     host::MemberContext,
-    message::{CallErrorKind::*, protocol::Addressee},
+    message::{CallErrorKind::*, Role, protocol::Addressee},
     text::Escaped,
 };
 
@@ -52,38 +55,43 @@ impl Target {
         choose: impl FnOnce(&Topology) -> Option<Member>,
     ) -> Result<Member, Failure> {
         let topology = member.topology.current();
+        let role: Role = self.addressee().role();
         let is_going = |host: &Member| host.id() == member.me && member.shutdown.is_ending();
-        let host = match self {
-            Self::Identity(identity) => topology.owner(kind, identity).cloned(),
-            Self::AnyWorker => choose(&topology),
-            Self::Singleton(locate) => {
-                return locate().map_err(|why| Failure::new(NoHost, why).transient(true));
-            }
-            Self::Worker(id) | Self::ActiveEntities(id) => {
-                return match topology.member(id) {
-                    None => {
-                        Err(Failure::new(NoHost, format_args!("no member has the id \"{}\"", Escaped(id))))
-                    }
-                    Some(host)
-                        if (host.status() == Status::Leaving && !topology.is_last_resort(kind, host))
-                            || is_going(host) =>
-                    {
-                        Err(Failure::new(NoHost, format_args!("{host} is leaving")))
-                    }
-                    Some(host) if !host.may_have_mesh() => {
-                        Err(Failure::new(NoHost, format_args!("{host} has no mesh")))
-                    }
-                    Some(host) => Ok(host.clone()),
-                };
-            }
-        };
-        host.ok_or_else(|| {
+        let no_host = || {
             let coming = topology
                 .members()
                 .any(|host| !is_going(host) && host.kinds().iter().any(|hosted| hosted == kind));
             let cause =
                 if coming { "no member that hosts the kind is up" } else { "no member hosts the kind" };
-            Failure::new(NoHost, cause).transient(coming)
-        })
+            mismatch_in(&topology, kind, role)
+                .unwrap_or_else(|| Failure::new(NoHost, cause).transient(coming))
+        };
+        let in_role = |host: &Member| mismatch_on(host, kind, role).map_or_else(|| Ok(host.clone()), Err);
+        match self {
+            Self::Identity(identity) => in_role(topology.owner(kind, identity).ok_or_else(no_host)?),
+            Self::AnyWorker => {
+                let host: Member = choose(&topology).ok_or_else(no_host)?;
+                // While a rolling update changes the kind's role, this host refuses the job, and the search goes on.
+                let is_wrong = |host: &Member| role.other_on(host, kind).is_some();
+                if is_wrong(&host) && topology.hosts(kind).all(is_wrong) { in_role(&host) } else { Ok(host) }
+            }
+            Self::Singleton(locate) => locate().map_err(|why| {
+                mismatch_in(&topology, kind, role)
+                    .unwrap_or_else(|| Failure::new(NoHost, why).transient(true))
+            }),
+            Self::Worker(id) | Self::ActiveEntities(id) => match topology.member(id) {
+                None => Err(Failure::new(NoHost, format_args!("no member has the id \"{}\"", Escaped(id)))),
+                Some(host)
+                    if (host.status() == Status::Leaving && !topology.is_last_resort(kind, host))
+                        || is_going(host) =>
+                {
+                    Err(Failure::new(NoHost, format_args!("{host} is leaving")))
+                }
+                Some(host) if !host.may_have_mesh() => {
+                    Err(Failure::new(NoHost, format_args!("{host} has no mesh")))
+                }
+                Some(host) => in_role(host),
+            },
+        }
     }
 }

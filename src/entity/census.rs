@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 use serde::Serialize;
 
 use super::Catalog;
-use crate::host::Summary;
+use crate::host::{StateCensus, Summary};
 
 /// How many of a kind's queues are listed.
 const LONGEST: usize = 10;
@@ -18,6 +18,8 @@ pub(crate) struct Census {
     /// The messages that wait, in all of the kind's queues.
     queued: usize,
     longest_queues: Vec<Backlog>,
+    #[serde(flatten)]
+    states: StateCensus,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -31,11 +33,11 @@ impl Catalog {
     pub fn census(&self) -> Census {
         let mut active: usize = 0;
         let mut waiting: Vec<(usize, usize, Arc<str>)> = Vec::new();
-        for mailbox in self.mailboxes() {
-            let Summary { takes_messages, messages, bytes, .. } = mailbox.summary();
+        let states = StateCensus::of(&self.mailboxes(), |mailbox, summary| {
+            let Summary { takes_messages, messages, bytes, .. } = *summary;
             active += usize::from(takes_messages);
             waiting.extend((messages > 0).then(|| (messages, bytes, mailbox.identity.clone())));
-        }
+        });
         let queued = waiting.iter().map(|(messages, ..)| messages).sum();
         waiting.sort_unstable_by_key(|(messages, bytes, _)| Reverse((*messages, *bytes)));
         let backlog = |(messages, bytes, identity): (_, _, Arc<str>)| Backlog {
@@ -44,7 +46,7 @@ impl Catalog {
             bytes,
         };
         let longest_queues = waiting.into_iter().take(LONGEST).map(backlog).collect();
-        Census { kind: self.context.settings.name, active, queued, longest_queues }
+        Census { kind: self.context.settings.name, active, queued, longest_queues, states }
     }
 
     /// The first `limit` active identities that sort after `after`.

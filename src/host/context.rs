@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Budgets, slots::Slots};
+use super::{Budgets, LongWaits, slots::Slots};
 use crate::{
     lifecycle::{LossCause, Rules, State},
     mesh::Links,
@@ -36,6 +36,7 @@ pub(crate) struct MemberContext {
     pub shutdown: Shutdown,
     pub on_dead_letter: Option<Box<OnDeadLetter>>,
     pub budgets: Arc<Budgets>,
+    pub long_waits: LongWaits,
     /// How many calls are still to be answered by the tasks of actors that are gone.
     pub late_replies: watch::Sender<usize>,
     /// Notified when the peers' claims, the view or the links change, and when a lease that was missed is back.

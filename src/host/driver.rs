@@ -8,7 +8,7 @@ use futures::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use super::{ActivationLease, Hosting, Mailbox, Outcome, forwarding, slots::Slot};
+use super::{ActivationLease, Hosting, Mailbox, Outcome, forwarding, long_waits::WaitReporter, slots::Slot};
 use crate::{
     lifecycle::{Action, Ending, Event, KillCause, Lifecycle, Next, Situation, State},
     message::protocol::Code,
@@ -23,6 +23,8 @@ struct Driver<H> {
     /// The wait for a peer or for a slot that is under way. Futures are boxed, so that an idle entity holds no memory
     /// for them.
     request: Option<BoxFuture<'static, Answer>>,
+    /// Made at the identity's first long wait.
+    reporter: Option<Box<WaitReporter>>,
 }
 
 struct RunningActor {
@@ -48,7 +50,7 @@ enum Wake {
 /// Returns when the identity is gone from this member.
 pub(crate) fn drive(hosting: impl Hosting) -> impl Future<Output = ()> + Send {
     let lifecycle = Lifecycle::new(Instant::now());
-    let mut driver = Driver { hosting, lifecycle, actor: None, slot: None, request: None };
+    let mut driver = Driver { hosting, lifecycle, actor: None, slot: None, request: None, reporter: None };
     async move { driver.run().await }
 }
 
@@ -96,7 +98,10 @@ impl<H: Hosting> Driver<H> {
                 Next::Do(Action::Remove) if self.hosting.remove() => return None,
                 Next::Do(action) => self.carry_out(action, situation.ownership.changes),
                 Next::Wait(wake_at) => {
-                    let has_begun_watching: bool = self.hosting.mailbox().show(&self.lifecycle);
+                    let awaits_handler: bool =
+                        self.reporter.as_mut().is_some_and(|reporter| reporter.review(&self.lifecycle));
+                    let has_begun_watching: bool =
+                        self.hosting.mailbox().show(&self.lifecycle, awaits_handler);
                     if !has_begun_watching {
                         return Some(wake_at);
                     }
@@ -151,7 +156,10 @@ impl<H: Hosting> Driver<H> {
                 mailbox.take_calls().into_iter().for_each(|call| call.refuse(Code::Dropped))
             }
             Action::Discard(cause) => mailbox.discard(cause.into()),
-            Action::ReportWait { since } => mailbox.report_wait(self.lifecycle.state(), since),
+            Action::ReportWait { since } => {
+                let reporter = self.reporter.get_or_insert_with(|| WaitReporter::new(mailbox));
+                reporter.report(self.lifecycle.state(), since);
+            }
             // A message has come, so the identity stays.
             Action::Remove => {}
         }

@@ -8,22 +8,26 @@
 //! messages for a kind, and [`Hosting`] tells a driver whether its actor may run and where its messages go.
 
 mod capacity;
+mod census;
 mod context;
 mod driver;
 mod forwarding;
 mod hooks;
 mod hosting;
+mod long_waits;
 mod mailbox;
 mod queue;
 mod route;
 mod router;
 mod slots;
 
+pub(crate) use census::StateCensus;
 pub(crate) use context::{KindContext, MemberContext};
 pub(crate) use driver::drive;
 pub(crate) use forwarding::{WINDOW, exchange, send_cast};
 pub(crate) use hooks::Hooks;
 pub(crate) use hosting::{ActivationLease, Factory, Hosting, Outcome};
+pub(crate) use long_waits::{LongWait, LongWaits, Wait};
 pub(crate) use mailbox::{CURRENT, Mailbox, SubscriptionGuard, Summary};
 pub(crate) use queue::{Ahead, Budgets, Queue};
 pub(crate) use route::Route;

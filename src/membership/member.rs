@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Pod, Record, Status, priority::Priority};
+use super::{Pod, Record, Registration, Status, priority::Priority};
 use crate::text::Escaped;
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
@@ -28,6 +28,7 @@ struct Facts {
     kinds: Vec<String>,
     /// The priority for each of the kinds, in the same order.
     priorities: Box<[Option<Priority>]>,
+    registered: Box<[Registration]>,
     meta: BTreeMap<String, String>,
     started: SystemTime,
     node: Option<Box<str>>,
@@ -74,7 +75,7 @@ impl Member {
         let node = pod.node.as_deref().map(Into::into);
         let container_guessed = !pod.knows_container(&record);
         let priorities = record.kinds.iter().map(|kind| Priority::of(kind, pod, &record, status)).collect();
-        let Record { id, port, kinds, meta, started, host, protocol, key, .. } = record;
+        let Record { id, port, kinds, meta, started, host, protocol, key, registered, .. } = record;
         let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
         let addresses = match host {
             Some(host) => vec![host.parse().map_or(Address::Dns(host, port), at)],
@@ -95,6 +96,7 @@ impl Member {
             addresses,
             kinds,
             priorities,
+            registered: registered.into(),
             meta,
             started,
             node,
@@ -139,6 +141,11 @@ impl Member {
     #[cfg(feature = "cluster")]
     pub(crate) fn key(&self) -> Option<&str> {
         self.0.key.as_deref()
+    }
+
+    /// How the member runs its kinds, as far as its record says.
+    pub(crate) fn registrations(&self) -> &[Registration] {
+        &self.0.registered
     }
 
     pub(crate) fn node(&self) -> Option<&str> {

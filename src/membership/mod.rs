@@ -9,6 +9,8 @@ mod backlog;
 mod clock_limit;
 mod event;
 mod findings;
+#[cfg(feature = "cluster")]
+mod identity_hash;
 pub(crate) mod link_fault;
 mod member;
 pub(crate) mod placement;
@@ -17,11 +19,13 @@ mod priority;
 mod profiles;
 mod readiness;
 pub(crate) mod record;
+mod registration;
 mod roster;
 pub(crate) mod standing;
 mod status;
 mod topology;
 mod view;
+mod waits;
 
 #[cfg(test)]
 pub(crate) mod tests;
@@ -31,6 +35,8 @@ pub(crate) use clock_limit::{ClockLimit, ImpossibleNumber};
 pub use event::{Event, LeftReason};
 pub(crate) use findings::Findings;
 pub use findings::NonMember;
+#[cfg(feature = "cluster")]
+pub(crate) use identity_hash::identity_hash;
 pub(crate) use link_fault::Unlinked;
 pub use member::{Address, AddressFamily, Member};
 pub(crate) use pod::Pod;
@@ -39,7 +45,11 @@ pub(crate) use readiness::Readiness;
 #[cfg(feature = "cluster")]
 pub(crate) use record::PROTOCOL;
 pub(crate) use record::Record;
+pub(crate) use registration::Registration;
 pub(crate) use standing::{Aside, MemberKey, Standing};
 pub use status::Status;
 pub use topology::Topology;
 pub(crate) use view::View;
+pub(crate) use waits::WaitGroup;
+#[cfg(feature = "cluster")]
+pub(crate) use waits::WaitingIdentity;

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    MemberKey, Pod, Record, Standing, Unlinked,
+    MemberKey, Pod, Record, Standing, Unlinked, WaitGroup,
     findings::Key,
     standing::{Verdict, refusals_needed},
 };
@@ -25,6 +25,7 @@ pub(crate) struct Profile {
     pub zone: Option<String>,
     pub ready: bool,
     pub unlinked: Vec<Unlinked>,
+    pub waits: Vec<WaitGroup>,
 }
 
 /// The profiles of the members in a view, and the verdicts on the members that are down. Cheap to clone.
@@ -52,6 +53,7 @@ impl Profile {
             zone: pod.zone.clone().or_else(|| record.meta.get("zone").cloned()),
             ready: pod.ready,
             unlinked: record.unlinked.clone(),
+            waits: record.waits.clone(),
         }))
     }
 

@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Aside, ImpossibleNumber, Standing, Unlinked};
+use super::{Aside, ImpossibleNumber, Registration, Standing, Unlinked, WaitGroup};
 use crate::text::{Escaped, is_dns_name};
 
 /// The label whose value is the cluster's name.
@@ -72,6 +72,12 @@ pub(crate) struct Record {
     /// only for diagnosis by people.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unlinked: Vec<Unlinked>,
+    /// A few of the actors that have waited long. This field too is only for diagnosis.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<WaitGroup>,
+    /// Every kind that the member has a factory for, or no kind if that list would be too large.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub registered: Vec<Registration>,
     /// Set while the pod has the deletion cost of a singleton's holder. This is the pod's earlier cost, which is put
     /// back afterwards, or empty if the pod had no cost.
     #[serde(default, rename = "replacedCost", skip_serializing_if = "Option::is_none")]
@@ -127,6 +133,8 @@ impl Record {
             was_ready: false,
             yielded_kinds: BTreeSet::new(),
             unlinked: Vec::new(),
+            waits: Vec::new(),
+            registered: Vec::new(),
             replaced_cost: None,
             aside_kinds: Vec::new(),
         }
@@ -187,6 +195,8 @@ impl Record {
             container: None,
             container_guessed: false,
             unlinked: Vec::new(),
+            waits: Vec::new(),
+            registered: Vec::new(),
             ..self.clone()
         };
         match counted.encode().len() {

@@ -5,6 +5,7 @@
 //! one. A member that finds that it has missed a term therefore gives its casts up, because that term may have
 //! handled later casts.
 
+mod census;
 mod hosting;
 
 use std::{
@@ -16,6 +17,7 @@ use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
+pub(crate) use self::census::SingletonCensus;
 use super::{Inbox, Singleton, TermControl};
 use crate::{
     Status,

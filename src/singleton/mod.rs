@@ -24,7 +24,7 @@ mod renewal;
 mod term_guard;
 
 #[cfg(feature = "cluster")]
-pub(crate) use callable::CallableSingleton;
+pub(crate) use callable::{CallableSingleton, SingletonCensus};
 pub(crate) use campaign::{Campaign, Inbox, Singleton, TermControl};
 pub(crate) use candidate::start;
 pub use lease_cache::Holder;

@@ -7,7 +7,10 @@ use std::{
     sync::Arc,
 };
 
-use super::frame::{Frame, TOPIC_LIMIT, Verb};
+use super::{
+    census::Tally,
+    frame::{Frame, TOPIC_LIMIT, Verb},
+};
 use crate::mesh::Link;
 
 #[derive(Default)]
@@ -70,6 +73,13 @@ impl Audience {
     pub fn prune(&mut self, has_left: impl Fn(&str) -> bool) -> Vec<(String, bool)> {
         let gone = self.peers.extract_if(.., |id, peer| peer.ending.is_some() && has_left(id));
         gone.map(|(id, peer)| (id, peer.ending == Some(true))).collect()
+    }
+
+    /// Adds each peer to the tallies of the topics that it subscribes to.
+    pub fn add_to(&self, tallies: &mut BTreeMap<String, Tally>) {
+        for (id, peer) in &self.peers {
+            peer.topics.keys().for_each(|topic| tallies.entry(topic.to_string()).or_default().add_peer(id));
+        }
     }
 
     pub fn has_listed(&self, peer: &str) -> bool {

@@ -22,7 +22,7 @@ use tokio::{
 };
 
 use super::{
-    Subscription, Topic,
+    Subscription, Topic, TopicCensus,
     audience::Audience,
     frame::{Frame, NAME_LIMIT, TOPIC_LIMIT, Verb},
     interests::{Interests, Subscriber},
@@ -147,6 +147,12 @@ impl Broker {
             .await;
         subscriber.has_begun.store(true, SeqCst);
         Ok(subscription)
+    }
+
+    pub fn census(&self) -> TopicCensus {
+        let mut tallies = self.interests.lock().tallies();
+        self.audience.lock().add_to(&mut tallies);
+        TopicCensus::new(tallies)
     }
 
     pub(super) fn unsubscribe(&self, topic: &str, subscriber: &Subscriber) {

@@ -73,15 +73,28 @@ pub(super) struct Inbox {
     /// How many messages were lost on a link after the last waiting message.
     lost: u64,
     bytes: usize,
+    /// How many messages have ever been dropped or lost, leaving out the gaps of unknown size.
+    missed: u64,
 }
 
 impl Inbox {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity: capacity.max(1), dropped: 0, waiting: VecDeque::new(), lost: 0, bytes: 0 }
+        Self { capacity: capacity.max(1), dropped: 0, waiting: VecDeque::new(), lost: 0, bytes: 0, missed: 0 }
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn missed(&self) -> u64 {
+        self.missed
     }
 
     pub fn lose(&mut self, count: u64) {
         self.lost = self.lost.saturating_add(count);
+        if count != UNKNOWN {
+            self.missed = self.missed.saturating_add(count);
+        }
     }
 
     pub fn push(&mut self, message: Bytes) {
@@ -91,6 +104,7 @@ impl Inbox {
             && let Some((lost, _)) = self.pop_front()
         {
             self.dropped = self.dropped.saturating_add(lost).saturating_add(1);
+            self.missed = self.missed.saturating_add(1);
         }
     }
 

@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 
 use super::{
     Missed,
+    census::Tally,
     frame::{Frame, TOPIC_LIMIT, Verb},
     inbox::{Inbox, UNKNOWN},
 };
@@ -99,6 +100,11 @@ impl Interests {
         }
     }
 
+    /// The totals of each topic's subscribers.
+    pub fn tallies(&self) -> BTreeMap<String, Tally> {
+        self.topics.iter().map(|(topic, interest)| (topic.clone(), interest.tally())).collect()
+    }
+
     pub fn is_confirmed(&self, topic: &str, peer: &str) -> bool {
         self.topics.get(topic).is_none_or(|interest| interest.heard.contains_key(peer))
     }
@@ -169,6 +175,17 @@ impl Interests {
 }
 
 impl Interest {
+    fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        for subscriber in self.subscribers.values() {
+            let (inbox, _) = &*subscriber.inbox.lock();
+            tally.subscribers += 1;
+            tally.backlog += inbox.backlog();
+            tally.missed = tally.missed.saturating_add(inbox.missed());
+        }
+        tally
+    }
+
     fn doubt(&self) {
         let begun = self.subscribers.values().filter(|subscriber| subscriber.has_begun.load(SeqCst));
         begun.for_each(|subscriber| subscriber.change(|(inbox, _)| inbox.lose(UNKNOWN)));

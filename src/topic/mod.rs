@@ -8,6 +8,7 @@
 
 mod audience;
 mod broker;
+mod census;
 mod frame;
 mod inbox;
 mod interests;
@@ -15,6 +16,7 @@ mod name;
 mod subscription;
 
 pub(crate) use broker::Broker;
+pub(crate) use census::TopicCensus;
 pub use inbox::Missed;
 pub use name::Topic;
 pub use subscription::Subscription;

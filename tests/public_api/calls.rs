@@ -147,3 +147,23 @@ fn short_ways_to_answer_and_to_read_an_error([one, other]: [Request<Number, Numb
         (error.is_safe_to_retry(), error.actor_kind(), error.identity());
     let _: fn(&Reply<Number>) -> Headers = Reply::headers;
 }
+
+/// ractor can run any actor that has a default as a thread-local actor.
+#[derive(Default)]
+struct OnOneThread;
+
+struct Tick;
+
+impl ractor::Message for Tick {}
+
+impl Actor for OnOneThread {
+    type Msg = Tick;
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Tick>, (): ()) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+}
+
+const _: fn() = ractor_kube::register_thread_local::<OnOneThread>;

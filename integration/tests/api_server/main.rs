@@ -25,6 +25,7 @@ mod scenarios;
 mod sidecars;
 mod slowness;
 mod terms;
+mod waits;
 
 use std::time::Duration;
 

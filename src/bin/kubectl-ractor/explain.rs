@@ -9,6 +9,7 @@ use crate::{
     findings::{self, Finding, Level, problem, warning},
     output::{self, Format, or_none, print_line},
     survey::{Member, Singleton, Survey},
+    waits,
 };
 
 pub async fn run(scope: &Scope, kind: &str, identity: &str, format: Format) -> Result<ExitCode> {
@@ -42,7 +43,9 @@ pub async fn run(scope: &Scope, kind: &str, identity: &str, format: Format) -> R
         }
         _ => return Err(scope.ambiguous(matching.iter().map(|(survey, _)| &*survey.cluster)).into()),
     };
-    let (owner, findings) = obstacles(survey, kind, owner.as_deref());
+    let (owner, mut findings) = obstacles(survey, kind, owner.as_deref());
+    let waits = waits::of_identity(&survey.members, kind, identity);
+    findings.extend(waits.iter().map(|wait| warning(wait.to_string())));
     match format {
         Format::Json | Format::Yaml => {
             output::print_value(
@@ -102,6 +105,11 @@ fn obstacles<'a>(survey: &'a Survey, kind: &str, owner: Option<&str>) -> (Option
     );
     // While there is an owner, calls from the pods with the owner's protocol still work, so this is only a warning.
     found.extend(findings::mixed_protocols(survey).map(if owner.is_some() { warning } else { problem }));
+    found.extend(findings::mixed_roles(survey, kind));
+    if let Some(owner) = owner {
+        let groups = owner.waits.iter().filter(|group| group.kind == kind);
+        found.extend(groups.map(|group| findings::of_waits(owner, group)));
+    }
     for member in &survey.members {
         let Some(Finding { level, text }) = findings::of_member(survey, member) else { continue };
         let is_cut_off =

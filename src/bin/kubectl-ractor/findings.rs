@@ -8,7 +8,10 @@ use std::{
 
 use serde::Serialize;
 
-use crate::survey::{Fault, ListError, Member, Singleton, Survey};
+use crate::{
+    survey::{Fault, ListError, Member, Singleton, Survey},
+    waits::WaitGroup,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,7 +64,11 @@ pub fn all(survey: &Survey) -> Vec<Finding> {
     findings.extend(survey.members.iter().filter_map(|member| of_member(survey, member)));
     findings.extend(survey.singletons.iter().filter_map(|singleton| of_singleton(survey, singleton)));
     let kinds: BTreeSet<&String> = survey.members.iter().flat_map(|member| &member.kinds).collect();
-    findings.extend(kinds.into_iter().filter_map(|kind| of_kind(survey, kind)));
+    findings.extend(kinds.iter().filter_map(|kind| of_kind(survey, kind)));
+    findings.extend(kinds.iter().filter_map(|kind| mixed_roles(survey, kind)));
+    for member in &survey.members {
+        findings.extend(member.waits.iter().map(|group| of_waits(member, group)));
+    }
     findings.extend(survey.members.iter().filter(|member| member.container_guessed).map(|member| {
         warning(format!("pod {} has only guessed its container, so a crash is no proof of death; set `Builder::container`", member.pod))
     }));
@@ -194,6 +201,26 @@ pub fn of_singleton(survey: &Survey, singleton: &Singleton) -> Option<Finding> {
         Some(Some(_)) => return None,
     };
     Some(problem(format!("singleton \"{}\" has no holder: {why}", singleton.name)))
+}
+
+/// A long wait is only a warning, because a slow handler or a full `max_active` may be intended.
+pub fn of_waits(member: &Member, group: &WaitGroup) -> Finding {
+    warning(format!("on pod {}, {group}", member.pod))
+}
+
+/// Reports a kind that has both entities and workers. Placement then gives identities to members that have no entities.
+pub fn mixed_roles(survey: &Survey, kind: &str) -> Option<Finding> {
+    let pod_with = |role: &str| {
+        let has_role =
+            |member: &&Member| member.registered.iter().any(|it| it.kind == kind && it.role == role);
+        survey.members.iter().find(has_role).map(|member| &member.pod)
+    };
+    Some(problem(format!(
+        "pod {} runs kind \"{kind}\" as entities and pod {} as workers, so some calls to its entities fail. Unless a \
+         rolling update is changing the role, give each role a name of its own",
+        pod_with("entity")?,
+        pod_with("worker")?
+    )))
 }
 
 pub fn of_kind(survey: &Survey, kind: &str) -> Option<Finding> {

@@ -6,11 +6,14 @@ mod connect;
 mod doctor;
 mod explain;
 mod findings;
+#[path = "../../membership/identity_hash.rs"]
+mod identity_hash;
 mod members;
 mod output;
 mod scope;
 mod status;
 mod survey;
+mod waits;
 
 use std::{
     io::{self, Write},
@@ -51,7 +54,7 @@ enum Command {
         #[command(flatten)]
         format: Output,
     },
-    /// Show the member that owns an identity
+    /// Show the member that owns an identity, and the identity's state if it has waited long
     Owner(Target),
     /// Show the owner of an identity, and what would make a call to it fail; exits with 1 on a problem
     Explain(Target),

@@ -11,6 +11,7 @@ use crate::{
     output::{self, Format, Table, clean, or_none},
     scope::Observed,
     survey::Survey,
+    waits::{self, IdentityWait},
 };
 
 /// Which columns the table has.
@@ -86,7 +87,7 @@ fn print(
     scope: &Scope,
     members: &[(&Survey, &Member)],
     format: Format,
-    whole: fn(Vec<Value>) -> Value,
+    whole: impl FnOnce(Vec<Value>) -> Value,
 ) -> Result<()> {
     match format {
         Format::Json | Format::Yaml => {
@@ -121,7 +122,16 @@ pub async fn owner(scope: &Scope, kind: &str, identity: &str, format: Format) ->
                 .into())
         }
         [(observed, member)] => {
-            print(scope, &[(&Survey::of(observed)?, member)], format, |mut one| one.remove(0))
+            let survey = Survey::of(observed)?;
+            let waits: Vec<IdentityWait<'_>> = waits::of_identity(&survey.members, kind, identity);
+            print(scope, &[(&survey, member)], format, |mut objects| {
+                objects[0]["waits"] = json!(waits);
+                objects.remove(0)
+            })?;
+            if matches!(format, Format::Table | Format::Wide) {
+                waits.iter().try_for_each(|wait| output::print_line(&wait.to_string()))?;
+            }
+            Ok(())
         }
         _ => Err(scope.ambiguous(owners.iter().map(|(observed, _)| observed.cluster.name())).into()),
     }

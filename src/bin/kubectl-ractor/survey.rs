@@ -1,5 +1,7 @@
 //! The survey, which is everything that the pods and the Leases say about one cluster.
 
+use std::collections::BTreeMap;
+
 use http::StatusCode;
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -13,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Result, Scope,
     scope::{LABEL, Observed},
+    waits::WaitGroup,
 };
 
 /// Members of this protocol or a later protocol cannot link to members of an earlier protocol.
@@ -82,6 +85,17 @@ pub struct Member {
     pub container_guessed: bool,
     pub witnesses: Vec<String>,
     pub cannot_reach: Vec<Fault>,
+    pub registered: Vec<Registration>,
+    pub waits: Vec<WaitGroup>,
+}
+
+/// How a member runs a kind.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Registration {
+    pub kind: String,
+    pub role: String,
+    #[serde(default)]
+    pub options: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

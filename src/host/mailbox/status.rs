@@ -4,6 +4,7 @@ use tokio::time::Instant;
 
 use super::Mailbox;
 use crate::{
+    host::Wait,
     lifecycle::{ActorStatus, Backlog, Lifecycle, State},
     text::Escaped,
 };
@@ -11,7 +12,7 @@ use crate::{
 /// One identity, for operators.
 pub(crate) struct Summary {
     pub state: State,
-    pub since: Instant,
+    pub wait: Option<Wait>,
     pub takes_messages: bool,
     /// The messages that wait, and their bytes.
     pub messages: usize,
@@ -29,6 +30,15 @@ pub(in crate::host) enum Eviction {
     /// The entity is idle, but a caller waits for its reply until this time.
     AwaitedUntil(Instant),
     Busy,
+}
+
+/// A running actor waits only while it is in a handler, and an identity that needs no actor waits for nothing.
+fn wait_in(state: State, since: Instant, handling_since: Option<Instant>) -> Option<Wait> {
+    match state {
+        State::Running => handling_since.map(|since| Wait { state, since }),
+        State::Dormant | State::Gone => None,
+        _ => Some(Wait { state, since }),
+    }
 }
 
 impl Mailbox {
@@ -64,7 +74,7 @@ impl Mailbox {
         let is_busy: bool = state.turn.is_some() || state.actor.is_handling();
         Summary {
             state: state.shown.0,
-            since: state.shown.1,
+            wait: wait_in(state.shown.0, state.shown.1, state.actor.handling_since),
             takes_messages: state.actor.takes_messages(),
             messages,
             bytes,
@@ -73,11 +83,16 @@ impl Mailbox {
         }
     }
 
-    /// Records what the lifecycle waits for. Returns whether the lifecycle has only now begun to watch the actor's
-    /// progress, and so may have missed some.
-    pub(in crate::host) fn show(&self, lifecycle: &Lifecycle) -> bool {
+    /// What the identity waits for, if its lifecycle has had this state since this time.
+    pub(in crate::host) fn wait_in(&self, state: State, since: Instant) -> Option<Wait> {
+        wait_in(state, since, self.state.lock().actor.handling_since)
+    }
+
+    /// Records what the lifecycle waits for. `awaits_handler` has the driver watch the actor's progress even if the
+    /// lifecycle does not. Returns whether the driver has only now begun to watch, and so may have missed some progress.
+    pub(in crate::host) fn show(&self, lifecycle: &Lifecycle, awaits_handler: bool) -> bool {
         let shown: (State, Instant) = (lifecycle.state(), lifecycle.since());
-        let is_watched: bool = lifecycle.interests().progress;
+        let is_watched: bool = lifecycle.interests().progress || awaits_handler;
         let mut state = self.state.lock();
         let was_watched: bool = std::mem::replace(&mut state.is_watched, is_watched);
         let has_changed: bool = std::mem::replace(&mut state.shown, shown).0 != shown.0;
@@ -87,10 +102,6 @@ impl Mailbox {
             tracing::debug!(%kind, identity = %Escaped(&self.identity), state = %shown.0, "an actor's state changes");
         }
         is_watched && !was_watched
-    }
-
-    pub(in crate::host) fn report_wait(&self, state: State, since: Instant) {
-        self.context.warn_of_long_wait(&self.identity, state, since.elapsed());
     }
 
     pub(in crate::host) fn begin_idle_stop(&self) {

@@ -1,0 +1,17 @@
+//! What a member says in its record about how it runs each kind. Placement ignores this, which only serves to
+//! explain an application's mistakes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// One call of `Builder::entity`, `Builder::workers` or `Builder::callable_singleton`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Registration {
+    pub kind: String,
+    /// `entity`, `worker` or `singleton`. A later version may add roles.
+    pub role: String,
+    /// The options of the `Kind` that differ from their defaults.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, String>,
+}
