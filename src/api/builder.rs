@@ -163,7 +163,7 @@ impl Builder {
     /// A bad setting fails at once. A refusal by the API server fails within 10 s, and any other failure after
     /// [`join_timeout`](Self::join_timeout). A join that fails or is dropped removes its record from the pod.
     pub async fn join(self) -> Result<Cluster, Error> {
-        Box::pin(start(self.0, true)).await
+        start(self.0, true).await
     }
 
     /// Watches the cluster without being a member. An observer needs no pod, and only the permissions `list` and
@@ -172,7 +172,7 @@ impl Builder {
     /// # Errors
     /// As for [`join`](Self::join). An observer can have no mesh, entities or singletons.
     pub async fn observe(self) -> Result<Cluster, Error> {
-        Box::pin(start(self.0, false)).await
+        start(self.0, false).await
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -14,7 +15,14 @@ use crate::{
     time::{DEFAULT_STOP_TIMEOUT, after},
 };
 
-pub(super) async fn start(setup: Setup, member: bool) -> Result<Cluster, Error> {
+/// The future is boxed, and this function is not inlined. Otherwise every application would compile most of this crate
+/// again, as a part of its own `main`.
+#[inline(never)]
+pub(super) fn start(setup: Setup, member: bool) -> BoxFuture<'static, Result<Cluster, Error>> {
+    Box::pin(start_unless_interrupted(setup, member))
+}
+
+async fn start_unless_interrupted(setup: Setup, member: bool) -> Result<Cluster, Error> {
     // Listening for signals needs tokio's I/O driver, and the stand-in has to work in a runtime without that
     // driver.
     #[cfg(feature = "local")]

@@ -2,7 +2,7 @@
 
 use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Caller, Target, address::Address, failure::Failure};
@@ -79,18 +79,26 @@ impl<M, R> Hosts<M, R> {
         T: Clone + Serialize + Send + 'static,
         U: DeserializeOwned + Send + 'static,
     {
-        let mut calls = Vec::with_capacity(hosts.len());
-        for host in hosts {
-            let address = self.at(target(host.id().into()));
-            let message = message.clone();
-            calls.push(async move { (host, address.call(message).await) });
+        let mut outcomes: Vec<Option<Result<U, CallError>>> = hosts.iter().map(|_| None).collect();
+        // The calls are boxed, so that the code that joins them is not compiled for each type of message.
+        let mut calls: Vec<BoxFuture<'_, ()>> = Vec::with_capacity(hosts.len());
+        for (host, outcome) in hosts.iter().zip(&mut outcomes) {
+            let address: Address = self.at(target(host.id().into()));
+            let message: Named<T> = message.clone();
+            calls.push(Box::pin(async move { *outcome = Some(address.call(message).await) }));
         }
-        join_all(calls).await
+        join_boxed(calls).await;
+        hosts.into_iter().zip(outcomes.into_iter().flatten()).collect()
     }
 
     fn at(&self, target: Target) -> Address {
         Address { target, ..self.address.clone() }
     }
+}
+
+#[inline(never)]
+fn join_boxed(calls: Vec<BoxFuture<'_, ()>>) -> BoxFuture<'_, Vec<()>> {
+    Box::pin(join_all(calls))
 }
 
 impl<M: Clone + Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Hosts<M, R> {

@@ -2,6 +2,7 @@
 
 use std::{mem, pin::pin, sync::Arc, thread};
 
+use futures::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::{CURRENT, Mailbox};
@@ -38,43 +39,47 @@ impl Drop for Unfinished<'_> {
     }
 }
 
-impl<A> Hooks<A> {
-    async fn run<T, F: Future<Output = Outcome<T>>>(&self, hook: impl FnOnce() -> F) -> Outcome<T> {
-        // A hook that is not an `async fn` runs as soon as it is called, so the call has to be inside the scope.
-        let hook = pin!(CURRENT.scope(self.mailbox.clone(), in_hook(async move { hook().await })));
-        // A kill drops the guard before the hook, so the mailbox knows of the kill when the hook's `Reply` is dropped.
-        let unfinished = Unfinished(&self.mailbox);
-        let outcome: Outcome<T> = hook.await;
-        mem::forget(unfinished);
-        outcome.inspect_err(|_| self.mailbox.hook_failed())
-    }
+/// The hook's type is hidden, so that this function is compiled only once.
+async fn run(mailbox: &Arc<Mailbox>, hook: BoxFuture<'_, Outcome>) -> Outcome {
+    let hook = pin!(CURRENT.scope(mailbox.clone(), in_hook(hook)));
+    // A kill drops the guard before the hook, so the mailbox knows of the kill when the hook's `Reply` is dropped.
+    let unfinished = Unfinished(mailbox);
+    let outcome: Outcome = hook.await;
+    mem::forget(unfinished);
+    outcome.inspect_err(|_| mailbox.hook_failed())
 }
 
+// A hook that is not an `async fn` runs as soon as it is called. So each call is made inside an `async` block.
 impl<A: Actor> Actor for Hooks<A> {
     type Msg = A::Msg;
     type State = Guarded<A::State>;
     type Arguments = A::Arguments;
 
     async fn pre_start(&self, myself: ActorRef<A::Msg>, arguments: A::Arguments) -> Outcome<Self::State> {
-        let state = self.run(|| self.actor.pre_start(myself, arguments)).await?;
+        let mut state: Option<A::State> = None;
+        let hook = async { self.actor.pre_start(myself, arguments).await.map(|made| state = Some(made)) };
+        run(&self.mailbox, Box::pin(hook)).await?;
+        let state: A::State = state.expect("a hook that succeeds has made the state");
         Ok(Guarded { _guard: StateGuard(self.mailbox.clone()), state })
     }
 
     async fn post_start(&self, myself: ActorRef<A::Msg>, guarded: &mut Self::State) -> Outcome {
         let cell = myself.get_cell();
-        self.run(|| self.actor.post_start(myself, &mut guarded.state)).await?;
+        run(&self.mailbox, Box::pin(async { self.actor.post_start(myself, &mut guarded.state).await }))
+            .await?;
         self.mailbox.started(cell);
         Ok(())
     }
 
     async fn post_stop(&self, myself: ActorRef<A::Msg>, guarded: &mut Self::State) -> Outcome {
         self.mailbox.ending();
-        self.run(|| self.actor.post_stop(myself, &mut guarded.state)).await
+        run(&self.mailbox, Box::pin(async { self.actor.post_stop(myself, &mut guarded.state).await })).await
     }
 
     async fn handle(&self, myself: ActorRef<A::Msg>, message: A::Msg, guarded: &mut Self::State) -> Outcome {
         self.mailbox.handler_begins();
-        self.run(|| self.actor.handle(myself, message, &mut guarded.state)).await?;
+        run(&self.mailbox, Box::pin(async { self.actor.handle(myself, message, &mut guarded.state).await }))
+            .await?;
         self.mailbox.handler_returned();
         Ok(())
     }
@@ -85,6 +90,7 @@ impl<A: Actor> Actor for Hooks<A> {
         event: SupervisionEvent,
         guarded: &mut Self::State,
     ) -> Outcome {
-        self.run(|| self.actor.handle_supervisor_evt(myself, event, &mut guarded.state)).await
+        let hook = async { self.actor.handle_supervisor_evt(myself, event, &mut guarded.state).await };
+        run(&self.mailbox, Box::pin(hook)).await
     }
 }

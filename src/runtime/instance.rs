@@ -5,7 +5,10 @@ use std::sync::{Arc, OnceLock};
 use ractor::{Actor, ActorCell, ActorRuntime, SpawnErr};
 use tokio::task::JoinHandle;
 
-use super::{LocalLease, fencing::Fenced};
+use super::{
+    LocalLease,
+    fencing::{Fence, Fenced},
+};
 
 /// A running actor. Dropping the `Instance` kills the actor. All of its async methods are safe to cancel.
 ///
@@ -26,7 +29,7 @@ enum Stage {
 impl Instance {
     pub fn start<A: Actor>(actor: A, arguments: A::Arguments, lease: LocalLease) -> Result<Self, String> {
         let failure: Arc<OnceLock<String>> = Arc::default();
-        let fenced = Fenced { actor, lease, failure: failure.clone() };
+        let fenced = Fenced { actor, fence: Fence { lease, failure: failure.clone() } };
         let (actor, starting) =
             ActorRuntime::spawn_instant(None, fenced, arguments).map_err(|error| error.to_string())?;
         Ok(Self { cell: actor.get_cell(), stage: Stage::Starting(starting), failure })

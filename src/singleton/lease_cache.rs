@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Once},
 };
 
+use futures::future::BoxFuture;
 use tokio::{sync::watch, time::Instant};
 
 use super::election::lease_name;
@@ -141,13 +142,18 @@ impl LeaseCache {
     }
 
     /// The singleton's holder, read from the API server and not from the cache.
-    pub async fn holder(&self, singleton: &str) -> Result<Option<Holder>, Error> {
-        let lease = self.fetch(&lease_name(&self.api.cluster, singleton)).await?;
-        Ok(lease.and_then(|lease| {
-            let id = lease.holder?;
-            let term = lease.term?;
-            Some(Holder { id, namespace: term.namespace, pod: term.pod, token: term.token })
-        }))
+    ///
+    /// The future is boxed, so that an application does not compile the request again.
+    #[inline(never)]
+    pub fn holder<'a>(&'a self, singleton: &'a str) -> BoxFuture<'a, Result<Option<Holder>, Error>> {
+        Box::pin(async move {
+            let lease = self.fetch(&lease_name(&self.api.cluster, singleton)).await?;
+            Ok(lease.and_then(|lease| {
+                let id = lease.holder?;
+                let term = lease.term?;
+                Some(Holder { id, namespace: term.namespace, pod: term.pod, token: term.token })
+            }))
+        })
     }
 
     /// Makes a function that finds the holder in the cache, or says why there is no holder. The function's first call
