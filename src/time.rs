@@ -9,6 +9,7 @@ use tokio::time::Instant;
 pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// After this many doublings, even a nanosecond has grown beyond the longest `Duration`.
+#[cfg(any(test, feature = "cluster"))]
 const MOST_DOUBLINGS: u32 = 94;
 
 /// How long an actor may take to stop, if the application has set no `stop_timeout`. A handler that takes longer counts
@@ -34,6 +35,7 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     /// The delay after this many failures in a row. It doubles with each failure. With no failure there is no delay.
+    #[cfg(any(test, feature = "cluster"))]
     pub fn delay(self, failures: u32) -> Duration {
         let Some(doublings) = failures.checked_sub(1) else { return Duration::ZERO };
         let delay: Option<Duration> = self.steps(2.0).nth(doublings.min(MOST_DOUBLINGS) as usize);

@@ -22,7 +22,7 @@ impl Cluster {
     /// and `watch` on Leases.
     pub fn singleton<M, R>(&self, kind: Kind<M, R>) -> EntityRef<M, R> {
         let locate = self.parts.leases.locator(kind.name(), self.parts.provider.topology.clone());
-        self.address(kind, Target::Singleton(Arc::new(locate)))
+        self.address(kind, Target::Singleton(locate))
     }
 
     /// The address of whichever [worker](crate::Builder::workers) of `kind` is free, on any `up` host. If no free

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 
 pub(super) use self::waits::record_long_waits;
@@ -19,8 +19,8 @@ use crate::{
     runtime::{Condition, ServingState},
 };
 
-/// How often a member that is shut out reads the causes of its failed dials, which send no notification.
-const LOOK: Duration = Duration::from_secs(1);
+/// A member that is shut out waits this long for more causes, before it writes those that it has.
+const GATHERING: Duration = Duration::from_secs(1);
 /// Link faults that keep changing cause at most one write to the record in this time.
 const REST: Duration = Duration::from_secs(4);
 /// How many writes may follow each other without a rest. One fault's effects arrive one by one.
@@ -60,13 +60,23 @@ pub(super) async fn record_link_faults(
     };
     let mut written = registrar.record().unlinked;
     let mut limit = WriteLimit::new(REST);
+    let mut faults = member.links.watch_faults();
+    let mut links = member.links.watch();
+    faults.mark_changed();
     loop {
-        if written.is_empty() && serving_states.wait_for(is_shut_out).await.is_err() {
-            return;
-        }
-        let admitted = serving_states.wait_for(|serving| !is_shut_out(serving));
-        let has_stopped: bool = matches!(timeout(LOOK, admitted).await, Ok(Err(_)));
-        if has_stopped || member.shutdown.is_ending() {
+        // Dials fail all the time on a member that has a dead peer, so only a member that is shut out listens to them.
+        let has_news: bool = if written.is_empty() && !is_shut_out(&serving_states.borrow_and_update()) {
+            serving_states.wait_for(is_shut_out).await.is_ok()
+        } else {
+            tokio::select! {
+                biased;
+                changed = serving_states.changed() => changed.is_ok(),
+                changed = faults.changed() => changed.is_ok(),
+                changed = links.changed() => changed.is_ok(),
+            }
+        };
+        sleep(GATHERING).await;
+        if !has_news || member.shutdown.is_ending() {
             return;
         }
         let topology = member.topology.current();

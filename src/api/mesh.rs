@@ -122,6 +122,7 @@ impl MeshSetup {
             }
         };
         settings.protocol = PROTOCOL;
+        settings.registered = self.hosted.registrations();
         settings.standing = Some(first_standing());
         settings.key = Some(key.public.clone());
         Ok(Some(Listening { setup: self, secrets, key, tls, network }))
@@ -162,8 +163,6 @@ impl Listening {
             cluster_changed: Notify::new(),
             killed: shutdown.stopped.child_token(),
         });
-        // The record is not on the pod yet. This change is part of its first write, so there is nothing to wait for.
-        let _ = registrar.as_ref()?.amend(|record| record.registered = hosted.registrations()).now_or_never();
         let (router, runners) = hosted.build(&member, stop_timeout, &ownership);
         shutdown.spawn(member.clone().relay_changes());
         // On the stand-in, a test has to run the same at any time of day.

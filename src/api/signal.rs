@@ -1,6 +1,9 @@
 //! The signals that ask a process to end.
 
-use std::{future::pending, time::Duration};
+use std::{
+    future::{pending, ready},
+    time::Duration,
+};
 
 use futures::{
     FutureExt,
@@ -30,11 +33,7 @@ static EARLY: Mutex<Option<Shared<BoxFuture<'static, ()>>>> = Mutex::new(None);
 pub fn shutdown_signal() -> Result<impl Future<Output = ()> + Send + 'static, Error> {
     let signal = listen()?;
     let has_come = EARLY.lock().take().is_some_and(|early| early.now_or_never().is_some());
-    Ok(async move {
-        if !has_come {
-            signal.await;
-        }
-    })
+    Ok(if has_come { ready(()).boxed() } else { signal.boxed() })
 }
 
 /// Fails a join a moment after a signal, and keeps the signal for [`shutdown_signal`].

@@ -9,6 +9,7 @@ mod entity_ref;
 mod failure;
 mod hosts;
 mod pending;
+mod roles;
 mod target;
 
 pub(crate) use caller::Caller;

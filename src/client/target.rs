@@ -1,11 +1,11 @@
 //! Whom a message is for, and which member to send it to.
 
-mod roles;
-
 use std::sync::Arc;
 
-use self::roles::{mismatch_in, mismatch_on};
-use super::failure::Failure;
+use super::{
+    failure::Failure,
+    roles::{mismatch_in, mismatch_on},
+};
 use crate::{
     Member, Status, Topology,
     host::MemberContext,

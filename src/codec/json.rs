@@ -49,11 +49,20 @@ pub(super) fn visit_raw_value<'de, V: Visitor<'de>>(text: String, visitor: V) ->
 /// Presents an integer beyond 64 bits as serde_json does: as a float, or as its digits if the application has
 /// turned on `arbitrary_precision`.
 pub(super) fn visit_wide<'de, V: Visitor<'de>>(digits: String, visitor: V) -> Result<V::Value, Error> {
+    match wide_as_float(&digits)? {
+        Some(value) => visitor.visit_f64(value),
+        None => visitor.visit_map(MapDeserializer::new(iter::once((NUMBER, digits)))),
+    }
+}
+
+/// `None` if the application has turned on `arbitrary_precision`.
+fn wide_as_float(digits: &str) -> Result<Option<f64>, Error> {
     let has_arbitrary_precision: bool = serde_json::to_value(u128::MAX).is_ok();
     if has_arbitrary_precision {
-        return visitor.visit_map(MapDeserializer::new(iter::once((NUMBER, digits))));
+        Ok(None)
+    } else {
+        serde_json::from_str(digits).map(Some).map_err(Error::invalid)
     }
-    visitor.visit_f64(serde_json::from_str(&digits).map_err(Error::invalid)?)
 }
 
 /// The `f64` that JSON reads where `value` was written. For `0.1_f32` that is 0.1, not 0.10000000149.

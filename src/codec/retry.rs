@@ -35,38 +35,46 @@ pub(super) fn read_in_best_view<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> R
     compare_views(bytes)
 }
 
+/// Reads the value in a view, and drops the value. The value's type is hidden, so the search for the best view is
+/// compiled only once.
+type TryView<'a, 'de> = &'a dyn Fn(View<'_, 'de>, &mut Seen<'de>) -> Result<(), Error>;
+
 #[cold]
 fn compare_views<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T, Error> {
-    let exact: Reading<'de, T> = read_with_best_markers(bytes, false)?;
-    if exact.result.is_err() && exact.seen.unlike_json {
-        return read_with_best_markers(bytes, true)?.result.or(exact.result);
-    }
-    exact.result
+    let best: Choice<'de> = best_view(&|view, seen| read::read::<T>(bytes, view, seen).map(drop))?;
+    Raised::during(|| read::read(bytes, best.view(), &mut Seen::default())).0
 }
 
-fn read_with_best_markers<'de, T: Deserialize<'de>>(
-    bytes: &'de [u8],
-    like_json: bool,
-) -> Result<Reading<'de, T>, Error> {
-    let with_all: Reading<'de, T> =
-        Reading::new(bytes, View { like_json, whole_bytes: false, markers: Markers::All })?;
-    let may_have_refused_a_marker: bool =
-        with_all.seen.marker && (with_all.result.is_err() || with_all.raised.null);
-    if may_have_refused_a_marker { drop_refused_markers(bytes, like_json, with_all) } else { Ok(with_all) }
+/// If no view suits the type, the result is the view whose error is the most telling.
+fn best_view<'de>(try_view: TryView<'_, 'de>) -> Result<Choice<'de>, Error> {
+    let exact: Reading<'de> = read_with_best_markers(try_view, false)?;
+    if !exact.is_ok && exact.seen.unlike_json {
+        let like_json: Reading<'de> = read_with_best_markers(try_view, true)?;
+        if like_json.is_ok {
+            return Ok(like_json.choice);
+        }
+    }
+    Ok(exact.choice)
+}
+
+fn read_with_best_markers<'de>(try_view: TryView<'_, 'de>, like_json: bool) -> Result<Reading<'de>, Error> {
+    let with_all: Reading<'de> = Reading::new(try_view, Choice { like_json, kept: None, grouped: false })?;
+    let may_have_refused_a_marker: bool = with_all.seen.marker && (!with_all.is_ok || with_all.raised.null);
+    if may_have_refused_a_marker { drop_refused_markers(try_view, like_json, with_all) } else { Ok(with_all) }
 }
 
 /// Drops every marker, and then puts back the markers of each site that the type takes without another error.
-fn drop_refused_markers<'de, T: Deserialize<'de>>(
-    bytes: &'de [u8],
+fn drop_refused_markers<'de>(
+    try_view: TryView<'_, 'de>,
     like_json: bool,
-    with_all: Reading<'de, T>,
-) -> Result<Reading<'de, T>, Error> {
-    let read = |kept: &[Site<'de>], grouped: bool| -> Result<Reading<'de, T>, Error> {
-        Reading::new(bytes, View { like_json, whole_bytes: false, markers: Markers::Only { kept, grouped } })
+    with_all: Reading<'de>,
+) -> Result<Reading<'de>, Error> {
+    let read = |kept: &[Site<'de>], grouped: bool| {
+        Reading::new(try_view, Choice { like_json, kept: Some(kept.into()), grouped })
     };
-    let mut best: Reading<'de, T> = read(&[], false)?;
+    let mut best: Reading<'de> = read(&[], false)?;
     if best.errors() >= with_all.errors() {
-        return Ok(if with_all.result.is_ok() { with_all } else { best });
+        return Ok(if with_all.is_ok { with_all } else { best });
     }
     let grouped: bool = best.seen.dropped.len() > SINGLE_LIMIT;
     if grouped {
@@ -82,7 +90,7 @@ fn drop_refused_markers<'de, T: Deserialize<'de>>(
         }
         tried.push(site);
         kept.push(site);
-        let trial: Reading<'de, T> = read(&kept, grouped)?;
+        let trial: Reading<'de> = read(&kept, grouped)?;
         if trial.errors() <= best.errors() {
             best = trial;
         } else {
@@ -92,18 +100,35 @@ fn drop_refused_markers<'de, T: Deserialize<'de>>(
     Ok(best)
 }
 
+/// A view that owns its list of sites.
+struct Choice<'de> {
+    like_json: bool,
+    /// `None` if all markers are kept.
+    kept: Option<Vec<Site<'de>>>,
+    grouped: bool,
+}
+
+impl<'de> Choice<'de> {
+    fn view(&self) -> View<'_, 'de> {
+        let markers =
+            self.kept.as_deref().map_or(Markers::All, |kept| Markers::Only { kept, grouped: self.grouped });
+        View { like_json: self.like_json, whole_bytes: false, markers }
+    }
+}
+
 /// The outcome of reading a value in one view.
-struct Reading<'de, T> {
-    result: Result<T, Error>,
+struct Reading<'de> {
+    choice: Choice<'de>,
+    is_ok: bool,
     raised: Raised,
     seen: Seen<'de>,
 }
 
-impl<'de, T: Deserialize<'de>> Reading<'de, T> {
-    /// An error here, unlike an error in `result`, means that no view can give the right value.
-    fn new(bytes: &'de [u8], view: View<'_, 'de>) -> Result<Self, Error> {
+impl<'de> Reading<'de> {
+    /// An error means that no view can give the right value.
+    fn new(try_view: TryView<'_, 'de>, choice: Choice<'de>) -> Result<Self, Error> {
         let mut seen = Seen::default();
-        let (result, raised) = Raised::during(|| read::read(bytes, view, &mut seen));
+        let (result, raised) = Raised::during(|| try_view(choice.view(), &mut seen));
         // A type that has recovered from one of these errors holds another variant, or `None`, in place of the value.
         if seen.wide && raised.wide {
             return Err(unreadable("a 128-bit integer"));
@@ -111,12 +136,12 @@ impl<'de, T: Deserialize<'de>> Reading<'de, T> {
         if seen.json_text && raised.raw_value {
             return Err(unreadable("a `RawValue`"));
         }
-        Ok(Self { result, raised, seen })
+        Ok(Self { choice, is_ok: result.is_ok(), raised, seen })
     }
 
     /// How badly the view suits the type. A failure counts for more than any number of recoveries.
     fn errors(&self) -> u64 {
-        if self.result.is_ok() { self.raised.count.into() } else { u64::MAX }
+        if self.is_ok { self.raised.count.into() } else { u64::MAX }
     }
 }
 

@@ -24,8 +24,8 @@ struct Scene {
 impl Scene {
     fn new(right: Right) -> Self {
         let now = Instant::now();
-        let mut situation = Situation::default();
-        situation.ownership = Ownership { right, has_token: true, ..Ownership::default() };
+        let ownership = Ownership { right, has_token: true, ..Ownership::default() };
+        let mut situation = Situation { ownership, ..Situation::default() };
         situation.backlog.has_waiting = true;
         situation.actor.last_used = Some(now);
         Self { lifecycle: Lifecycle::new(now), situation, began: now, now }

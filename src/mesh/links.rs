@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
 use super::Link;
@@ -15,7 +14,7 @@ type Table = BTreeMap<String, Result<Arc<Link>, Instant>>;
 pub(crate) struct Links {
     table: watch::Sender<Table>,
     /// For each member, why the last dial failed. Only dials since the member last had a link count.
-    faults: Arc<Mutex<BTreeMap<String, LinkFault>>>,
+    faults: watch::Sender<BTreeMap<String, LinkFault>>,
 }
 
 impl Links {
@@ -25,11 +24,17 @@ impl Links {
     }
 
     pub fn fault(&self, peer: &str) -> Option<LinkFault> {
-        self.faults.lock().get(peer).copied().filter(|_| !self.has(peer))
+        let fault: Option<LinkFault> = self.faults.borrow().get(peer).copied();
+        fault.filter(|_| !self.has(peer))
     }
 
     pub(super) fn set_fault(&self, peer: &str, fault: LinkFault) {
-        self.faults.lock().insert(peer.into(), fault);
+        self.faults.send_if_modified(|faults| faults.insert(peer.into(), fault) != Some(fault));
+    }
+
+    /// Changes whenever a dial fails for a new cause.
+    pub fn watch_faults(&self) -> watch::Receiver<BTreeMap<String, LinkFault>> {
+        self.faults.subscribe()
     }
 
     pub fn all(&self) -> Vec<Arc<Link>> {
@@ -71,12 +76,12 @@ impl Links {
 
     /// Notes that a member has no link from now on.
     pub(super) fn mark_missing(&self, peer: &str) {
-        self.faults.lock().remove(peer);
+        self.faults.send_if_modified(|faults| faults.remove(peer).is_some());
         self.table.send_modify(|table| drop(table.insert(peer.into(), Err(Instant::now()))));
     }
 
     pub(super) fn remove(&self, peer: &str) {
-        self.faults.lock().remove(peer);
+        self.faults.send_if_modified(|faults| faults.remove(peer).is_some());
         self.table.send_modify(|table| drop(table.remove(peer)));
     }
 }

@@ -126,6 +126,7 @@ fn draft(settings: &Settings) -> Result<(String, Record), Error> {
     record.standing = settings.standing.clone();
     record.key = settings.key.clone();
     record.meta = settings.meta.clone();
+    record.registered = settings.registered.clone();
     // `keep_label` is known only later. It is set here so that the size check leaves room for it.
     record.keep_label = true;
     check_record(&record)?;

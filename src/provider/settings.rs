@@ -7,7 +7,7 @@ use ractor::ActorCell;
 use crate::{
     AddressFamily, Error, Retry,
     kubernetes::Policy,
-    membership::Standing,
+    membership::{Registration, Standing},
     text::{Escaped, is_label_value},
 };
 
@@ -32,6 +32,8 @@ pub(crate) struct Settings {
     pub protocol: u32,
     /// The public key of this member's mesh.
     pub key: Option<String>,
+    /// The roles and options of this member's actors, for diagnosis.
+    pub registered: Vec<Registration>,
     pub standing: Option<Standing>,
     pub deletion_cost: Option<i32>,
     /// A fixed id to use in place of a random id. The stand-in sets the id, so that placement is repeatable.
@@ -62,6 +64,7 @@ impl Settings {
             },
             protocol: 0,
             key: None,
+            registered: Vec::new(),
             standing: None,
             deletion_cost: None,
             id: None,

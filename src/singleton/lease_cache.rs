@@ -159,20 +159,21 @@ impl LeaseCache {
     /// Makes a function that finds the holder in the cache, or says why there is no holder. The function's first call
     /// starts the watch, if that is not running yet.
     #[cfg(feature = "cluster")]
+    #[inline(never)]
     pub fn locator(
         self: &Arc<Self>,
         singleton: &str,
         topology: crate::provider::TopologyHandle,
-    ) -> impl Fn() -> Result<crate::Member, String> + use<> {
+    ) -> Arc<dyn Fn() -> Result<crate::Member, String> + Send + Sync> {
         let cache = self.clone();
         let name = lease_name(&self.api.cluster, singleton);
-        move || {
+        Arc::new(move || {
             cache.keep_watching(|| cache.watcher());
             let topology = topology.current();
             let cached = cache.cached.borrow();
             let holder = cached.leases.get(&name).and_then(|lease| topology.member(lease.holder.as_ref()?));
             let why = || cached.failure.as_ref().map_or("no member holds its Lease".into(), Error::to_string);
             holder.cloned().ok_or_else(why)
-        }
+        })
     }
 }

@@ -25,7 +25,9 @@ mod term_guard;
 
 #[cfg(feature = "cluster")]
 pub(crate) use callable::{CallableSingleton, SingletonCensus};
-pub(crate) use campaign::{Campaign, Inbox, Singleton, TermControl};
+#[cfg(feature = "cluster")]
+pub(crate) use campaign::Inbox;
+pub(crate) use campaign::{Campaign, Singleton, TermControl};
 pub(crate) use candidate::start;
 pub use lease_cache::Holder;
 pub(crate) use lease_cache::LeaseCache;
