@@ -1,4 +1,4 @@
-//! A flood of large casts under a cap on memory, and the leave of a member with 200,000 entities.
+//! A flood of large casts under a cap on memory, and 200,000 entities that go idle or leave together.
 
 use integration::{Bed, Server};
 
@@ -27,9 +27,17 @@ pub async fn measure() {
     );
     drop((host, caller));
 
-    let (mut leaver, mut heir) = pair(&Bed::on(&server).await).await;
+    let (mut host, peer) = pair(&Bed::on(&server).await).await;
+    let slowest = host.ask("idle").await;
+    let stops = host.ask("stops").await;
+    println!(
+        "{stops} entities go idle together and run post_stop: the slowest other call took {slowest:.2} s"
+    );
+    drop((host, peer));
+
+    let (mut leaver, mut successor) = pair(&Bed::on(&server).await).await;
     let count = leaver.ask("fill").await;
-    let (slowest, time) = tokio::join!(heir.ask("probe"), leaver.ask("leave"));
+    let (slowest, time) = tokio::join!(successor.ask("probe"), leaver.ask("leave"));
     let (stops, killed) = (leaver.ask("stops").await, leaver.ask("killed").await);
     println!(
         "a member with {count} entities leaves in {time:.2} s: {stops} ran post_stop, and {killed} were killed"

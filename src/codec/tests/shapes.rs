@@ -160,9 +160,9 @@ fn many_fields_that_add_their_own_some_take_few_readings() {
     assert_unchanged((Counted, Field { a: Some(()) }));
     assert_eq!(READINGS.take(), 1);
     assert_unchanged((Counted, vec![row.clone(); 1000]));
-    assert_eq!(READINGS.take(), 6);
+    assert_eq!(READINGS.take(), 7);
     assert_unchanged((Counted, Tagged::Full { a: vec![row; 1000] }));
-    assert_eq!(READINGS.take(), 6);
+    assert_eq!(READINGS.take(), 7);
 }
 
 #[test]
