@@ -25,7 +25,7 @@ impl Cluster {
         self.address(kind, Target::Singleton(locate))
     }
 
-    /// The address of whichever [worker](crate::Builder::workers) of `kind` is free, on any `up` host. If no free
+    /// The address of whichever [worker](crate::Builder::workers) of `kind` is free, on any host. If no free
     /// worker is found, the job waits on a host that is less busy than others. Jobs may run in any order.
     pub fn worker<M, R>(&self, kind: Kind<M, R>) -> EntityRef<M, R> {
         self.address(kind, Target::AnyWorker)

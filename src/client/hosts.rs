@@ -102,7 +102,7 @@ fn join_boxed(calls: Vec<BoxFuture<'_, ()>>) -> BoxFuture<'_, Vec<()>> {
 }
 
 impl<M: Clone + Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Hosts<M, R> {
-    /// For a kind of worker: calls one worker on each `up` host.
+    /// For a kind of worker: calls one worker on each host.
     pub async fn call(&self, message: M) -> Vec<(Member, Result<R, CallError>)> {
         self.call_each(Named(None, message)).await
     }
@@ -119,7 +119,7 @@ impl<M: Clone + Serialize + Send + 'static, R: DeserializeOwned + Send + 'static
 
 /// The same methods, for a kind whose messages are defined by [`messages!`](crate::messages).
 impl<S> Hosts<S, PerMessage> {
-    /// For a kind of worker: calls one worker on each `up` host.
+    /// For a kind of worker: calls one worker on each host.
     pub async fn call<T>(&self, message: T) -> Vec<(Member, Result<S::Reply, CallError>)>
     where
         T: Clone + Serialize + Send + 'static,

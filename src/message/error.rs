@@ -24,7 +24,7 @@ pub struct CallError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CallErrorKind {
-    /// No `up` member hosts the kind, or no member holds the singleton.
+    /// No member hosts the kind, or no member holds the singleton.
     NoHost,
     /// There is no link to the owner.
     Unreachable,

@@ -13,7 +13,7 @@ const MOST_HOSTS: usize = 1 << 20;
 /// What a member tells its peers about one kind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Claim {
-    /// The `up` hosts in the member's view.
+    /// The kind's hosts in the member's view.
     pub hosts: Hosts,
     /// Every region in which the member may be running entities.
     pub regions: Vec<Region>,

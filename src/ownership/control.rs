@@ -79,7 +79,7 @@ pub(super) struct Ping {
 /// Enough of a view to tell whether another view is the same, and if not, which of the two is newer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct ViewSummary {
-    /// A hash of the `up` hosts and their kinds.
+    /// A hash of the hosts of each kind, and of whether each host is `up`.
     pub hosts: u64,
     /// The newest resource version that the view has from each namespace, in the order of the namespaces' names.
     pub versions: Vec<u64>,
