@@ -49,7 +49,8 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
             timeoutSeconds: 2
-          # Gives the Service time to stop sending requests before the server closes.
+          # Gives the Service time to stop sending requests before the server closes. The member's leave gets the
+          # rest of the pod's grace period.
           lifecycle:
             preStop:
               exec: {command: [sleep, "3"]}

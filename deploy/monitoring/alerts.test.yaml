@@ -22,7 +22,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {namespace: shop, job: app, severity: critical}
-            exp_annotations: {summary: "No member is up, so every call fails. Run: kubectl ractor status -n shop"}
+            exp_annotations: {summary: "No member is up, so no pod takes traffic from a Service. Run: kubectl ractor status -n shop"}
   - interval: 1m
     input_series:
       - {series: 'ractor_kube_members{namespace="shop",job="app",status="down"}', values: 1x20}

@@ -13,7 +13,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "No member is up, so every call fails. Run: kubectl ractor status -n {{ $labels.namespace }}"
+          summary: "No member is up, so no pod takes traffic from a Service. Run: kubectl ractor status -n {{ $labels.namespace }}"
       - alert: RactorMemberOut
         expr: max by (namespace, job, status) (ractor_kube_members{status=~"down|aside"}) > 0
         for: 5m
@@ -58,7 +58,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Casts to {{ $labels.kind }} were lost: {{ $labels.reason }}."
-      # Half of what a member may queue for its actors.
+      # Half of what a member may queue for its actors, and half of what it may hold as delayed casts.
       - alert: RactorQueuesFilling
         expr: max by (namespace, job, pod, queue) (ractor_kube_queued_bytes) > 128 * 1024 * 1024
         for: 2m

@@ -35,6 +35,8 @@ impl Actor for Poller {
         // A real poller would ask the thermostat. If the call fails, the poller is restarted.
         let thermostat = self.0.cluster().entity(TWIN, format!("thermostat-{}", self.0.identity()));
         thermostat.call(Report { temperature: 21.0 }).await?;
+        // This timer ends with the activation, and the next activation starts its own. For a timer that has to
+        // outlive a move, use `cast_after`.
         myself.send_after(Duration::from_millis(250), || PollerMessage::Poll);
         Ok(())
     }

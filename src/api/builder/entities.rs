@@ -110,7 +110,7 @@ impl Builder {
         self
     }
 
-    /// Calls `hook` with each dead letter: a cast that this member has accepted, but that no actor will handle.
+    /// Calls `hook` with each dead letter: a cast that this member has accepted, but that no actor will finish.
     /// Each dead letter is also logged, and counted in `ractor_kube_dead_letters_total`. The hook should be quick,
     /// because a leave waits for it.
     pub fn on_dead_letter(mut self, hook: impl Fn(DeadLetter) + Send + Sync + 'static) -> Self {
