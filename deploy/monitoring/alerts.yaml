@@ -60,7 +60,7 @@ groups:
           summary: "Casts to {{ $labels.kind }} were lost: {{ $labels.reason }}."
       # Half of what a member may queue for its actors, and half of what it may hold as delayed casts.
       - alert: RactorQueuesFilling
-        expr: max by (namespace, job, pod, queue) (ractor_kube_queued_bytes) > 128 * 1024 * 1024
+        expr: max by (namespace, job, pod, queue) (ractor_kube_queued_bytes{queue!="delayed"}) > 128 * 1024 * 1024
         for: 2m
         labels: {severity: warning}
         annotations:

@@ -61,8 +61,11 @@ impl Target {
             let coming = topology
                 .members()
                 .any(|host| !is_going(host) && host.kinds().iter().any(|hosted| hosted == kind));
-            let cause =
-                if coming { "no member that hosts the kind is up" } else { "no member hosts the kind" };
+            let cause = if coming {
+                "every member that hosts the kind is down, aside or leaving"
+            } else {
+                "no member hosts the kind"
+            };
             mismatch_in(&topology, kind, role)
                 .unwrap_or_else(|| Failure::new(NoHost, cause).transient(coming))
         };

@@ -54,6 +54,8 @@ pub(super) struct Contents {
     pub permit: Option<Permit>,
     /// The member has finished its work, and adds no identity any more.
     is_closed: bool,
+    /// The lease of the newest entry. A task waits for its revocation.
+    watched_lease: Option<LocalLease>,
 }
 
 /// An identity that this member has.
@@ -77,6 +79,7 @@ impl Catalog {
                 table: Table::new(context.settings.name),
                 permit: None,
                 is_closed: false,
+                watched_lease: None,
             }),
             pacer: Pacer::start(&context.member.shutdown),
             broadcasts: Arc::new(Semaphore::new(broadcast::CONCURRENT)),
@@ -158,7 +161,19 @@ impl Catalog {
     ) {
         let resident = Resident { mailbox: mailbox.clone(), lease: lease.clone(), askers: Vec::new() };
         contents.table.insert(mailbox.identity.clone(), vacancy, resident);
+        if !contents.watched_lease.as_ref().is_some_and(|watched| watched.is_same(&lease)) {
+            self.wake_all_when_revoked(contents.watched_lease.insert(lease.clone()).clone());
+        }
         identity::spawn_driver(self.clone(), mailbox, lease);
+    }
+
+    /// One task waits for all entities, because a wait in each driver would cost every idle entity memory.
+    fn wake_all_when_revoked(self: &Arc<Self>, lease: LocalLease) {
+        let catalog: Arc<Self> = self.clone();
+        self.context.member.shutdown.tasks.spawn(async move {
+            catalog.context.member.killed.run_until_cancelled(lease.revoked()).await;
+            catalog.mailboxes().iter().for_each(|mailbox| mailbox.wake());
+        });
     }
 
     pub(super) fn mailboxes(&self) -> Vec<Arc<Mailbox>> {

@@ -88,12 +88,6 @@ impl Hosting for Identity {
         Ownership { right, changes, has_token, is_revoked: false, successor, leave_by }
     }
 
-    fn revoked(&self) -> impl Future<Output = ()> + Send + use<> {
-        let killed = self.catalog.context.member.killed.clone();
-        let lease: LocalLease = self.lease.clone();
-        async move { _ = killed.run_until_cancelled(lease.revoked()).await }
-    }
-
     fn admit(&mut self, changes: u64) -> Option<(u64, LocalLease)> {
         let contents = self.catalog.contents.lock();
         let may_run: bool = contents.table.may_run(&self.mailbox.identity, changes) && self.lease.is_held();

@@ -57,7 +57,6 @@ pub(crate) fn drive(hosting: impl Hosting) -> impl Future<Output = ()> + Send {
 impl<H: Hosting> Driver<H> {
     async fn run(&mut self) {
         let mailbox: Arc<Mailbox> = self.hosting.mailbox().clone();
-        let mut revoked = pin!(self.hosting.revoked().fuse());
         let mut timer = pin!(sleep_until(Instant::now()));
         loop {
             // Subscribe before looking at the situation, so that no change is missed.
@@ -71,7 +70,6 @@ impl<H: Hosting> Driver<H> {
                 biased;
                 Some(answer) = OptionFuture::from(self.request.as_mut()) => Wake::Answer(answer),
                 Some(wake) = OptionFuture::from(self.actor.as_mut().map(RunningActor::progress)) => wake,
-                () = &mut revoked => Wake::Changed,
                 () = mailbox_changed => Wake::Changed,
                 () = cluster_changed, if self.lifecycle.interests().cluster => Wake::Changed,
                 () = &mut timer, if wake_at.is_some() => Wake::Changed,

@@ -23,9 +23,6 @@ pub(crate) trait Hosting: Send + 'static {
     /// Whoever changes these facts has to wake the mailbox, or notify `MemberContext::cluster_changed`.
     fn ownership(&self) -> Ownership;
 
-    /// Ends when `Ownership::is_revoked` becomes true without the mailbox being woken.
-    fn revoked(&self) -> impl Future<Output = ()> + Send + use<Self>;
-
     /// Resumes the mailbox, and returns the token and the lease for an actor. `None` if no actor may start now.
     fn admit(&mut self, changes: u64) -> Option<(u64, LocalLease)>;
 

@@ -274,6 +274,13 @@ impl Mailbox {
         self.changed.notify_waiters();
     }
 
+    /// Wakes the driver when all actors of the member are killed. This function never returns.
+    pub async fn wake_when_killed(&self) {
+        self.context.member.killed.cancelled().await;
+        self.wake();
+        std::future::pending().await
+    }
+
     pub(super) fn changed(&self) -> Notified<'_> {
         self.changed.notified()
     }

@@ -30,7 +30,8 @@ pub enum CallErrorKind {
     Unreachable,
     /// A queue on the way is full.
     Overloaded,
-    /// The message or the reply is larger than 4 MiB when encoded, or the identity or the headers are over their limit.
+    /// The message or the reply is larger than 4 MiB when encoded, or the identity, the headers or the delay
+    /// are over their limit.
     TooLarge,
     /// The message or the reply could not be encoded, or not decoded as the type at the other end.
     Undecodable,

@@ -80,6 +80,12 @@ impl LocalLease {
         self.0.revoked.is_cancelled()
     }
 
+    /// Whether both are clones of one lease.
+    #[cfg(feature = "cluster")]
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub async fn revoked(&self) {
         self.0.revoked.cancelled().await;
     }

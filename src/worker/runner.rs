@@ -41,6 +41,7 @@ async fn run_worker(pool: Arc<Pool>, mailbox: Arc<Mailbox>) {
     tokio::select! {
         biased;
         () = give_jobs => {}
+        () = mailbox.wake_when_killed() => {}
         () = drive(Worker { pool: pool.clone(), mailbox: mailbox.clone() }) => {}
     }
 }
@@ -66,10 +67,6 @@ impl Hosting for Worker {
         let leave_by: Option<Instant> =
             self.pool.context.member.shutdown.stop_by().filter(|_| self.pool.wound_up.is_cancelled());
         Ownership { right, has_token: true, is_revoked, leave_by, ..Ownership::default() }
-    }
-
-    fn revoked(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.pool.context.member.killed.clone().cancelled_owned()
     }
 
     fn admit(&mut self, _changes: u64) -> Option<(u64, LocalLease)> {

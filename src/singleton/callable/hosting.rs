@@ -22,7 +22,15 @@ struct Hosted {
 /// Returns the mailbox of the new driver.
 pub(super) fn spawn_driver(singleton: Arc<CallableSingleton>) -> Arc<Mailbox> {
     let mailbox: Arc<Mailbox> = Mailbox::new(singleton.kind().clone(), "".into(), true);
-    mailbox.context.member.shutdown.tasks.spawn(drive(Hosted { singleton, mailbox: mailbox.clone() }));
+    let hosted = Hosted { singleton, mailbox: mailbox.clone() };
+    mailbox.context.member.shutdown.tasks.spawn(async move {
+        let mailbox: Arc<Mailbox> = hosted.mailbox.clone();
+        tokio::select! {
+            biased;
+            () = mailbox.wake_when_killed() => {}
+            () = drive(hosted) => {}
+        }
+    });
     mailbox
 }
 
@@ -71,10 +79,6 @@ impl Hosting for Hosted {
             successor,
             leave_by: member.shutdown.stop_by().filter(|_| term.is_none_or(|term| term.is_last)),
         }
-    }
-
-    fn revoked(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.mailbox.context.member.killed.clone().cancelled_owned()
     }
 
     fn admit(&mut self, changes: u64) -> Option<(u64, LocalLease)> {
