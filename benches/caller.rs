@@ -99,12 +99,14 @@ impl Way {
     async fn flood(&self, [tasks, each, size]: [usize; 3], distinct: bool, timeout: Duration) -> Vec<f64> {
         static PREFIX: AtomicUsize = AtomicUsize::new(0);
         let calls = (0..tasks).map(|_| {
-            let (way, prefix, text) = (self.clone(), PREFIX.fetch_add(1, Relaxed), "x".repeat(size));
+            let way = self.clone();
+            let prefix = PREFIX.fetch_add(1, Relaxed);
+            let text = "x".repeat(size);
             tokio::spawn(async move {
                 let mut times: Vec<f64> = Vec::new();
                 for call in 0..each {
-                    let (identity, began) =
-                        (if distinct { &format!("{prefix}-{call}") } else { "one" }, Instant::now());
+                    let identity = if distinct { &format!("{prefix}-{call}") } else { "one" };
+                    let began = Instant::now();
                     times.extend(
                         way.call(identity, &text, timeout).await.then(|| began.elapsed().as_secs_f64()),
                     );
@@ -117,9 +119,10 @@ impl Way {
 
     /// `times` are those of the last flood.
     async fn obey(&self, command: &str, times: &mut Vec<f64>) -> f64 {
-        let (began, mut words) = (Instant::now(), command.split(' '));
-        let (verb, numbers): (&str, Vec<usize>) =
-            (words.next().unwrap(), words.map(|it| it.parse().unwrap()).collect());
+        let began = Instant::now();
+        let mut words = command.split(' ');
+        let verb: &str = words.next().unwrap();
+        let numbers: Vec<usize> = words.map(|it| it.parse().unwrap()).collect();
         match (verb, &numbers[..]) {
             ("one" | "new", &[tasks, each, size]) => {
                 *times = self.flood([tasks, each, size], verb == "new", TIMEOUT).await;
@@ -152,8 +155,8 @@ async fn bare_node(name: &str, port: u16) -> ActorRef<ractor_cluster::NodeServer
 #[tokio::main]
 async fn main() {
     let arguments: Vec<String> = std::env::args().collect();
-    let (port, member) =
-        (arguments[2].parse().unwrap(), Cluster::builder("shop").port(0).mesh("the secret of the benchmark"));
+    let port = arguments[2].parse().unwrap();
+    let member = Cluster::builder("shop").port(0).mesh("the secret of the benchmark");
     let way = match arguments[1].as_str() {
         "entity-host" => Way::Entity(member.entity(ECHO, |_| (Echo, ())).join().await.unwrap()),
         "entity-caller" => Way::Entity(member.join().await.unwrap()),
@@ -169,7 +172,8 @@ async fn main() {
     };
     assert!(way.call("one", "", TIMEOUT).await);
     println!("0");
-    let (mut commands, mut times) = (BufReader::new(tokio::io::stdin()).lines(), Vec::new());
+    let mut commands = BufReader::new(tokio::io::stdin()).lines();
+    let mut times = Vec::new();
     while let Some(command) = commands.next_line().await.unwrap() {
         println!("{}", way.obey(&command, &mut times).await);
     }

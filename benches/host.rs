@@ -54,7 +54,8 @@ impl Actor for Sink {
 
 /// The identities that this member owns, or else those that it does not.
 fn identities(cluster: &Cluster, kind: Kind<String>, own: bool) -> impl Iterator<Item = String> + use<> {
-    let (topology, me) = (cluster.topology(), cluster.id().unwrap().to_owned());
+    let topology = cluster.topology();
+    let me = cluster.id().unwrap().to_owned();
     let is_wanted = move |it: &String| (topology.owner(kind.name(), it).unwrap().id() == me) == own;
     (0_u64..).map(|number| number.to_string()).filter(is_wanted)
 }
@@ -103,8 +104,8 @@ async fn obey(cluster: Cluster, command: String) -> f64 {
         }
         // How many of 4,000 casts of 4 MiB the other host accepts.
         _ => {
-            let (entity, mut accepted) =
-                (cluster.entity(SINK, identities(&cluster, SINK, false).next().unwrap()), 0.0);
+            let entity = cluster.entity(SINK, identities(&cluster, SINK, false).next().unwrap());
+            let mut accepted = 0.0;
             for _ in 0..4000 {
                 match entity.cast("x".repeat((4 << 20) - 64)).await {
                     Ok(()) => accepted += 1.0,

@@ -59,7 +59,8 @@ async fn load(cluster: Cluster, first: u64) {
 }
 
 async fn obey(cluster: Cluster, command: String, chosen: &mut Vec<String>) -> f64 {
-    let (began, (verb, number)) = (Instant::now(), command.split_once(' ').unwrap_or((&command, "0")));
+    let began = Instant::now();
+    let (verb, number) = command.split_once(' ').unwrap_or((&command, "0"));
     let number: usize = number.parse().unwrap();
     match verb {
         "hosts" => {
@@ -75,8 +76,8 @@ async fn obey(cluster: Cluster, command: String, chosen: &mut Vec<String>) -> f6
         }
         // Finds so many new identities of this member's, which `start` then calls.
         "choose" => {
-            let (topology, fresh) =
-                (cluster.topology(), std::iter::repeat_with(|| FRESH.fetch_add(1, Relaxed).to_string()));
+            let topology = cluster.topology();
+            let fresh = std::iter::repeat_with(|| FRESH.fetch_add(1, Relaxed).to_string());
             let is_own = |it: &String| topology.owner(ECHO.name(), it).map(|it| it.id()) == cluster.id();
             *chosen = fresh.filter(is_own).take(number).collect();
         }
@@ -106,7 +107,8 @@ async fn main() {
         Cluster::builder("shop").port(0).mesh("the secret of the benchmark").entity(ECHO, |_| (Echo, ()));
     let cluster = builder.join().await.unwrap();
     println!("0");
-    let (mut commands, mut chosen) = (BufReader::new(tokio::io::stdin()).lines(), Vec::new());
+    let mut commands = BufReader::new(tokio::io::stdin()).lines();
+    let mut chosen = Vec::new();
     while let Some(command) = commands.next_line().await.unwrap() {
         println!("{}", obey(cluster.clone(), command, &mut chosen).await);
     }

@@ -29,7 +29,9 @@ async fn started(command: &mut Command) -> Subject {
 
 /// A host and its caller.
 async fn pair(server: &Server, way: &str) -> [Subject; 2] {
-    let (bed, port, mut pair) = (Bed::on(server).await, free_port().to_string(), Vec::new());
+    let bed = Bed::on(server).await;
+    let port = free_port().to_string();
+    let mut pair = Vec::new();
     for role in ["host", "caller"] {
         bed.pod(role).await;
         let mut command = if way == "erlang" { erlang(role, &port) } else { bed.command("caller", role) };
@@ -91,7 +93,8 @@ pub async fn measure() {
     }
     print_row("First calls to new entities, 100 in flight", &times);
     let [mut bare, _] = pair(&server, "bare").await;
-    let (before, kib) = (bare.peak_memory(), |mib: f64| mib * 1024.0 / ENTITIES);
+    let before = bare.peak_memory();
+    let kib = |mib: f64| mib * 1024.0 / ENTITIES;
     warm_memory(4096);
     let spawn = bare.ask(&format!("spawn {ENTITIES}")).await;
     println!(

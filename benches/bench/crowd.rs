@@ -10,7 +10,8 @@ const MEMBERS: usize = 200;
 
 pub async fn measure() {
     let server = Server::start("").await;
-    let (bed, metrics) = (Bed::on(&server).await, PrometheusBuilder::new().install_recorder().unwrap());
+    let bed = Bed::on(&server).await;
+    let metrics = PrometheusBuilder::new().install_recorder().unwrap();
     let mut builders: Vec<ractor_kube::Builder> = Vec::new();
     for pod in (0..MEMBERS).map(|index| format!("p{index}")) {
         bed.pod(&pod).await;

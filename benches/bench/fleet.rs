@@ -30,16 +30,16 @@ impl Fleet {
             let joined = self.members.len();
             let mut pods: Vec<String> = Vec::new();
             for _ in 0..at_once.min(size - joined) {
-                let (pod, node) =
-                    (format!("p{}", self.started), self.started % size.div_ceil(MEMBERS_ON_A_NODE).max(3));
+                let pod = format!("p{}", self.started);
+                let node = self.started % size.div_ceil(MEMBERS_ON_A_NODE).max(3);
                 self.bed.pod_with(&pod, json!({}), &format!("node-{node}"), "127.0.0.1").await;
                 self.started += 1;
                 pods.push(pod);
             }
             for pod in pods {
                 // A real control plane has cores of its own. Here it would get no more than any one member.
-                let (member, mut command) =
-                    (self.bed.command(self.program, &pod), tokio::process::Command::new("nice"));
+                let member = self.bed.command(self.program, &pod);
+                let mut command = tokio::process::Command::new("nice");
                 let variables = member.as_std().get_envs().filter_map(|(name, value)| Some((name, value?)));
                 command.args(["-n", "19"]).arg(member.as_std().get_program()).env_clear().envs(variables);
                 command.envs(std::env::var("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
@@ -72,10 +72,8 @@ impl Fleet {
     fn links(&self) -> Vec<f64> {
         let listing =
             Command::new("ss").args(["-tnipHO", "state", "established"]).output().expect("ss is missing");
-        let (text, pids): (String, BTreeSet<u64>) = (
-            String::from_utf8(listing.stdout).unwrap(),
-            self.members.iter().map(|(_, it)| it.id().into()).collect(),
-        );
+        let text: String = String::from_utf8(listing.stdout).unwrap();
+        let pids: BTreeSet<u64> = self.members.iter().map(|(_, it)| it.id().into()).collect();
         let ours =
             text.lines().filter(|line| number_after(line, "pid=").is_some_and(|pid| pids.contains(&pid)));
         let port = |line: &str, column: usize| {

@@ -10,8 +10,8 @@ const CAP_MIB: u64 = 256;
 async fn pair(bed: &Bed) -> (Subject, Subject) {
     bed.pod("a").await;
     bed.pod("b").await;
-    let (mut a, mut b) =
-        (Subject::start(&mut bed.command("host", "a")), Subject::start(&mut bed.command("host", "b")));
+    let mut a = Subject::start(&mut bed.command("host", "a"));
+    let mut b = Subject::start(&mut bed.command("host", "b"));
     tokio::join!(a.line(""), b.line(""));
     (a, b)
 }
@@ -21,7 +21,8 @@ pub async fn measure() {
     let (host, mut caller) = pair(&Bed::on(&server).await).await;
     let cap = [format!("--pid={}", host.id()), format!("--data={}", CAP_MIB << 20)];
     assert!(std::process::Command::new("prlimit").args(cap).status().unwrap().success());
-    let (accepted, peak) = (caller.ask("flood").await, host.peak_memory());
+    let accepted = caller.ask("flood").await;
+    let peak = host.peak_memory();
     println!(
         "4,000 casts of 4 MiB to a slow entity, capped at {CAP_MIB} MiB: {accepted} accepted, {peak:.0} MiB at the peak"
     );
@@ -38,7 +39,8 @@ pub async fn measure() {
     let (mut leaver, mut successor) = pair(&Bed::on(&server).await).await;
     let count = leaver.ask("fill").await;
     let (slowest, time) = tokio::join!(successor.ask("probe"), leaver.ask("leave"));
-    let (stops, killed) = (leaver.ask("stops").await, leaver.ask("killed").await);
+    let stops = leaver.ask("stops").await;
+    let killed = leaver.ask("killed").await;
     println!(
         "a member with {count} entities leaves in {time:.2} s: {stops} ran post_stop, and {killed} were killed"
     );

@@ -78,9 +78,11 @@ pub async fn measure() {
     Load::of(&server, &fleet).await.print("They join, ten at a time, and link up", &empty);
 
     fleet.members[0].1.ask("all").await;
-    let (linked, cpu) = (Load::of(&server, &fleet).await, fleet.cpu());
+    let linked = Load::of(&server, &fleet).await;
+    let cpu = fleet.cpu();
     sleep(STEADY).await;
-    let (cores, steady) = ((fleet.cpu() - cpu) / STEADY.as_secs_f64(), Load::of(&server, &fleet).await);
+    let cores = (fleet.cpu() - cpu) / STEADY.as_secs_f64();
+    let steady = Load::of(&server, &fleet).await;
     steady.print("They are idle", &linked);
     let memory = crate::percentile(fleet.members.iter().map(|(_, it)| it.peak_memory()).collect(), 50);
 
@@ -98,7 +100,8 @@ pub async fn measure() {
     fleet.agree(MEMBERS).await;
     let rolled = Load::of(&server, &fleet).await;
     rolled.print("Ten are replaced, one at a time, under load", &steady);
-    let (mut calls, mut failures): (f64, f64) = (0.0, 0.0);
+    let mut calls: f64 = 0.0;
+    let mut failures: f64 = 0.0;
     for (_, caller) in &mut fleet.members[..CALLERS] {
         (calls, failures) = (calls + caller.ask("calls").await, failures + caller.ask("failures").await);
     }

@@ -29,7 +29,8 @@ async fn measure_size(fleet: &mut Fleet, size: usize) -> Cost {
     fleet.members[0].1.ask("all").await;
     sleep(SETTLE).await;
     let sample = |fleet: &Fleet| (fleet.received(), Instant::now());
-    let ((bytes, began), cpu) = (sample(fleet), fleet.cpu());
+    let (bytes, began) = sample(fleet);
+    let cpu = fleet.cpu();
     sleep(IDLE).await;
     let idle = (fleet.cpu() - cpu) / began.elapsed().as_secs_f64() / size as f64 * 1e3;
 
@@ -88,7 +89,8 @@ pub async fn measure() {
         let mut few = Fleet::new(&server, program).await;
         few.grow(SIZES[0], 10).await;
         let [in_many, in_few] = activations([&mut fleet, &mut few]).await;
-        let (size, growth) = (fleet.members.len(), crate::ratio(in_many, in_few));
+        let size = fleet.members.len();
+        let growth = crate::ratio(in_many, in_few);
         println!("{program}: an activation with {size} peers against {}, CPU µs: {growth}", SIZES[0]);
     }
     let measures: [plot::Measure<Cost>; 3] = [

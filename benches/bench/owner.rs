@@ -29,7 +29,8 @@ pub async fn measure() {
         println!("owner() at {size} members: {:.0} ns", percentile(samples.collect(), 50));
     }
 
-    let (ten, eleven) = (topology(10).await, topology(11).await);
+    let ten = topology(10).await;
+    let eleven = topology(11).await;
     let (mut shares, mut moved, mut strayed): (HashMap<&str, u32>, u32, u32) = Default::default();
     for identity in &identities {
         let [before, after] = [&ten, &eleven].map(|it| it.owner("cart", identity).map(Member::id).unwrap());

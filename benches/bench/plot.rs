@@ -14,9 +14,10 @@ fn text(x: f64, y: f64, anchor: &str, colour: &str, words: impl std::fmt::Displa
 /// The first series has every size.
 fn panel<C: Copy>(index: usize, (title, of): Measure<C>, series: &[Vec<(usize, C)>; 2]) -> String {
     let powers = || series.iter().flatten().map(|(_, cost)| of(*cost).log10());
-    let (low, high) = (powers().fold(f64::MAX, f64::min).floor(), powers().fold(f64::MIN, f64::max).ceil());
-    let (left, sizes): (f64, Vec<f64>) =
-        (index as f64 * PANEL + 50.0, series[0].iter().map(|it| it.0 as f64).collect());
+    let low = powers().fold(f64::MAX, f64::min).floor();
+    let high = powers().fold(f64::MIN, f64::max).ceil();
+    let left: f64 = index as f64 * PANEL + 50.0;
+    let sizes: Vec<f64> = series[0].iter().map(|it| it.0 as f64).collect();
     let x = |size: f64| left + (size / sizes[0]).log(sizes[sizes.len() - 1] / sizes[0]) * WIDTH;
     let y = |power: f64| 230.0 - (power - low) / (high - low) * 190.0;
     let mut svg = text(left + WIDTH / 2.0, 22.0, "middle", "#222", title);

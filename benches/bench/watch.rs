@@ -75,7 +75,9 @@ async fn measure_size(bed: &Bed, size: usize) -> [Cost; 3] {
         (subjects.each_ref().map(Subject::cpu), Default::default());
     for round in 1..=UPDATES {
         let index = round * 7919 % (size - 2);
-        let (name, keys, sent) = (format!("p{index}"), record(index, size + round), Instant::now());
+        let name = format!("p{index}");
+        let keys = record(index, size + round);
+        let sent = Instant::now();
         let seen = subjects.iter_mut().zip(&mut delays).map(async |(subject, delays)| {
             subject.line(&format!("\"{name}\"")).await;
             delays.push(sent.elapsed().as_secs_f64() * 1e3);
@@ -92,7 +94,8 @@ async fn measure_size(bed: &Bed, size: usize) -> [Cost; 3] {
 
 pub async fn measure() {
     let server = Server::start("").await;
-    let (bed, mut created) = (Bed::on(&server).await, 0);
+    let bed = Bed::on(&server).await;
+    let mut created = 0;
     create(&bed, "own", None).await;
     create(&bed, "old", None).await;
     let mut rows: Vec<(usize, [Cost; 3])> = Vec::new();

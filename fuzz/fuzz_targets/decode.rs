@@ -32,7 +32,8 @@ trait Object {
 }
 
 fn watch(format: Format, bytes: &[u8], piece: usize) -> Vec<Line<Pod>> {
-    let (mut lines, mut read): (Lines, Vec<Line<Pod>>) = (Lines::new(format), Vec::new());
+    let mut lines: Lines = Lines::new(format);
+    let mut read: Vec<Line<Pod>> = Vec::new();
     for chunk in bytes.chunks(piece) {
         lines.feed(chunk.to_vec().into());
         read.extend(std::iter::from_fn(|| lines.next()));
@@ -42,7 +43,8 @@ fn watch(format: Format, bytes: &[u8], piece: usize) -> Vec<Line<Pod>> {
 }
 
 fn list(format: Format, bytes: &[u8], piece: usize) -> Option<Vec<Pod>> {
-    let (mut page, mut listing): (Page, Listing<Pod>) = (Page::new(format), Listing::default());
+    let mut page: Page = Page::new(format);
+    let mut listing: Listing<Pod> = Listing::default();
     bytes.chunks(piece).try_for_each(|chunk| page.feed(chunk.to_vec().into(), &mut listing)).ok()?;
     page.finish().ok().map(|_| listing.objects)
 }
@@ -54,10 +56,12 @@ fn assert_clean(text: impl ToString) {
 fn follow(format: Format, bytes: &[u8]) {
     // How the network cuts the bytes must not matter.
     let piece = bytes.len() % 61 + 1;
-    let (lines, listed) = (watch(format, bytes, usize::MAX), list(format, bytes, usize::MAX));
+    let lines = watch(format, bytes, usize::MAX);
+    let listed = list(format, bytes, usize::MAX);
     assert_eq!((&lines, &listed), (&watch(format, bytes, piece), &list(format, bytes, piece)));
 
-    let (namespace, mut view) = ("ns".into(), View::new(None));
+    let namespace = "ns".into();
+    let mut view = View::new(None);
     for line in lines.into_iter().chain(listed.into_iter().flatten().map(Line::Put)) {
         match line {
             Line::Put(pod) => drop(view.put(&namespace, &pod, jiff::Timestamp::UNIX_EPOCH)),

@@ -47,7 +47,8 @@ impl Bed {
     /// On the stand-in.
     pub fn stand_in() -> Self {
         let kubernetes = Kubernetes::new();
-        let (admin, member) = (kubernetes.client(), kubernetes.client());
+        let admin = kubernetes.client();
+        let member = kubernetes.client();
         Self {
             namespace: "default".into(),
             admin,
@@ -66,12 +67,14 @@ impl Bed {
     /// On a given server.
     pub async fn on(server: &Server) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let (admin, member) = (server.client("admin").await, server.client("member").await);
+        let admin = server.client("admin").await;
+        let member = server.client("member").await;
         let namespace = format!("test-{}", COUNT.fetch_add(1, Relaxed));
         let kubeconfig = server.kubeconfig("member");
         let bed = Self { namespace, admin, member, kubeconfig, release_2_pods: Vec::new(), stand_in: None };
         bed.request("POST", "/api/v1/namespaces", json!({"metadata": {"name": bed.namespace}})).await;
-        let (name, user) = (json!({"name": "member"}), json!({"kind": "User", "name": "member"}));
+        let name = json!({"name": "member"});
+        let user = json!({"kind": "User", "name": "member"});
         let subjects = json!([user, {"kind": "ServiceAccount", "name": "default"}]);
         bed.request("POST", &bed.rbac("roles"), json!({"metadata": name})).await;
         let binding =
@@ -96,10 +99,8 @@ impl Bed {
             json!({"apiGroups": [group], "resources": [name], "verbs": verbs})
         });
         self.request("PATCH", &self.rbac("roles/member"), json!({"rules": rules})).await;
-        let (path, ask) = (
-            "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",
-            json!({"spec": {"namespace": self.namespace}}),
-        );
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews";
+        let ask = json!({"spec": {"namespace": self.namespace}});
         eventually(PATIENCE, async || {
             let review = http::json(&self.member, "POST", path, &ask).await?;
             let in_force = review["status"]["resourceRules"].as_array().unwrap();

@@ -30,7 +30,8 @@ impl Counter {
 
     /// Starts a counter in an existing pod, and does not wait for it.
     pub fn spawn(bed: &Bed, pod: &str, variables: &[(&str, &str)], arguments: &[&str]) -> Self {
-        let (port, mut command) = (free_port().to_string(), bed.command("examples/counter", pod));
+        let port = free_port().to_string();
+        let mut command = bed.command("examples/counter", pod);
         command.envs(variables.iter().copied()).args(["--cluster", "shop", "--port", "0", "--http", &port]);
         let process = Process::start(command.args(arguments));
         Self { pod: pod.into(), process, client: http::client(&format!("http://127.0.0.1:{port}")) }

@@ -46,7 +46,8 @@ pub fn count_clean_moves(history: &History) -> usize {
 /// An answer comes from the same activation or term as the last answer, or else from a new one with a higher token.
 /// If two ran at once, calls through different members would go back and forth between them.
 fn may_follow(last: &Value, next: &Value) -> bool {
-    let (last_count, next_count) = (last["count"].as_u64(), next["count"].as_u64());
+    let last_count = last["count"].as_u64();
+    let next_count = next["count"].as_u64();
     if last["token"] == next["token"] {
         last["pod"] == next["pod"] && next_count == last_count.map(|count| count + 1)
     } else {
@@ -69,7 +70,8 @@ impl Load {
         pause: Duration,
     ) -> Self {
         let clients = counters.into_iter().map(|counter| (counter.pod.clone(), counter.client.clone()));
-        let (gateways, history) = (Arc::new(RwLock::new(clients.collect())), Arc::default());
+        let gateways = Arc::new(RwLock::new(clients.collect()));
+        let history = Arc::default();
         let mut load = Self { gateways, history, callers: JoinSet::new() };
         let paths = identities.iter().map(|identity| ("POST", format!("/counters/{identity}")));
         for (method, path) in paths.chain([("GET", "/coordinator".into())]) {
@@ -118,7 +120,8 @@ async fn call(
     history: Arc<Mutex<History>>,
 ) {
     for turn in 0_usize.. {
-        let (gateways, sent) = (gateways.read().await, Instant::now());
+        let gateways = gateways.read().await;
+        let sent = Instant::now();
         let client = gateways.values().nth(turn % gateways.len()).unwrap();
         let outcome = http::json(client, method, &path, &Value::Null).await;
         history.lock().entry(path.clone()).or_default().push(Call { sent, ended: Instant::now(), outcome });

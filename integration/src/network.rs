@@ -81,7 +81,8 @@ impl<A: Copy + Into<IpAddr>> Host<A> {
             ensure(namespace(&process.to_string()) != namespace("self"), "no namespace yet")
         })
         .await;
-        let (ip, gateway): (IpAddr, IpAddr) = (address(number).into(), gateway.into());
+        let ip: IpAddr = address(number).into();
+        let gateway: IpAddr = gateway.into();
         let at_once = if ip.is_ipv6() { "nodad" } else { "" };
         shell(&format!(
             "ip link add pod{number} type veth peer name eth0 netns {process}

@@ -26,7 +26,8 @@ pub fn program(name: &str) -> PathBuf {
 
 /// The command, started by a program such as `nsenter` with these arguments.
 pub fn wrapped(wrapper: &[&str], inner: &Command) -> Command {
-    let (mut command, inner) = (Command::new(wrapper[0]), inner.as_std());
+    let mut command = Command::new(wrapper[0]);
+    let inner = inner.as_std();
     command.args(&wrapper[1..]).arg(inner.get_program()).args(inner.get_args());
     command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
     command

@@ -95,8 +95,8 @@ impl Proxy {
             formats: Mutex::default(),
             breaks: watch::Sender::new(Break::Cut),
         });
-        let (port, routes) =
-            (crate::free_port(), axum::Router::new().fallback(serve).with_state(shared.clone()));
+        let port = crate::free_port();
+        let routes = axum::Router::new().fallback(serve).with_state(shared.clone());
         let listen = async move || TcpListener::bind((address, port)).await.unwrap();
         let listener = if delay.is_zero() { Some(listen().await) } else { None };
         let task = tokio::spawn(async move {
@@ -161,7 +161,8 @@ impl Drop for Proxy {
 }
 
 async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let ((mut head, body), mut breaks) = (request.into_parts(), shared.breaks.subscribe());
+    let (mut head, body) = request.into_parts();
+    let mut breaks = shared.breaks.subscribe();
     let uri = head.uri.to_string();
     let verb = match head.method.as_str() {
         "PATCH" => "patch",
@@ -212,7 +213,8 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     let format = head.headers.get("content-type").and_then(|value| value.to_str().ok());
     shared.formats.lock().push((verb, format.unwrap_or_default().into()));
 
-    let (mut partial, rewriting): (Vec<u8>, Action) = (Vec::new(), action.clone());
+    let mut partial: Vec<u8> = Vec::new();
+    let rewriting: Action = action.clone();
     let chunks = body.into_data_stream().map(move |chunk| {
         let (chunk, Action::Rewrite(rewrite)) =
             (chunk.as_ref().map_err(|_| io::ErrorKind::BrokenPipe)?, &rewriting)

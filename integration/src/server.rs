@@ -126,7 +126,8 @@ impl Server {
             rcgen::CertificateParams::new([self.address.to_string()]).unwrap().self_signed(&key).unwrap();
         let write = |name: &str, text: String| fs::write(self.directory.join(name), text).unwrap();
         let random = || format!("{:x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
-        let (admin, member) = (random(), random());
+        let admin = random();
+        let member = random();
         write("tls.crt", certificate.pem());
         write("tls.key", key.serialize_pem());
         let mut client = rcgen::CertificateParams::default();
@@ -186,7 +187,8 @@ impl Server {
 
     /// Starts etcd on the data that it has.
     pub fn launch_etcd(&self) {
-        let (client, peer) = (&self.etcd_url, free_port());
+        let client = &self.etcd_url;
+        let peer = free_port();
         let flags = format!(
             "--data-dir $D/etcd --unsafe-no-fsync --listen-client-urls {client} --advertise-client-urls {client} \
              --listen-peer-urls http://127.0.0.1:{peer}"

@@ -27,7 +27,8 @@ impl Tunnel {
     /// Starts one for this server.
     pub async fn start(server: &Server) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, upstream) = (listener.local_addr().unwrap().port(), server.port);
+        let port = listener.local_addr().unwrap().port();
+        let upstream = server.port;
         let acceptor = TlsAcceptor::from(tls::server(&server.directory));
         let (seen, mut task): (Arc<Mutex<Vec<String>>>, JoinSet<()>) = Default::default();
         let log = seen.clone();
@@ -83,7 +84,8 @@ async fn socks(stream: &mut impl Stream) -> io::Result<String> {
     }
 
     stream.read_u8().await?;
-    let (has_password, mut credentials) = (counted(stream).await?.contains('\x02'), String::new());
+    let has_password = counted(stream).await?.contains('\x02');
+    let mut credentials = String::new();
     stream.write_all(&[5, 2 * u8::from(has_password)]).await?;
     if has_password {
         stream.read_u8().await?;

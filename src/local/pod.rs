@@ -52,7 +52,8 @@ impl Pod {
     /// Gives the pod this `terminationGracePeriodSeconds` in place of 30 s. A part of a second is rounded up.
     ///
     /// A member takes the time for its [leave](crate::Cluster::leave) from the grace period. Call this before a member
-    /// joins in the pod: Kubernetes never changes the setting of a running pod, so a member reads the setting only once.
+    /// joins in the pod: Kubernetes never changes the setting of a running pod, so a member reads the setting only
+    /// once.
     #[must_use]
     pub fn with_grace_period(self, grace: Duration) -> Self {
         let spec = json!({"terminationGracePeriodSeconds": whole_seconds(grace)});

@@ -23,8 +23,8 @@ pub struct Request<M, R = ()> {
 
 /// Answers one call, from the handler or from any task.
 ///
-/// If a `Reply` is dropped unused, the call fails at once. The exception is a `Reply<()>` that the request's own handler
-/// drops: that call succeeds when the handler returns `Ok`. The `Reply` of a cast sends nothing.
+/// If a `Reply` is dropped unused, the call fails at once. The exception is a `Reply<()>` that the request's own
+/// handler drops: that call succeeds when the handler returns `Ok`. The `Reply` of a cast sends nothing.
 pub struct Reply<R> {
     /// `None` if the request only wraps an enum of requests.
     tracking: Option<Tracking>,

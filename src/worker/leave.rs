@@ -26,7 +26,8 @@ impl Pool {
         self.running.wait().await;
     }
 
-    /// Once the member leaves, gives the waiting jobs to other hosts, and has the workers do the jobs that no host takes.
+    /// Once the member leaves, gives the waiting jobs to other hosts, and has the workers do the jobs that no host
+    /// takes.
     pub(super) async fn wind_up(&self) {
         let member = &self.context.member;
         let Some(mut deadline) = member.killed.run_until_cancelled(member.shutdown.next_stop_by(None)).await

@@ -71,7 +71,8 @@ async fn it_starts_no_entity_again_that_fails_or_moves_before_it_comes_to_it() {
 async fn a_full_queue_or_a_lost_host_is_that_hosts_error() {
     let office = Office::default();
     let [a, b, c] = office.hosts(["a", "b", "c"]).await;
-    let ([full, free], [other]) = (desks(&a), desks(&b));
+    let [full, free] = desks(&a);
+    let [other] = desks(&b);
     while b.entity(DESK, &full).cast(Task(600_000, 0)).await.is_ok() {}
     for identity in [free, other] {
         b.entity(DESK, identity).call(Task(0, 1)).await.unwrap();

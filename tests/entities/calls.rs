@@ -31,7 +31,8 @@ async fn an_entity_starts_on_first_use_restarts_after_a_panic_and_stops_when_idl
 async fn errors_tell_their_causes_apart() {
     let fixture = Fixture::default();
     let [(_, a), (_, b)] = fixture.hosts().await;
-    let (remote, huge) = (owned_by(&b, "x"), 5 << 20);
+    let remote = owned_by(&b, "x");
+    let huge = 5 << 20;
     let echo = |size, times| Order::Echo { text: "x".repeat(size), times };
     assert_eq!(failure(a.entity(Kind::<(), ()>::new("nobody"), "x").call(()).await), (NoHost, false));
     for caller in [&a, &b] {
@@ -73,7 +74,9 @@ async fn a_caller_with_a_newer_message_type_is_understood() {
 async fn a_partition_is_reported_within_three_seconds_fails_calls_in_bounds_and_removes_no_member() {
     let fixture = Fixture::default();
     let [(_, a), (pod_b, b), _c] = fixture.hosts().await;
-    let (mut events, entity, began) = (a.events(), a.entity(PROBE, owned_by(&b, "x")), Instant::now());
+    let mut events = a.events();
+    let entity = a.entity(PROBE, owned_by(&b, "x"));
+    let began = Instant::now();
     until(&mut events, |event| *event == Event::Synced).await;
     fixture.kubernetes.partition([&pod_b]);
     let calls = (0..9000).map(|_| {
@@ -97,7 +100,8 @@ async fn a_partition_is_reported_within_three_seconds_fails_calls_in_bounds_and_
 #[tokio::test(start_paused = true)]
 async fn a_singleton_is_called_from_a_member_that_is_no_candidate_and_across_a_handover() {
     const BOSS: Kind<Order, String> = Kind::new("boss");
-    let (fixture, mut candidates) = (Fixture::default(), Vec::new());
+    let fixture = Fixture::default();
+    let mut candidates = Vec::new();
     for name in ["a", "b"] {
         let journal = fixture.journal.clone();
         let probe = move |_| (Probe::singleton(&journal, "boss", name), ());
@@ -131,7 +135,8 @@ async fn the_stand_in_can_encode_the_calls_within_one_member() {
     }
     let fixture = Fixture::default();
     let [(_, a)] = fixture.hosts().await;
-    let (entity, newer) = (a.entity(PROBE, "x"), a.entity(Kind::<Newer, String>::new("probe"), "x"));
+    let entity = a.entity(PROBE, "x");
+    let newer = a.entity(Kind::<Newer, String>::new("probe"), "x");
     let echo = |size, times| Order::Echo { text: "x".repeat(size), times };
     assert_eq!(entity.call(echo(2, 2)).await.unwrap(), "xxxx");
     assert_eq!(failure(entity.cast(echo(5 << 20, 1)).await), (TooLarge, false));
@@ -167,7 +172,8 @@ async fn an_identity_past_its_limit_is_too_large_on_every_member_and_one_at_the_
     let longest = (0..100)
         .map(|n| format!("{stem}{n:02}"))
         .find(|it| b.topology().owner("probe", it).map(|owner| owner.id()) == b.id());
-    let (longest, began) = (longest.unwrap(), Instant::now());
+    let longest = longest.unwrap();
+    let began = Instant::now();
     for caller in [&a, &b] {
         for identity in [format!("{longest}x"), "x".repeat(9 << 20)] {
             let error = caller.entity(PROBE, identity).cast(Order::Ignore).await.unwrap_err();

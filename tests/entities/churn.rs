@@ -36,7 +36,8 @@ impl Calls {
 async fn run(fixture: Fixture, pod: Pod, calls: Arc<Calls>) -> Cluster {
     let cluster = fixture.host(&pod).join().await.unwrap();
     for identity in 0..IDENTITIES {
-        let (cluster, calls) = (cluster.clone(), calls.clone());
+        let cluster = cluster.clone();
+        let calls = calls.clone();
         tokio::spawn(async move {
             while cluster.health().is_live() {
                 let _ = calls.make(&cluster, &identity.to_string()).await;
@@ -48,14 +49,17 @@ async fn run(fixture: Fixture, pod: Pod, calls: Arc<Calls>) -> Cluster {
 }
 
 async fn simulate(random: &mut Rng) {
-    let (fixture, calls) = (Fixture::default(), Arc::<Calls>::default());
-    let (kubernetes, mut serial) = (&fixture.kubernetes, 0);
+    let fixture = Fixture::default();
+    let calls = Arc::<Calls>::default();
+    let kubernetes = &fixture.kubernetes;
+    let mut serial = 0;
     let mut start = async || {
         serial += 1;
         let pod = kubernetes.add_pod(&format!("p{serial}"));
         (pod.clone(), run(fixture.clone(), pod, calls.clone()).await)
     };
-    let (mut members, began) = (Vec::new(), tokio::time::Instant::now());
+    let mut members = Vec::new();
+    let began = tokio::time::Instant::now();
     for _ in 0..30 {
         while members.len() < 3 {
             members.push(start().await);
@@ -130,12 +134,15 @@ fn joins_and_graceful_leaves_fail_no_call_and_every_cast_is_handled_once_in_orde
 
 /// Joins and leaves overlap, and can follow each other before a handover is over.
 async fn deploy_at_random(random: &mut Rng) {
-    let (kubernetes, audit, mut serial) = (Kubernetes::new(), workload::Audit::default(), 0);
+    let kubernetes = Kubernetes::new();
+    let audit = workload::Audit::default();
+    let mut serial = 0;
     let mut member = || {
         serial += 1;
         Cluster::builder("shop").local(&kubernetes.add_pod(&format!("p{serial}"))).mesh("secret")
     };
-    let (mut hosts, mut changes) = (vec![workload::host(member()).join().await.unwrap()], JoinSet::new());
+    let mut hosts = vec![workload::host(member()).join().await.unwrap()];
+    let mut changes = JoinSet::new();
     let web = audit.host(member()).join().await.unwrap();
     let (done, is_done) = tokio::sync::watch::channel(false);
     let churn = async {
@@ -160,6 +167,7 @@ async fn deploy_at_random(random: &mut Rng) {
     tokio::join!(audit.load(&web, 4, is_done), churn);
     let findings = audit.findings();
     assert_eq!(findings.faults, [""; 0]);
-    let (counts, slowest) = ((findings.calls, findings.casts, findings.moves), findings.slowest_idle);
+    let counts = (findings.calls, findings.casts, findings.moves);
+    let slowest = findings.slowest_idle;
     assert!(counts.0 > 50 && counts.1 > 240 && counts.2 > 10 && slowest < 1.0, "{counts:?}, {slowest}");
 }

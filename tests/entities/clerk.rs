@@ -80,7 +80,8 @@ pub struct Clerk {
 
 impl Clerk {
     fn note(&self, number: u64) {
-        let (identity, pod) = (self.identity.clone(), self.pod.clone());
+        let identity = self.identity.clone();
+        let pod = self.pod.clone();
         self.book.lock().unwrap().notes.push(Note { identity, pod, number, headers: current_headers() });
     }
 }
@@ -101,7 +102,8 @@ impl Actor for Clerk {
 
     async fn pre_start(&self, myself: ActorRef<ClerkMessage>, (): ()) -> Result<(), ActorProcessingErr> {
         let [is_broken, is_quitting, is_slow] = {
-            let (book, Self { identity, pod, .. }) = (&mut *self.book.lock().unwrap(), self);
+            let book = &mut *self.book.lock().unwrap();
+            let Self { identity, pod, .. } = self;
             book.starts.entry(identity.clone()).or_default().push((Instant::now(), pod.clone()));
             let running = book.running.entry(identity.clone()).or_default();
             book.overlaps.extend((!running.is_empty() && !identity.is_empty()).then(|| identity.clone()));
@@ -183,7 +185,8 @@ impl Office {
     }
 
     pub fn clerk(&self, pod: &str) -> impl Fn(&Cluster, &str) -> (Clerk, ()) + use<> {
-        let (book, pod) = (self.book.clone(), pod.to_owned());
+        let book = self.book.clone();
+        let pod = pod.to_owned();
         move |cluster, identity| {
             (
                 Clerk {
@@ -199,7 +202,8 @@ impl Office {
 
     /// A host of desks, and of two workers.
     pub fn host(&self, pod: &str) -> Builder {
-        let (desk, worker) = (self.clerk(pod), self.clerk(pod));
+        let desk = self.clerk(pod);
+        let worker = self.clerk(pod);
         let builder = self.front(pod).entity(DESK, move |it| desk(it.cluster(), it.identity()));
         builder.workers(POOL, 2, move |cluster| worker(&cluster, ""))
     }

@@ -27,7 +27,8 @@ fn standings_with(number: u64, victim: &Cluster) -> [Value; 7] {
 
 #[tokio::test(start_paused = true)]
 async fn a_record_with_an_impossible_number_is_ignored_and_reported() {
-    let (fixture, (reports, _guard)) = (Fixture::default(), Reports::capture());
+    let fixture = Fixture::default();
+    let (reports, _guard) = Reports::capture();
     let [(_, a), (_, b)] = fixture.hosts().await;
     let steady = owned_by(&a, "steady");
     let first = token(&b, &steady).await;
@@ -59,7 +60,8 @@ async fn a_record_with_an_impossible_number_is_ignored_and_reported() {
 /// A proxy gives one member a wrong date. That member's pings carry its clock before its record does.
 #[tokio::test(start_paused = true)]
 async fn a_linked_member_with_an_impossible_clock_is_refused_and_reported() {
-    let (fixture, (reports, _guard)) = (Fixture::default(), Reports::capture());
+    let fixture = Fixture::default();
+    let (reports, _guard) = Reports::capture();
     let [(_, a), (_, b)] = fixture.hosts().await;
     let first = token(&a, "first").await;
 

@@ -87,7 +87,8 @@ impl Actor for Till {
 impl Till {
     /// A member on which the entity `x` is running, and has handled nothing.
     async fn start(&self) -> Cluster {
-        let (till, lost) = (self.clone(), self.lost.clone());
+        let till = self.clone();
+        let lost = self.lost.clone();
         let builder = Cluster::builder("shop").local(&Kubernetes::new().add_pod("a")).mesh("secret");
         let builder = builder.entity(TILL, move |_| (till.clone(), ())).on_dead_letter(move |mut letter| {
             assert!(!letter.may_have_been_delivered());

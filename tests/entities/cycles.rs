@@ -10,7 +10,8 @@ fn via(path: &[Address]) -> Job {
 async fn a_cycle_of_calls_fails_at_once_and_is_named() {
     let works = Works::default();
     let [a, b, web] = works.trio().await;
-    let ([x, z], [y]) = (owned(&a, WHOLE), owned(&b, OPENED));
+    let [x, z] = owned(&a, WHOLE);
+    let [y] = owned(&b, OPENED);
     let path = [address(OPENED, &y), address(WHOLE, &z), address(WHOLE, &x)];
     for (path, named) in [
         (&path[..], format!("whole/{x} -> opened/{y} -> whole/{z} -> whole/{x}")),
@@ -27,7 +28,8 @@ async fn a_cycle_of_calls_fails_at_once_and_is_named() {
 async fn a_cycle_through_a_start_fails_at_once() {
     let works = Works::default();
     let [a, b, web] = works.trio().await;
-    let ([x], [y]) = (owned(&a, WHOLE), owned(&b, WHOLE));
+    let [x] = owned(&a, WHOLE);
+    let [y] = owned(&b, WHOLE);
     works.diary(WHOLE, &y, |diary| diary.habits.calls_on_start = Some(address(WHOLE, &x)));
     let (reply, time) = timed(web.entity(WHOLE, &x).call(via(&[address(WHOLE, &y)]))).await;
     let faults = works.log.lock().unwrap().faults.clone();
@@ -38,7 +40,8 @@ async fn a_cycle_through_a_start_fails_at_once() {
 async fn two_entities_that_call_each_other_at_the_same_moment_do_not_deadlock() {
     let works = Works::default();
     let [a, b, web] = works.trio().await;
-    let ([x, near], [far]) = (owned(&a, WHOLE), owned(&b, WHOLE));
+    let [x, near] = owned(&a, WHOLE);
+    let [far] = owned(&b, WHOLE);
     for y in [near, far] {
         let call = async |from, to| web.entity(WHOLE, from).call(via(&[address(WHOLE, to)])).await.unwrap();
         let ((one, other), time) = timed(async { tokio::join!(call(&x, &y), call(&y, &x)) }).await;
@@ -53,8 +56,10 @@ async fn two_entities_that_call_each_other_at_the_same_moment_do_not_deadlock() 
 async fn a_cast_back_and_a_call_back_after_the_reply_are_no_cycles() {
     let works = Works::default();
     let [a, b, web] = works.trio().await;
-    let ([x], [y]) = (owned(&a, WHOLE), owned(&b, WHOLE));
-    let (to_x, to_y) = (address(WHOLE, &x), address(WHOLE, &y));
+    let [x] = owned(&a, WHOLE);
+    let [y] = owned(&b, WHOLE);
+    let to_x = address(WHOLE, &x);
+    let to_y = address(WHOLE, &y);
     for back in
         [Job::Cast(0, to_x.clone(), Job::Work(0, 0).into()), Job::Afterwards(to_x, Job::Work(0, 1).into())]
     {
@@ -69,7 +74,8 @@ async fn a_cast_back_and_a_call_back_after_the_reply_are_no_cycles() {
 async fn a_call_to_an_entity_that_has_stopped_waiting_is_no_cycle() {
     let works = Works::default();
     let [a, b, web] = works.trio().await;
-    let ([x, z], [y]) = (owned(&a, WHOLE), owned(&b, WHOLE));
+    let [x, z] = owned(&a, WHOLE);
+    let [y] = owned(&b, WHOLE);
     let back = Job::Call(100, address(WHOLE, &x), Job::Work(0, 7).into());
     let job = Job::Call(0, address(WHOLE, &y), Job::Beside(address(WHOLE, &z), back.into()).into());
     web.entity(WHOLE, &x).call(job).await.unwrap();
@@ -83,7 +89,8 @@ async fn a_cycle_is_found_while_its_entities_move() {
     for (delay, is_chain) in [(100, false), (300, false), (100, true)] {
         let works = Works::default();
         let [a, b, web] = works.trio().await;
-        let ([x, y], [z, w]) = (owned(&a, WHOLE), owned(&b, WHOLE));
+        let [x, y] = owned(&a, WHOLE);
+        let [z, w] = owned(&b, WHOLE);
         let call = async |from, delay, path: Vec<&String>| {
             let path = Vec::from_iter(path.iter().map(|it| address(WHOLE, it)));
             web.entity(WHOLE, from)
@@ -134,7 +141,8 @@ async fn a_singleton_that_is_stopping_takes_the_casts_that_it_waits_for() {
             Ok(())
         }
     }
-    let (works, handled) = (Works::default(), Arc::<Mutex<Vec<bool>>>::default());
+    let works = Works::default();
+    let handled = Arc::<Mutex<Vec<bool>>>::default();
     let shared = handled.clone();
     let boss = move |term: ractor_kube::Term| (Boss(term.cluster().clone(), shared.clone()), ());
     let a = works.front("a").callable_singleton(BOSS, boss).join().await.unwrap();

@@ -9,10 +9,12 @@ async fn entities_that_call_each_other_move_together_with_no_wait() {
     for (first, second) in [(WHOLE, WHOLE), (WHOLE, OPENED)] {
         let works = Works::default();
         let [a, _b, web] = works.trio().await;
-        let ([x, z], [_, _, y, w]) = (owned(&a, first), owned(&a, second));
+        let [x, z] = owned(&a, first);
+        let [_, _, y, w] = owned(&a, second);
         web.entity(second, &y).call(ping()).await.unwrap();
         let calls = async {
-            let (x, w) = (web.entity(first, &x), web.entity(second, &w));
+            let x = web.entity(first, &x);
+            let w = web.entity(second, &w);
             tokio::try_join!(
                 x.call(Job::Call(20, address(second, &y), ping().into())),
                 w.call(Job::Call(20, address(first, &z), ping().into()))
@@ -142,7 +144,8 @@ async fn entities_keep_their_state_while_no_host_is_ready() {
             hosts.push((fixture.host(&pod).join().await.unwrap(), pod));
         }
         hosts[1..].iter().for_each(|(_, pod)| pod.set_ready(false));
-        let (entity, pod) = (hosts[0].0.entity(PROBE, "x"), &hosts[0].1);
+        let entity = hosts[0].0.entity(PROBE, "x");
+        let pod = &hosts[0].1;
         hosts[0].0.wait_for(|topology| topology.hosts("probe").count() == 1, seconds(16)).await.unwrap();
         let token = entity.call(Order::Token).await.unwrap();
         pod.set_ready(false);
@@ -156,9 +159,11 @@ async fn entities_keep_their_state_while_no_host_is_ready() {
 async fn a_backlog_keeps_its_order_when_its_entity_moves_away_and_back_again_and_again() {
     for kind in KINDS {
         let works = Works::default();
-        let (_a, pod) = (works.host("a").await, works.kubernetes.add_pod("b"));
+        let _a = works.host("a").await;
+        let pod = works.kubernetes.add_pod("b");
         let builder = works.hosting(Cluster::builder("shop").local(&pod).mesh("secret"), |kind| kind);
-        let (b, web) = (builder.join().await.unwrap(), works.front("web").join().await.unwrap());
+        let b = builder.join().await.unwrap();
+        let web = works.front("web").join().await.unwrap();
         let [x] = owned(&b, kind);
         works.diary(kind, &x, |diary| diary.habits.stops_in = 50);
         for number in 0..400 {

@@ -40,9 +40,12 @@ async fn candidates(fixture: &Fixture) -> Vec<(Pod, Cluster)> {
 async fn a_member_that_is_cut_off_is_down_within_five_seconds_stops_in_mid_handler_and_comes_back() {
     let fixture = Fixture::default();
     let members = candidates(&fixture).await;
-    let ((pod_a, a), (_, b)) = (&members[0], &members[1]);
-    let (identity, untouched) = (owned_by(a, "x"), owned_by(b, "x"));
-    let (first, steady) = (token(b, &identity).await, token(b, &untouched).await);
+    let (pod_a, a) = &members[0];
+    let (_, b) = &members[1];
+    let identity = owned_by(a, "x");
+    let untouched = owned_by(b, "x");
+    let first = token(b, &identity).await;
+    let steady = token(b, &untouched).await;
     b.entity(PROBE, &identity).cast(Order::Sleep(100)).await.unwrap();
     let old =
         fixture.journal.lock().unwrap().activations[&(identity.clone(), a.id().unwrap().into())].clone();
@@ -70,8 +73,10 @@ async fn a_member_that_is_cut_off_is_down_within_five_seconds_stops_in_mid_handl
 async fn a_member_that_reaches_no_peer_gives_up_its_identities_and_its_term_and_says_why() {
     let fixture = Fixture::default();
     let members = candidates(&fixture).await;
-    let ((pod_a, a), (_, b)) = (&members[0], &members[1]);
-    let (identity, began) = (owned_by(a, "x"), Instant::now());
+    let (pod_a, a) = &members[0];
+    let (_, b) = &members[1];
+    let identity = owned_by(a, "x");
+    let began = Instant::now();
     let first = token(b, &identity).await;
     fixture.kubernetes.partition([pod_a]);
     until_status(b, a, Status::Aside, 10).await;
@@ -88,7 +93,8 @@ async fn a_member_that_reaches_no_peer_gives_up_its_identities_and_its_term_and_
 async fn of_two_members_that_lose_each_other_the_older_carries_on() {
     let fixture = Fixture::default();
     let [(pod_a, a), (_, b)] = fixture.hosts().await;
-    let (kept, moved) = (owned_by(&a, "x"), owned_by(&b, "x"));
+    let kept = owned_by(&a, "x");
+    let moved = owned_by(&b, "x");
     let tokens = [token(&a, &kept).await, token(&a, &moved).await];
     fixture.kubernetes.partition([&pod_a]);
     until_status(&a, &b, Status::Aside, 10).await;
@@ -115,7 +121,8 @@ async fn a_newcomer_with_another_secret_is_not_ready_and_harms_nobody() {
 
 #[tokio::test(start_paused = true)]
 async fn members_with_no_mesh_are_no_lost_peers_in_an_outage() {
-    let (fixture, mut plain) = (Fixture::default(), Vec::new());
+    let fixture = Fixture::default();
+    let mut plain = Vec::new();
     for name in ["x", "y", "z"] {
         plain.push(Cluster::builder("shop").local(&fixture.kubernetes.add_pod(name)).join().await.unwrap());
     }
@@ -161,9 +168,11 @@ async fn with_a_limit_an_outage_suspends_the_entities_until_it_is_over() {
 async fn each_member_is_waited_for_by_its_own_failover_time() {
     for (failover, least) in [(2, 1), (30, 20)] {
         let fixture = Fixture::default();
-        let ([(_, a), _b], pod) = (fixture.hosts().await, fixture.kubernetes.add_pod("c"));
+        let [(_, a), _b] = fixture.hosts().await;
+        let pod = fixture.kubernetes.add_pod("c");
         let c = fixture.host(&pod).failover_time(seconds(failover)).join().await.unwrap();
-        let (identity, began) = (owned_by(&c, "x"), Instant::now());
+        let identity = owned_by(&c, "x");
+        let began = Instant::now();
         let first = token(&a, &identity).await;
         cut_off(&fixture, &pod);
         until_status(&a, &c, Status::Down, failover).await;
@@ -180,7 +189,8 @@ async fn each_member_is_waited_for_by_its_own_failover_time() {
 async fn a_member_stands_aside_on_request_stays_ready_and_comes_back() {
     let fixture = Fixture::default();
     let members = candidates(&fixture).await;
-    let (a, b) = (&members[0].1, &members[1].1);
+    let a = &members[0].1;
+    let b = &members[1].1;
     let identity = owned_by(a, "x");
     let first = token(a, &identity).await;
     a.stand_aside().await.unwrap();
@@ -237,7 +247,8 @@ async fn members_that_all_leave_at_once_keep_their_leases_until_their_entities_h
 
 #[tokio::test(start_paused = true)]
 async fn tokens_go_on_growing_after_the_loss_of_every_member() {
-    let (fixture, mut last) = (Fixture::default(), 0);
+    let fixture = Fixture::default();
+    let mut last = 0;
     for _ in 0..3 {
         let [(pod, a)] = fixture.hosts().await;
         let next = token(&a, "x").await;
@@ -282,7 +293,8 @@ async fn a_request_to_stand_aside_that_fails_names_the_cause() {
 #[test]
 fn a_blocked_port_is_on_the_record_in_time_whenever_another_cause_was_written_before() {
     for_each_seed(24, |random| {
-        let (delay, offset) = (millis(random.u64(..1000)), millis(random.u64(3000..7000)));
+        let delay = millis(random.u64(..1000));
+        let offset = millis(random.u64(3000..7000));
         paused_runtime().block_on(async {
             let fixture = Fixture::default();
             let [(_, observer), _b, _c, (blocked, _d)] = fixture.hosts().await;

@@ -128,7 +128,8 @@ async fn a_restart_of_any_of_the_members_actors_stops_no_entity() {
     let a =
         fixture.host(&fixture.kubernetes.add_pod("a")).supervisor(parent.get_cell()).join().await.unwrap();
     let [(_, b)] = fixture.hosts().await;
-    let (root, identity) = (parent.get_children().remove(0), owned_by(&a, "x"));
+    let root = parent.get_children().remove(0);
+    let identity = owned_by(&a, "x");
     for (number, actor) in (0..).zip(root.get_children()) {
         actor.kill();
         sleep(seconds(10)).await;
@@ -141,15 +142,18 @@ async fn a_restart_of_any_of_the_members_actors_stops_no_entity() {
 #[tokio::test(start_paused = true)]
 async fn a_singleton_that_will_not_stop_is_gone_before_its_member_has_left() {
     const BOSS: Kind<Order, String> = Kind::new("boss");
-    let (fixture, mut candidates) = (Fixture::default(), Vec::new());
+    let fixture = Fixture::default();
+    let mut candidates = Vec::new();
     for name in ["a", "b"] {
-        let (journal, pod) = (fixture.journal.clone(), fixture.kubernetes.add_pod(name));
+        let journal = fixture.journal.clone();
+        let pod = fixture.kubernetes.add_pod(name);
         let probe = move |_| (Probe::singleton(&journal, "boss", name), ());
         // The leave gives its actors 6 s.
         let builder = fixture.host(&pod).stop_timeout(seconds(100)).leave_timeout(seconds(8));
         candidates.push(builder.callable_singleton(BOSS, probe).join().await.unwrap());
     }
-    let (a, b) = (&candidates[0], &candidates[1]);
+    let a = &candidates[0];
+    let b = &candidates[1];
     a.singleton(BOSS).call(Order::Note(0)).await.unwrap();
     a.singleton(BOSS).cast(Order::Sleep(1000)).await.unwrap();
     let pod = fixture.kubernetes.add_pod("c");

@@ -17,7 +17,8 @@ async fn headers_pass_through_a_chain_of_calls_and_not_to_an_actors_own_messages
     let chief = office.clerk("b");
     let b = office.host("b").callable_singleton(CHIEF, move |term| chief(term.cluster(), "chief"));
     let [a, b] = join([office.host("a"), b]).await;
-    let ([x, y], [z]) = (desks(&a), desks(&b));
+    let [x, y] = desks(&a);
+    let [z] = desks(&b);
     let (headers, expected) = tenant("购 \n\0");
     let path = relay(&[(DESK, &z), (POOL, ""), (CHIEF, ""), (DESK, &y)]);
     assert_eq!(headers.scope(a.entity(DESK, &x).call(path.clone())).await.unwrap(), Ok(expected));
@@ -49,7 +50,8 @@ async fn waiting_casts_keep_their_own_headers_through_a_move() {
 async fn too_many_headers_are_refused_wherever_the_entity_runs() {
     let office = Office::default();
     for member in &join([office.host("a"), office.front("web")]).await {
-        let (desk, sized) = (member.entity(DESK, "x"), |size| Headers::default().with("a", "x".repeat(size)));
+        let desk = member.entity(DESK, "x");
+        let sized = |size| Headers::default().with("a", "x".repeat(size));
         assert_eq!(sized(8183).scope(desk.call(Relay(vec![]))).await.unwrap().unwrap()["a"].len(), 8183);
         assert_fails(sized(8184).scope(desk.call(Task(0, 0))).await, TooLarge, "its headers have 8193 bytes");
     }

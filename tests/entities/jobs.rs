@@ -103,8 +103,9 @@ fn a_rolling_update_does_each_job_once_and_fails_none() {
             let [web] = join([office.front("web")]).await;
             let mut jobs = tokio::task::JoinSet::new();
             for number in 0..300 {
-                let (pool, job, delay) =
-                    (web.worker(POOL), Task(random.u64(..400), number), millis(random.u64(..20_000)));
+                let pool = web.worker(POOL);
+                let job = Task(random.u64(..400), number);
+                let delay = millis(random.u64(..20_000));
                 jobs.spawn(async move {
                     sleep(delay).await;
                     if number % 3 == 0 { pool.cast(job).await } else { pool.call(job).await.map(drop) }

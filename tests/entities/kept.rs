@@ -8,7 +8,8 @@ fn keeper(office: &Office, pod: &str) -> Builder {
 
 /// Each runs on its owner and nowhere else.
 fn assert_all_run(office: &Office, member: &Cluster) {
-    let (book, topology) = (office.book(), member.topology());
+    let book = office.book();
+    let topology = member.topology();
     for identity in (0..16).map(|number| number.to_string()) {
         assert_eq!(book.running[&identity], [topology.owner("desk", &identity).unwrap().pod()], "{identity}");
     }
@@ -82,7 +83,8 @@ async fn one_that_fails_or_quits_is_started_again_ever_more_slowly_until_it_has_
 #[tokio::test(start_paused = true)]
 async fn a_cap_neither_counts_them_nor_stops_them() {
     let office = Office::default();
-    let (clerk, capped) = (office.clerk("a"), DESK.max_active(1));
+    let clerk = office.clerk("a");
+    let capped = DESK.max_active(1);
     let builder = office
         .front("a")
         .keep_running(capped, 0..16)

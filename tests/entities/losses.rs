@@ -60,7 +60,8 @@ impl Reports {
 
 #[tokio::test(start_paused = true)]
 async fn each_cast_that_the_last_host_cannot_work_off_is_a_dead_letter() {
-    let (works, (reports, _log)) = (Works::default(), Reports::capture());
+    let works = Works::default();
+    let (reports, _log) = Reports::capture();
     let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
     let _metrics = metrics::set_default_local_recorder(&recorder);
     let a = reports.host(&works, works.front("a")).await;
@@ -68,8 +69,8 @@ async fn each_cast_that_the_last_host_cannot_work_off_is_a_dead_letter() {
         a.entity(WHOLE, "x").cast(Job::Work(500, number)).await.unwrap();
     }
     a.leave().await.unwrap();
-    let ((handled, stops), lost) =
-        (works.diary(WHOLE, "x", |it| (it.numbers(), it.orderly_stops)), reports.lost_numbers());
+    let (handled, stops) = works.diary(WHOLE, "x", |it| (it.numbers(), it.orderly_stops));
+    let lost = reports.lost_numbers();
     assert_eq!(([&handled[..], &lost].concat(), stops, a.entities_killed()), ((0..100).collect(), 1, 0));
     let counted =
         format!(r#"dead_letters_total{{cluster="shop",kind="whole",reason="no_successor"}} {}"#, lost.len());
@@ -84,7 +85,9 @@ async fn each_cast_that_the_last_host_cannot_work_off_is_a_dead_letter() {
 
 #[tokio::test(start_paused = true)]
 async fn the_casts_of_an_entity_that_never_starts_are_dead_letters_and_the_log_names_it_escaped() {
-    let (works, (reports, _log), identity) = (Works::default(), Reports::capture(), "x\n\u{1b}[2J");
+    let works = Works::default();
+    let (reports, _log) = Reports::capture();
+    let identity = "x\n\u{1b}[2J";
     let a = reports.host(&works, works.front("a")).await;
     works.diary(WHOLE, identity, |diary| {
         (diary.habits.hanging_starts, diary.habits.failing_starts) = (1, 1000)
@@ -107,7 +110,8 @@ async fn the_casts_of_an_entity_that_never_starts_are_dead_letters_and_the_log_n
 
 #[tokio::test(start_paused = true)]
 async fn a_member_that_was_cut_off_does_not_send_its_old_casts_after_newer_ones() {
-    let (works, (reports, _log)) = (Works::default(), Reports::capture());
+    let works = Works::default();
+    let (reports, _log) = Reports::capture();
     let [_a, _b, web] = works.trio().await;
     let pod = works.kubernetes.add_pod("c");
     let c = reports.host(&works, Cluster::builder("shop").local(&pod).mesh("secret")).await;
@@ -135,7 +139,8 @@ async fn a_member_that_was_cut_off_does_not_send_its_old_casts_after_newer_ones(
 
 #[tokio::test(start_paused = true)]
 async fn a_leave_says_how_many_entities_it_killed() {
-    let (works, (reports, _log)) = (Works::default(), Reports::capture());
+    let works = Works::default();
+    let (reports, _log) = Reports::capture();
     let a = reports.host(&works, works.front("a").stop_timeout(seconds(100))).await;
     for number in 0..30 {
         works.diary(WHOLE, &number.to_string(), |diary| diary.habits.stops_in = number % 3 * 20_000);
@@ -151,7 +156,8 @@ async fn a_leave_says_how_many_entities_it_killed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_clean_leave_makes_nobody_log_a_warning() {
-    let (works, (reports, _log)) = (Works::default(), Reports::capture());
+    let works = Works::default();
+    let (reports, _log) = Reports::capture();
     let [a, _b, web] = works.trio().await;
     let [x, y] = owned(&a, WHOLE);
     works.diary(WHOLE, &x, |diary| diary.habits.stops_in = 4000);
@@ -165,8 +171,10 @@ async fn a_clean_leave_makes_nobody_log_a_warning() {
 #[tokio::test(start_paused = true)]
 async fn the_calls_and_casts_behind_a_singletons_failure_reach_its_next_term() {
     const BOSS: Kind<Order, String> = Kind::new("boss");
-    let (fixture, (reports, _log)) = (Fixture::default(), Reports::capture());
-    let (journal, letters) = (fixture.journal.clone(), reports.letters.clone());
+    let fixture = Fixture::default();
+    let (reports, _log) = Reports::capture();
+    let journal = fixture.journal.clone();
+    let letters = reports.letters.clone();
     let builder = fixture.host(&fixture.kubernetes.add_pod("a"));
     let builder = builder.callable_singleton(BOSS, move |_| (Probe::singleton(&journal, "boss", "a"), ()));
     let a = builder.on_dead_letter(move |letter| letters.lock().unwrap().push(letter)).join().await.unwrap();
@@ -180,7 +188,8 @@ async fn the_calls_and_casts_behind_a_singletons_failure_reach_its_next_term() {
 
 #[tokio::test(start_paused = true)]
 async fn casts_that_an_entity_keeps_unopened_get_time_in_a_move_and_are_dead_letters_after_a_failure() {
-    let (works, (reports, _log)) = (Works::default(), Reports::capture());
+    let works = Works::default();
+    let (reports, _log) = Reports::capture();
     let a = reports.host(&works, works.front("a")).await;
     works.diary(WHOLE, "x", |diary| (diary.habits.stashes, diary.habits.ticks) = (true, Some(100)));
     for job in [Job::End(0, Ending::Error), Job::Work(0, 1), Job::Work(0, 2)] {

@@ -111,7 +111,8 @@ impl Probe {
     }
 
     fn start(&self) {
-        let (record, Self { identity, host, .. }) = (&mut *self.journal.lock().unwrap(), self);
+        let record = &mut *self.journal.lock().unwrap();
+        let Self { identity, host, .. } = self;
         // An earlier activation must be gone, unless its member has lost the right to run it.
         let is_suspended = |other: &&String| {
             let earlier = record.activations.get(&(identity.clone(), (*other).clone()));
@@ -217,7 +218,8 @@ impl Fixture {
     fn host(&self, pod: &Pod) -> Builder {
         let journal = self.journal.clone();
         Cluster::builder("shop").local(pod).mesh("secret").entity(PROBE, move |activation| {
-            let (identity, host) = (activation.identity().into(), activation.cluster().id().unwrap().into());
+            let identity = activation.identity().into();
+            let host = activation.cluster().id().unwrap().into();
             (Probe { journal: journal.clone(), identity, host, activation: Some(activation) }, ())
         })
     }

@@ -182,7 +182,8 @@ fn a_call_error_matches_its_version_1_vector() {
 /// Programs rely on the inference of these types, and leave them out.
 #[tokio::test(start_paused = true)]
 async fn the_types_of_a_plain_kind_are_still_inferred() {
-    let (kubernetes, journal) = (Kubernetes::new(), Journal::default());
+    let kubernetes = Kubernetes::new();
+    let journal = Journal::default();
     let builder = Cluster::builder("shop").local(&kubernetes.add_pod("a")).mesh("secret");
     let builder = builder.entity(Kind::new("probe"), move |_| (Probe::singleton(&journal, "x", "a"), ()));
     let a = builder.join().await.unwrap();

@@ -45,7 +45,8 @@ async fn beside_an_older_member_a_newcomer_runs_nothing_says_why_and_takes_over_
     let idle = json!({"protocol": 2, "kinds": [], "standing": {"generation": 2}});
     // Each comes with the seconds for which its actors may run on once its pod is gone.
     for (older, may_run_on) in [(running, 3), (idle, 0), (json!({}), 8)] {
-        let (office, (reports, _guard)) = (Office::default(), Reports::capture());
+        let office = Office::default();
+        let (reports, _guard) = Reports::capture();
         write_record(&office.kubernetes, &office.pod("old"), older).await;
         let began = Instant::now();
         let new = full_host(&office, "new").join().await.unwrap();
@@ -89,7 +90,8 @@ async fn a_newcomer_that_waits_for_older_members_leaves_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn the_stuck_pod_of_a_rollback_is_warned_of_once_and_disturbs_nobody() {
-    let (office, (reports, _guard)) = (Office::default(), Reports::capture());
+    let office = Office::default();
+    let (reports, _guard) = Reports::capture();
     let [a, _b] = office.hosts(["a", "b"]).await;
     let [desk] = desks(&a);
     a.entity(DESK, &desk).call(Task(0, 0)).await.unwrap();
@@ -118,7 +120,8 @@ async fn the_stuck_pod_of_a_rollback_is_warned_of_once_and_disturbs_nobody() {
 
 #[tokio::test(start_paused = true)]
 async fn a_member_that_has_no_mesh_or_names_no_protocol_and_shares_no_kind_keeps_nobody_out() {
-    let (office, (reports, _guard)) = (Office::default(), Reports::capture());
+    let office = Office::default();
+    let (reports, _guard) = Reports::capture();
     write_record(&office.kubernetes, &office.pod("plain"), json!({"protocol": 0, "kinds": ["cart"]})).await;
     write_record(&office.kubernetes, &office.pod("unnamed"), json!({"kinds": ["cart"]})).await;
     let [a] = office.hosts(["a"]).await;

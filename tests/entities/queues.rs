@@ -164,7 +164,8 @@ async fn a_call_that_nobody_waits_for_is_not_begun() {
 async fn large_replies_are_all_answered_and_hold_up_no_small_call() {
     let works = Works::default();
     let [a, _b, web] = works.trio().await;
-    let ([small, large @ ..], unanswered) = (owned::<101>(&a, WHOLE), std::cell::Cell::new(500));
+    let [small, large @ ..] = owned::<101>(&a, WHOLE);
+    let unanswered = std::cell::Cell::new(500);
     let mut events = web.events();
     let fetch = async |identity: &String| {
         for _ in 0..5 {
@@ -198,9 +199,11 @@ async fn large_requests_wait_for_room_on_their_link() {
 async fn queues_are_bounded_in_bytes_and_stuck_entities_leave_room_for_the_others() {
     let works = Works::default();
     let [a, _b, web] = works.trio().await;
-    let ([other, stuck @ ..], mut total) = (owned::<41>(&a, WHOLE), 0);
+    let [other, stuck @ ..] = owned::<41>(&a, WHOLE);
+    let mut total = 0;
     for (identity, caller) in stuck.iter().zip([&a, &web].into_iter().cycle()) {
-        let (entity, mut accepted) = (caller.entity(WHOLE, identity), 0);
+        let entity = caller.entity(WHOLE, identity);
+        let mut accepted = 0;
         entity.cast(Job::Work(600_000, 0)).await.unwrap();
         while entity.cast(Job::Store("x".repeat(4_000_000))).await.map_err(|it| it.kind()) != Err(Overloaded)
         {
@@ -249,7 +252,8 @@ async fn an_entity_that_owes_a_reply_is_not_idle() {
     let works = Works::default();
     let tune = |kind: Kind<_, _>| kind.max_active(1).idle_timeout(seconds(1));
     let a = works.hosting(works.front("a"), tune).join().await.unwrap();
-    let (x, y) = (a.entity(WHOLE, "x"), a.entity(WHOLE, "y"));
+    let x = a.entity(WHOLE, "x");
+    let y = a.entity(WHOLE, "y");
     tokio::try_join!(x.call(Job::Continue(0, 4000)), y.call(ping())).unwrap();
     x.clone().timeout(seconds(2)).call(Job::Defer(600_000)).await.unwrap_err();
     y.call(ping()).await.unwrap();

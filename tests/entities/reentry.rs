@@ -68,7 +68,8 @@ fn a_factory_may_send_to_its_own_kind() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_factory_that_outlasts_the_leave_starts_nothing() {
     let fixture = Fixture::default();
-    let (journal, (entered, blocked)) = (fixture.journal.clone(), std::sync::mpsc::channel());
+    let journal = fixture.journal.clone();
+    let (entered, blocked) = std::sync::mpsc::channel();
     let gate = Arc::new(std::sync::Barrier::new(2));
     let shared = gate.clone();
     let builder = runners().leave_timeout(millis(200)).entity(PROBE, move |_| {

@@ -64,7 +64,8 @@ impl Actor for Batch {
         let (ways, replies): (Vec<_>, Vec<_>) = held.unopened.drain(..).map(Request::into_parts).unzip();
         held.open.extend(replies);
         if ways[0] == Way::Spawn {
-            let (cluster, reply) = (self.0.clone(), held.open.remove(0));
+            let cluster = self.0.clone();
+            let reply = held.open.remove(0);
             tokio::spawn(Headers::current().scope(async move {
                 sleep(seconds(1)).await;
                 reply.send(carried_tenant(&cluster).await);

@@ -79,7 +79,8 @@ async fn nothing_is_missed_from_the_return_of_a_join_or_of_a_subscription() {
 async fn a_message_goes_only_to_members_that_subscribe() {
     let office = Office::default();
     let [a, b, c, _d] = join(["a", "b", "c", "d"].map(|pod| office.front(pod))).await;
-    let (_kept, second) = (b.subscribe_to(&NEWS).await.unwrap(), b.subscribe_to(&NEWS).await.unwrap());
+    let _kept = b.subscribe_to(&NEWS).await.unwrap();
+    let second = b.subscribe_to(&NEWS).await.unwrap();
     drop((second, c.subscribe_to(&NEWS).await.unwrap()));
     publish(&a, 0..1, 0).await;
     sleep(seconds(1)).await;
@@ -91,8 +92,8 @@ async fn a_message_goes_only_to_members_that_subscribe() {
 async fn a_slow_subscriber_misses_the_oldest_is_told_how_many_and_holds_up_nobody() {
     let office = Office::default();
     let [a, b] = join(["a", "b"].map(|pod| office.front(pod))).await;
-    let (mut slow, quick) =
-        (b.subscribe_to(&NEWS.capacity(3)).await.unwrap(), b.subscribe_to(&NEWS).await.unwrap());
+    let mut slow = b.subscribe_to(&NEWS.capacity(3)).await.unwrap();
+    let quick = b.subscribe_to(&NEWS).await.unwrap();
     let quick = tokio::spawn(quick.take(100_000).all(async |item| item.is_ok()));
     assert_eq!(timed(publish(&a, 0..100_000, 0)).await.1, millis(0));
     assert!(quick.await.unwrap());
@@ -136,7 +137,8 @@ impl Actor for Reader {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_actor_is_bounded_too_and_its_subscription_ends_with_it() {
-    let (office, read) = (Office::default(), Arc::<Mutex<Vec<_>>>::default());
+    let office = Office::default();
+    let read = Arc::<Mutex<Vec<_>>>::default();
     let [a, b] = join(["a", "b"].map(|pod| office.front(pod))).await;
     let (reader, stopped) = Actor::spawn(None, Reader(read.clone()), b.clone()).await.unwrap();
     for number in 0..1000 {
@@ -163,8 +165,8 @@ async fn a_slow_actor_is_bounded_too_and_its_subscription_ends_with_it() {
 async fn what_a_broken_link_loses_is_counted_even_if_nothing_follows() {
     let office = Office::default();
     let [a, b, c] = join(["a", "b", "c"].map(|pod| office.front(pod))).await;
-    let (mut cut_off, mut other) =
-        (b.subscribe_to(&NEWS).await.unwrap(), c.subscribe_to(&NEWS).await.unwrap());
+    let mut cut_off = b.subscribe_to(&NEWS).await.unwrap();
+    let mut other = c.subscribe_to(&NEWS).await.unwrap();
     let ending = b.subscribe_to(&Topic::<String>::new("ending")).await.unwrap();
     publish(&a, 0..2, 0).await;
     sleep(seconds(1)).await;
@@ -207,7 +209,8 @@ async fn a_link_that_stalls_holds_a_bounded_backlog_and_the_rest_is_counted() {
 async fn a_leave_sends_what_was_published_and_ends_the_members_own_subscriptions() {
     let office = Office::default();
     let [a, b] = join(["a", "b"].map(|pod| office.front(pod))).await;
-    let (own, mut other) = (a.subscribe_to(&NEWS).await.unwrap(), b.subscribe_to(&NEWS).await.unwrap());
+    let own = a.subscribe_to(&NEWS).await.unwrap();
+    let mut other = b.subscribe_to(&NEWS).await.unwrap();
     publish(&a, 0..100, 10_000).await;
     a.leave().await.unwrap();
     assert_eq!((own.count().await, take(&mut other).await), (100, (0..100).map(Ok).collect()));
@@ -239,7 +242,8 @@ async fn a_subscription_that_a_publisher_hears_of_late_has_a_gap_of_unknown_size
     let [a, b, _quiet] = join(["a", "b", "quiet"].map(|pod| office.front(pod))).await;
     office.kubernetes.partition([&office.pod("b")]);
     sleep(seconds(5)).await;
-    let (mut news, other) = (b.subscribe_to(&NEWS).await.unwrap(), Topic::named("other"));
+    let mut news = b.subscribe_to(&NEWS).await.unwrap();
+    let other = Topic::named("other");
     let mut unused = b.subscribe_to(&other).await.unwrap();
     publish(&a, 0..3, 0).await;
     office.kubernetes.heal();
@@ -268,7 +272,8 @@ async fn a_publisher_that_goes_with_no_farewell_leaves_a_gap_of_unknown_size() {
 
 #[tokio::test(start_paused = true)]
 async fn a_backlog_keeps_an_actor_from_its_other_messages_for_one_item_only() {
-    let (office, read) = (Office::default(), Arc::<Mutex<Vec<_>>>::default());
+    let office = Office::default();
+    let read = Arc::<Mutex<Vec<_>>>::default();
     let [a] = join([office.front("a")]).await;
     let (reader, _) = Actor::spawn(None, Reader(read.clone()), a.clone()).await.unwrap();
     publish(&a, 0..8, 0).await;

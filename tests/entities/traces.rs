@@ -53,9 +53,11 @@ impl Spans {
 
 #[tokio::test(start_paused = true)]
 async fn a_trace_follows_a_chain_of_calls_and_shows_the_one_that_failed() {
-    let ((spans, _guard), office) = (Spans::collect(), Office::default());
+    let (spans, _guard) = Spans::collect();
+    let office = Office::default();
     let [_a, b, web] = join([office.host("a"), office.host("b"), office.front("web")]).await;
-    let (desk, path) = (web.entity(DESK, "x"), relay(&[(POOL, b.id().unwrap()), (POOL, "nobody")]));
+    let desk = web.entity(DESK, "x");
+    let path = relay(&[(POOL, b.id().unwrap()), (POOL, "nobody")]);
     desk.call(path).instrument(tracing::info_span!("request")).await.unwrap().unwrap_err();
     sleep(seconds(1)).await;
     assert_eq!(
@@ -71,7 +73,8 @@ async fn a_trace_follows_a_chain_of_calls_and_shows_the_one_that_failed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_message_that_waits_behind_a_traced_one_is_not_in_its_trace() {
-    let ((spans, _guard), office) = (Spans::collect(), Office::default());
+    let (spans, _guard) = Spans::collect();
+    let office = Office::default();
     let [a] = office.hosts(["a"]).await;
     let desk = a.entity(DESK, "x");
     desk.call(Task(0, 0)).await.unwrap();

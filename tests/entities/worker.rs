@@ -179,7 +179,8 @@ impl<const OPEN: bool> Worker<OPEN> {
                 self.send(to, *job, true).await;
             }
             Job::Watch => {
-                let (began, left) = (Instant::now(), reply.time_left().unwrap());
+                let began = Instant::now();
+                let left = reply.time_left().unwrap();
                 while !reply.is_abandoned() {
                     sleep(millis(10)).await;
                 }
@@ -276,7 +277,8 @@ impl Works {
 
     /// `tune` may change the settings of both kinds.
     pub fn hosting(&self, builder: Builder, tune: fn(Kind<Job, String>) -> Kind<Job, String>) -> Builder {
-        let (one, other) = (self.log.clone(), self.log.clone());
+        let one = self.log.clone();
+        let other = self.log.clone();
         builder
             .entity(tune(WHOLE), move |activation| (Worker::<false> { log: one.clone(), activation }, ()))
             .entity(tune(OPENED), move |activation| (Worker::<true> { log: other.clone(), activation }, ()))

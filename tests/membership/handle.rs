@@ -6,7 +6,8 @@ use crate::{support::*, *};
 #[tokio::test(start_paused = true)]
 async fn kinds_and_metadata_change_while_running_and_a_bad_change_loses_nothing() {
     let kubernetes = Kubernetes::new();
-    let ((_, a), (_, b)) = (join(&kubernetes, "a").await, join(&kubernetes, "b").await);
+    let (_, a) = join(&kubernetes, "a").await;
+    let (_, b) = join(&kubernetes, "b").await;
     a.set_kinds(["order", "order"]).await.unwrap();
     a.set_meta([("zone", "north")]).await.unwrap();
     for bad in [String::new(), "x".repeat(70_000)] {
@@ -19,7 +20,8 @@ async fn kinds_and_metadata_change_while_running_and_a_bad_change_loses_nothing(
 #[tokio::test(start_paused = true)]
 async fn a_stream_that_is_not_read_still_adds_up_to_the_truth() {
     let kubernetes = Kubernetes::new();
-    let ((_, a), (_, b)) = (join(&kubernetes, "a").await, join(&kubernetes, "b").await);
+    let (_, a) = join(&kubernetes, "a").await;
+    let (_, b) = join(&kubernetes, "b").await;
     let events = a.events();
     for round in 0..1500 {
         b.set_kinds([round.to_string()]).await.unwrap();
@@ -34,7 +36,8 @@ async fn a_stream_that_is_not_read_still_adds_up_to_the_truth() {
 #[tokio::test(start_paused = true)]
 async fn health_counts_members_that_are_not_ready_and_ignores_an_outage() {
     let kubernetes = Kubernetes::new();
-    let (pod_a, pod_b) = (kubernetes.add_pod("a"), kubernetes.add_pod("b"));
+    let pod_a = kubernetes.add_pod("a");
+    let pod_b = kubernetes.add_pod("b");
     pod_b.set_ready(false);
     let a = member(&pod_a).min_members(2).join().await.unwrap();
     assert_eq!((a.health().is_live(), a.health().to_string()), (true, "waiting for members: 1 of 2".into()));
@@ -52,8 +55,10 @@ async fn health_counts_members_that_are_not_ready_and_ignores_an_outage() {
 #[tokio::test(start_paused = true)]
 async fn a_pod_on_a_dead_node_leaves_when_its_grace_period_is_over() {
     let kubernetes = Kubernetes::new();
-    let ((_, a), (pod_b, _b)) = (join(&kubernetes, "a").await, join(&kubernetes, "b").await);
-    let (mut events, began) = (a.events(), Instant::now());
+    let (_, a) = join(&kubernetes, "a").await;
+    let (pod_b, _b) = join(&kubernetes, "b").await;
+    let mut events = a.events();
+    let began = Instant::now();
     pod_b.break_api(Fault::Silent);
     pod_b.terminate(seconds(30));
     until(&mut events, |event| matches!(event, Event::Changed(b) if b.status() == Status::Leaving)).await;
@@ -109,7 +114,8 @@ async fn bad_settings_are_named() {
 #[tokio::test(start_paused = true)]
 async fn a_process_that_is_restarted_within_the_second_of_its_join_leaves_no_ghost() {
     let kubernetes = Kubernetes::new();
-    let ((_, watcher), (pod, old)) = (join(&kubernetes, "watcher").await, join(&kubernetes, "a").await);
+    let (_, watcher) = join(&kubernetes, "watcher").await;
+    let (pod, old) = join(&kubernetes, "a").await;
     let mut events = watcher.events();
     pod.crash().await;
     until(&mut events, |event| matches!(event, Event::Left(_, LeftReason::Crashed))).await;
@@ -129,7 +135,8 @@ async fn a_process_that_is_restarted_within_the_second_of_its_join_leaves_no_gho
 #[test]
 fn a_subscribers_closure_may_use_the_cluster() {
     without_deadlock(async || {
-        let (kubernetes, (application, mut heard)) = (Kubernetes::new(), Listener::spawn().await);
+        let kubernetes = Kubernetes::new();
+        let (application, mut heard) = Listener::spawn().await;
         let (_, a) = join(&kubernetes, "a").await;
         let cluster = a.clone();
         a.subscribe(&application, move |event| {
@@ -147,9 +154,11 @@ fn a_subscribers_closure_may_use_the_cluster() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_change_during_a_subscribers_replay_reaches_it_afterwards() {
-    let (kubernetes, (application, mut heard)) = (Kubernetes::new(), Listener::spawn().await);
+    let kubernetes = Kubernetes::new();
+    let (application, mut heard) = Listener::spawn().await;
     let (pod, a) = join(&kubernetes, "a").await;
-    let (cluster, before) = (a.clone(), a.me().unwrap());
+    let cluster = a.clone();
+    let before = a.me().unwrap();
     a.subscribe(&application, move |event| {
         if event == Event::Synced {
             pod.set_ready(false);
@@ -165,9 +174,11 @@ async fn a_change_during_a_subscribers_replay_reaches_it_afterwards() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn streams_end_even_if_a_subscriber_blocks_past_the_deadline_of_the_leave() {
-    let (kubernetes, (application, _heard)) = (Kubernetes::new(), Listener::spawn().await);
+    let kubernetes = Kubernetes::new();
+    let (application, _heard) = Listener::spawn().await;
     let a = member(&kubernetes.add_pod("a")).leave_timeout(millis(200)).join().await.unwrap();
-    let (events, (unblock, blocked)) = (a.events(), std::sync::mpsc::channel::<()>());
+    let events = a.events();
+    let (unblock, blocked) = std::sync::mpsc::channel::<()>();
     a.subscribe(&application, move |event| {
         if matches!(event, Event::Changed(_)) {
             let _ = tokio::task::block_in_place(|| blocked.recv());

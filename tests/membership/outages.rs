@@ -11,7 +11,8 @@ type Requests = Arc<Mutex<Vec<(Instant, String)>>>;
 
 /// A member whose requests are recorded.
 async fn counted(kubernetes: &Kubernetes, name: &str) -> (Cluster, Requests) {
-    let (requests, inner) = (Requests::default(), kubernetes.client());
+    let requests = Requests::default();
+    let inner = kubernetes.client();
     let log = requests.clone();
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
         log.lock().unwrap().push((Instant::now(), format!("{} {}", request.method(), request.uri())));
@@ -32,7 +33,8 @@ async fn a_steady_cluster_only_renews_its_watch_and_probes() {
     sleep(seconds(3600)).await;
     let requests = requests.lock().unwrap();
     let count = |words: &str| requests.iter().filter(|(_, request)| request.contains(words)).count();
-    let (watches, probes) = (count("watch=true"), count("pods?limit=1&fieldSelector=metadata.name"));
+    let watches = count("watch=true");
+    let probes = count("pods?limit=1&fieldSelector=metadata.name");
     assert!(watches <= 150 && probes <= 170 && watches + probes == requests.len(), "{watches} {probes}");
 }
 
@@ -41,8 +43,10 @@ async fn a_server_that_only_serves_watches_is_noticed_within_the_watch_timeout_a
     for (timeout, phase) in
         [2, 7, 35].into_iter().flat_map(|timeout| (0..10).map(move |phase| (timeout, phase)))
     {
-        let (kubernetes, has_etcd) = (Kubernetes::new(), Arc::new(Mutex::new(true)));
-        let (inner, state) = (kubernetes.client(), has_etcd.clone());
+        let kubernetes = Kubernetes::new();
+        let has_etcd = Arc::new(Mutex::new(true));
+        let inner = kubernetes.client();
+        let state = has_etcd.clone();
         let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
             let answers = *state.lock().unwrap() || request.uri().to_string().contains("watch=true");
             let inner = inner.clone();
@@ -88,7 +92,8 @@ async fn an_outage_costs_few_requests_out_of_step_and_is_over_within_15_seconds(
     for fault in [Fault::Down, Fault::Status(403), Fault::Status(429), Fault::Status(503), Fault::Status(410)]
     {
         let kubernetes = Kubernetes::new();
-        let ((a, of_a), (_b, of_b)) = (counted(&kubernetes, "a").await, counted(&kubernetes, "b").await);
+        let (a, of_a) = counted(&kubernetes, "a").await;
+        let (_b, of_b) = counted(&kubernetes, "b").await;
         kubernetes.break_api(fault);
         sleep(seconds(12)).await;
         assert!((4..=15).contains(&of_a.lock().unwrap().len()), "{fault:?}: {of_a:?}");
@@ -111,7 +116,8 @@ async fn leave_keeps_its_deadline_whatever_the_server_does() {
         let kubernetes = Kubernetes::new();
         let (_, a) = join(&kubernetes, "a").await;
         kubernetes.break_api(fault);
-        let (began, error) = (Instant::now(), a.leave().await.unwrap_err());
+        let began = Instant::now();
+        let error = a.leave().await.unwrap_err();
         assert!(began.elapsed() <= seconds(10) && error.to_string().contains("pods \"a\""), "{error}");
         assert_eq!(a.leave().await, Err(error));
     }
@@ -125,7 +131,8 @@ async fn a_join_gives_up_after_a_minute_or_on_a_refusal_within_ten_seconds() {
         (Fault::Status(401), ErrorKind::Refused, seconds(5)..=seconds(8)),
         (Fault::Forbidden("patch"), ErrorKind::Refused, seconds(5)..=seconds(8)),
     ] {
-        let (kubernetes, began) = (Kubernetes::new(), Instant::now());
+        let kubernetes = Kubernetes::new();
+        let began = Instant::now();
         kubernetes.break_api(fault);
         let error = member(&kubernetes.add_pod("a")).join().await.unwrap_err();
         assert!(

@@ -47,7 +47,8 @@ fn every_view_is_right_through_churn_and_faults() {
 }
 
 async fn simulate(random: &mut Rng) {
-    let (kubernetes, world) = (Kubernetes::new(), Shared::default());
+    let kubernetes = Kubernetes::new();
+    let world = Shared::default();
     for index in 0..SLOTS {
         let pod = kubernetes.add_pod(&format!("p{index}"));
         world.borrow_mut().slots.push(Slot { pod, ready: true, process: 0, busy: false, healthy: None });
@@ -62,7 +63,8 @@ async fn simulate(random: &mut Rng) {
     // Long enough for every late write, grace period, silent watch and backoff.
     sleep(seconds(90)).await;
     for index in 0..SLOTS {
-        let (name, departed) = (format!("p{index}"), world.borrow().departed.clone());
+        let name = format!("p{index}");
+        let departed = world.borrow().departed.clone();
         let record = record(&kubernetes, &name).await.unwrap_or_default();
         assert!(
             !departed.iter().any(|id| record.contains(&format!("\"{id}\""))),
@@ -143,7 +145,8 @@ fn end_process(world: &Shared, index: usize) -> Option<Cluster> {
 
 /// The process ends, and the kubelet starts the container again.
 async fn exit(world: &Shared, index: usize) {
-    let (_member, pod) = (end_process(world, index), world.borrow().slots[index].pod.clone());
+    let _member = end_process(world, index);
+    let pod = world.borrow().slots[index].pod.clone();
     pod.crash().await;
     pod.restart();
     world.borrow_mut().slots[index].busy = false;

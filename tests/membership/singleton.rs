@@ -43,7 +43,8 @@ impl Fixture {
         let mut fixture =
             Self { kubernetes: Kubernetes::new(), running: Running::default(), members: Vec::new() };
         for name in ["a", "b", "c"] {
-            let (pod, running) = (fixture.kubernetes.add_pod(name), fixture.running.clone());
+            let pod = fixture.kubernetes.add_pod(name);
+            let running = fixture.running.clone();
             let builder = member(&pod).singleton(NAME, move |term| (Scheduler(running.clone(), term), ()));
             fixture.members.push((pod, builder.holder_deletion_cost(7).join().await.unwrap()));
         }
@@ -90,7 +91,8 @@ async fn a_leave_a_termination_or_a_crash_hands_over_within_a_second() {
 #[tokio::test(start_paused = true)]
 async fn a_holder_that_is_cut_off_is_waited_out_even_if_its_pod_is_deleted() {
     let (fixture, token) = Fixture::new().await;
-    let (pod, began) = (&fixture.members[0].0, Instant::now());
+    let pod = &fixture.members[0].0;
+    let began = Instant::now();
     pod.break_api(Fault::Silent);
     pod.delete();
     fixture.next_term(token, seconds(12)).await;

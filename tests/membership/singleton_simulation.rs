@@ -45,7 +45,8 @@ impl Actor for Worker {
     type Arguments = ();
 
     async fn pre_start(&self, myself: ActorRef<Event>, (): ()) -> Result<(), ActorProcessingErr> {
-        let (ledger, token) = (&mut *self.0.lock().unwrap(), self.2);
+        let ledger = &mut *self.0.lock().unwrap();
+        let token = self.2;
         if token <= ledger.newest || ledger.alive.iter().any(|(node, _)| ledger.is_running(*node)) {
             ledger
                 .violations
@@ -98,7 +99,8 @@ fn no_two_terms_overlap() {
 }
 
 fn simulate(random: &mut Rng) {
-    let (kubernetes, ledger) = (Kubernetes::new(), Arc::<Mutex<Ledger>>::default());
+    let kubernetes = Kubernetes::new();
+    let ledger = Arc::<Mutex<Ledger>>::default();
     // With a mesh, a term also ends when its holder is declared down.
     let meshed = cfg!(feature = "cluster") && random.u8(..3) == 0;
     ledger.lock().unwrap().can_suspend = meshed;
@@ -108,13 +110,15 @@ fn simulate(random: &mut Rng) {
         _ => member(pod),
     };
     let candidate = |runtime: &Runtime, pod: &Pod, index: usize| {
-        let (_context, ledger) = (runtime.enter(), ledger.clone());
+        let _context = runtime.enter();
+        let ledger = ledger.clone();
         runtime.spawn(
             member(pod).singleton("s", move |term| (Worker(ledger.clone(), index, term.token()), ())).join(),
         )
     };
     let mut nodes = [0, 1, 2].map(|index| {
-        let (runtime, pod) = (paused_runtime(), kubernetes.add_pod(&format!("p{index}")));
+        let runtime = paused_runtime();
+        let pod = kubernetes.add_pod(&format!("p{index}"));
         Node {
             member: candidate(&runtime, &pod, index),
             pod,
@@ -127,8 +131,8 @@ fn simulate(random: &mut Rng) {
         let holder = ledger.lock().unwrap().alive.last().map(|(node, _)| *node);
         let index = holder.filter(|_| random.u8(..4) > 0).unwrap_or(random.usize(..3));
         let late = Fault::LateWrites(millis(random.u64(..2) * random.u64(..15_000)));
-        let (node, fault) =
-            (&mut nodes[index], random.choice([Fault::Down, Fault::Silent, late, late]).unwrap());
+        let node = &mut nodes[index];
+        let fault = random.choice([Fault::Down, Fault::Silent, late, late]).unwrap();
         match random.u8(..8) {
             _ if round == 40 => {
                 kubernetes.repair_api();
@@ -173,7 +177,8 @@ impl Node {
             ledger.lock().unwrap().frozen[index] = true;
             return;
         }
-        let (slice, missed) = (SLICE.mul_f64(self.rate), std::mem::take(&mut self.pause.1));
+        let slice = SLICE.mul_f64(self.rate);
+        let missed = std::mem::take(&mut self.pause.1);
         self.runtime.block_on(async {
             tokio::time::advance(slice * missed).await;
             sleep(slice).await;

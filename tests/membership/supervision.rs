@@ -4,7 +4,8 @@ use crate::{support::*, *};
 
 #[tokio::test(start_paused = true)]
 async fn a_restart_of_any_actor_loses_no_subscriber_and_sends_no_false_event() {
-    let (kubernetes, (application, mut heard)) = (Kubernetes::new(), Listener::spawn().await);
+    let kubernetes = Kubernetes::new();
+    let (application, mut heard) = Listener::spawn().await;
     let a = member(&kubernetes.add_pod("a")).supervisor(application.get_cell()).join().await.unwrap();
     a.subscribe(&application, |event| event);
     a.subscribe(&application, |_| panic!("another subscriber's bug"));
@@ -13,7 +14,8 @@ async fn a_restart_of_any_actor_loses_no_subscriber_and_sends_no_false_event() {
         (Some(Event::Joined(_)), Some(Event::Synced))
     ));
 
-    let (root, mut others) = (application.get_children().remove(0), Vec::new());
+    let root = application.get_children().remove(0);
+    let mut others = Vec::new();
     for round in 0..6 {
         sleep(seconds(1)).await;
         // The oldest is killed each time, and so each of the three in turn.
@@ -31,13 +33,15 @@ async fn a_restart_of_any_actor_loses_no_subscriber_and_sends_no_false_event() {
 
 #[tokio::test(start_paused = true)]
 async fn a_subscription_that_is_made_while_the_actors_are_down_misses_nothing() {
-    let (kubernetes, (application, _heard)) = (Kubernetes::new(), Listener::spawn().await);
+    let kubernetes = Kubernetes::new();
+    let (application, _heard) = Listener::spawn().await;
     let a = member(&kubernetes.add_pod("a")).supervisor(application.get_cell()).join().await.unwrap();
     let root = application.get_children().remove(0);
     for actor in root.get_children() {
         actor.kill_and_wait(None).await.unwrap();
     }
-    let (mut events, (_, b)) = (a.events(), join(&kubernetes, "b").await);
+    let mut events = a.events();
+    let (_, b) = join(&kubernetes, "b").await;
     for expected in [Event::Joined(a.me().unwrap()), Event::Synced, Event::Joined(b.me().unwrap())] {
         assert_eq!(events.recv().await, Some(expected));
     }
@@ -47,7 +51,8 @@ async fn a_subscription_that_is_made_while_the_actors_are_down_misses_nothing() 
 async fn dropping_the_last_handle_leaves_and_ends_every_task() {
     let kubernetes = Kubernetes::new();
     let (_pod, a) = join(&kubernetes, "a").await;
-    let (clone, events) = (a.clone(), a.events());
+    let clone = a.clone();
+    let events = a.events();
     drop(a);
     sleep(seconds(60)).await;
     assert!(clone.health().is_ready());
@@ -60,7 +65,8 @@ async fn dropping_the_last_handle_leaves_and_ends_every_task() {
 
 #[tokio::test(start_paused = true)]
 async fn a_member_goes_with_the_applications_supervisor() {
-    let (kubernetes, (application, _heard)) = (Kubernetes::new(), Listener::spawn().await);
+    let kubernetes = Kubernetes::new();
+    let (application, _heard) = Listener::spawn().await;
     let a = member(&kubernetes.add_pod("a")).supervisor(application.get_cell()).join().await.unwrap();
     application.kill();
     assert_eq!(a.wait_for(|_| false, seconds(20)).await.unwrap_err().kind(), ractor_kube::ErrorKind::Stopped);

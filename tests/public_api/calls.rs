@@ -80,7 +80,8 @@ fn host() -> Builder {
     Cluster::builder("shop")
         .mesh("secret")
         .entity(DOUBLER, |activation: Activation| {
-            let (identity, _): (&str, &Cluster) = (activation.identity(), activation.cluster());
+            let identity: &str = activation.identity();
+            let _: &Cluster = activation.cluster();
             (Doubler, identity.to_owned())
         })
         .callable_singleton(BOSS, |_: Term| (Doubler, String::new()))

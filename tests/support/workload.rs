@@ -232,7 +232,8 @@ impl Audit {
         });
         // A backlog takes longer than an entity has to stop.
         let backlogs = (0..width).map(async |caller| {
-            let (sink, mut sent) = (format!("sink-{caller}"), 0);
+            let sink = format!("sink-{caller}");
+            let mut sent = 0;
             let handled = || self.0.lock().unwrap().identities.get(&sink).map_or(0, |(_, due)| *due);
             for _ in rounds() {
                 while sent < handled() + 60 {

@@ -19,7 +19,8 @@ async fn main() -> Result<(), Error> {
         .with_writer(std::io::stderr)
         .with_ansi(false)
         .init();
-    let (arguments, signal): (Vec<String>, _) = (std::env::args().collect(), shutdown_signal()?);
+    let arguments: Vec<String> = std::env::args().collect();
+    let signal = shutdown_signal()?;
     let builder =
         Cluster::builder("shop").port(arguments[2].parse().unwrap()).mesh("a-secret-for-tests-only");
     if arguments[1] == "host" {
@@ -28,7 +29,8 @@ async fn main() -> Result<(), Error> {
         signal.await;
         return cluster.leave().await;
     }
-    let (audit, (done, is_done)) = (workload::Audit::default(), watch::channel(false));
+    let audit = workload::Audit::default();
+    let (done, is_done) = watch::channel(false);
     let cluster = audit.host(builder).join().await?;
     let print = |is_last: bool| println!("{}", json!({"is_last": is_last, "findings": audit.findings()}));
     let report = async {

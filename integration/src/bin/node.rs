@@ -44,7 +44,8 @@ impl Actor for Greeter {
 }
 
 fn with_tls(builder: Builder, directory: &Path) -> Builder {
-    let (client, server) = (tls::client(directory), tls::server(directory));
+    let client = tls::client(directory);
+    let server = tls::server(directory);
     builder.tls(client, server, "127.0.0.1".try_into().unwrap())
 }
 

@@ -37,10 +37,10 @@ async fn deny(Path(code): Path<u16>, Json(review): Json<Value>) -> Json<Value> {
 
 #[tokio::test]
 async fn a_webhook_that_denies_the_patch_or_is_down_is_named() {
-    let (directory, listener) =
-        (&Server::shared().await.directory, TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (address, routes) =
-        (listener.local_addr().unwrap(), axum::Router::new().route("/{code}", axum::routing::post(deny)));
+    let directory = &Server::shared().await.directory;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let routes = axum::Router::new().route("/{code}", axum::routing::post(deny));
     tokio::spawn(
         axum::serve(Https(listener, Arc::clone(&tls::server(directory)).into()), routes).into_future(),
     );
@@ -57,7 +57,8 @@ async fn a_webhook_that_denies_the_patch_or_is_down_is_named() {
         let webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
         bed.request("POST", webhooks, json!({"metadata": {"name": bed.namespace}, "webhooks": [webhook]}))
             .await;
-        let (pod, edit) = (bed.pods("/a?dryRun=All"), json!({"metadata": {"labels": {"x": "y"}}}));
+        let pod = bed.pods("/a?dryRun=All");
+        let edit = json!({"metadata": {"labels": {"x": "y"}}});
         eventually(PATIENCE, async || {
             ensure(http::json(&bed.admin, "PATCH", &pod, &edit).await.is_err(), "not in force yet")
         })

@@ -15,8 +15,10 @@ fn plain(mut answer: Value) -> Value {
 #[tokio::test]
 async fn any_pod_counts_on_the_owner_and_a_leave_fails_no_call() {
     let bed = Bed::real().await;
-    let (mut a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
-    let (identity, (holder, token)) = (b.find("a").await, b.term_after(0).await);
+    let mut a = Counter::start(&bed, "a").await;
+    let b = Counter::start(&bed, "b").await;
+    let identity = b.find("a").await;
+    let (holder, token) = b.term_after(0).await;
     assert_eq!(
         (holder, a.count(&identity).await.map(plain)),
         ("a".into(), Ok(json!({"pod": "a", "count": 2})))
@@ -57,8 +59,10 @@ async fn any_pod_counts_on_the_owner_and_a_leave_fails_no_call() {
 #[tokio::test]
 async fn a_frozen_owner_fails_the_call_under_way_within_five_seconds_and_wakes_to_find_its_term_over() {
     let bed = Bed::real().await;
-    let (a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
-    let (identity, (_, token)) = (b.find("a").await, b.term_after(0).await);
+    let a = Counter::start(&bed, "a").await;
+    let b = Counter::start(&bed, "b").await;
+    let identity = b.find("a").await;
+    let (_, token) = b.term_after(0).await;
     a.process.freeze().await;
     assert_says(
         timeout(seconds(5), b.count(&identity)).await.unwrap().unwrap_err(),
@@ -73,8 +77,10 @@ async fn a_frozen_owner_fails_the_call_under_way_within_five_seconds_and_wakes_t
 #[tokio::test]
 async fn a_reported_crash_moves_the_counters_and_the_coordinator() {
     let bed = Bed::real().await;
-    let (mut a, b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
-    let (identity, (_, token)) = (b.find("a").await, b.term_after(0).await);
+    let mut a = Counter::start(&bed, "a").await;
+    let b = Counter::start(&bed, "b").await;
+    let identity = b.find("a").await;
+    let (_, token) = b.term_after(0).await;
     a.process.signal("KILL");
     a.process.exit().await;
     bed.exit("a", false).await;

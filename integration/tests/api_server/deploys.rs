@@ -15,7 +15,8 @@ async fn host(bed: &Bed, pod: String) -> (String, Process) {
 /// The entities chain calls, defer replies, keep timers and have backlogs.
 #[tokio::test]
 async fn a_rolling_update_of_busy_entities_loses_nothing_and_logs_no_warning() {
-    let (bed, mut hosts) = (Bed::real().await, Vec::new());
+    let bed = Bed::real().await;
+    let mut hosts = Vec::new();
     for index in 0..3 {
         hosts.push(host(&bed, format!("old-{index}")).await);
     }

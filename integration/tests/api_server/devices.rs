@@ -24,7 +24,8 @@ async fn with_no_arguments_it_kills_a_member_and_loses_nothing_acknowledged() {
 
 async fn start(bed: &Bed, pod: &str) -> (Process, kube::Client) {
     bed.pod(pod).await;
-    let (port, database) = (free_port().to_string(), bed.kubeconfig.with_extension("sqlite"));
+    let port = free_port().to_string();
+    let database = bed.kubeconfig.with_extension("sqlite");
     let arguments = [
         "serve",
         "--cluster",
@@ -36,8 +37,8 @@ async fn start(bed: &Bed, pod: &str) -> (Process, kube::Client) {
         "--database",
         database.to_str().unwrap(),
     ];
-    let (process, client) =
-        (bed.run("examples/devices", pod, &arguments), http::client(&format!("http://127.0.0.1:{port}")));
+    let process = bed.run("examples/devices", pod, &arguments);
+    let client = http::client(&format!("http://127.0.0.1:{port}"));
     eventually(PATIENCE, async || {
         ensure(http::send(&client, "GET", "/readyz", "").await.0 == 200, process.stderr())
     })
@@ -81,7 +82,9 @@ impl Traffic {
 
 #[tokio::test]
 async fn a_rolling_update_fails_no_call_interrupts_no_job_and_a_trace_covers_three_members() {
-    let (bed, traffic, mut members) = (Bed::real().await, Traffic::default(), Vec::new());
+    let bed = Bed::real().await;
+    let traffic = Traffic::default();
+    let mut members = Vec::new();
     let pods = ["old", "new"].map(|set| [0, 1, 2].map(|index| format!("{set}-{index}"))).concat();
     let mut devices = JoinSet::new();
     for (index, pod) in pods.iter().enumerate() {

@@ -100,10 +100,9 @@ async fn a_corrupt_or_oversized_pod_in_a_list_hides_nobody_and_removes_nobody() 
     for field in ["\"deletionTimestamp\":7".to_owned(), format!("\"x\":\"{}\"", "x".repeat(17 << 20))] {
         let mut rig = Rig::new(|it| it).await;
         rig.bed.peer("c").await;
-        let (damage, mut expired) = (
-            rewrite(move |list| list.replace("\"name\":\"b\",", &format!("\"name\":\"b\",{field},"))),
-            false,
-        );
+        let damage =
+            rewrite(move |list| list.replace("\"name\":\"b\",", &format!("\"name\":\"b\",{field},")));
+        let mut expired = false;
         let proxy = Proxy::start(rig.bed.member.clone(), seconds(0)).await;
         let first = rig.bed.builder("").client(proxy.client()).observe().await.unwrap();
         let for_fresh = damage.clone();

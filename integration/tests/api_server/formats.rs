@@ -42,7 +42,8 @@ async fn both_formats_give_the_same_member_for_the_same_pod_in_a_watch_and_in_a_
     bed.exit_of("sidecar", "proxy", true).await;
     bed.peer("last").await;
 
-    let (listing, mut views) = (observers(&bed).await, Vec::new());
+    let listing = observers(&bed).await;
+    let mut views = Vec::new();
     for (cluster, _) in watching.iter().chain(&listing) {
         let topology = cluster.wait_for(|it| it.member("last").is_some(), PATIENCE).await.unwrap();
         let mut members = Vec::from_iter(topology.members().cloned());

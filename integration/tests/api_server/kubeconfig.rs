@@ -21,7 +21,8 @@ struct Rig {
 
 impl Rig {
     async fn new() -> Self {
-        let (bed, server) = (Bed::real().await, Server::shared().await);
+        let bed = Bed::real().await;
+        let server = Server::shared().await;
         tokio::join!(bed.peer("peer"), bed.pod("a"));
         let config: Value = serde_json::from_slice(&fs::read(&bed.kubeconfig).unwrap()).unwrap();
         let token = config["users"][0]["user"]["token"].as_str().unwrap().into();
@@ -70,7 +71,8 @@ impl Rig {
             let is_over =
                 |process: &Process| process.stdout().contains("peer") || !process.stderr().is_empty();
             eventually(PATIENCE, async || ensure(is_over(&process), case)).await;
-            let (works, log) = (process.stdout().contains("peer"), process.stderr());
+            let works = process.stdout().contains("peer");
+            let log = process.stderr();
             process.kill().await;
             let taken = self.tunnel.take();
             if !works || taken.as_deref() != route {
@@ -85,7 +87,8 @@ impl Rig {
 #[tokio::test]
 async fn kubeconfigs_work_as_they_do_for_kubectl() {
     let mut rig = Rig::new().await;
-    let (port, data) = (rig.server.port, |name: &str| tls::base64(&rig.server.directory.join(name)));
+    let port = rig.server.port;
+    let data = |name: &str| tls::base64(&rig.server.directory.join(name));
     let text = |name: &str| fs::read_to_string(rig.server.directory.join(name)).unwrap();
     let plugin = |name: &str, status: Value| {
         let version = "client.authentication.k8s.io/v1beta1";
@@ -143,15 +146,14 @@ async fn kubeconfigs_work_as_they_do_for_kubectl() {
 
     let config = rig.config(json!({}), json!({}));
     let blank = rig.write("blank", "apiVersion: v1\nkind: Config\ncurrent-context: \"\"\nclusters: null\n");
-    let (empty, real) = (rig.write("empty", ""), rig.write("real", config.to_string()));
+    let empty = rig.write("empty", "");
+    let real = rig.write("real", config.to_string());
     for list in [vec!["/nonexistent".into(), real.clone()], vec![blank, PathBuf::new(), empty, real]] {
         let list = std::env::join_paths(list).unwrap().into_string().unwrap();
         rig.compare(&list, &config, &[("KUBECONFIG", &list)], None).await;
     }
-    let (system, roots) = (
-        rig.config(json!({"certificate-authority": no_file}), json!({})),
-        rig.server.directory.join("tls.crt"),
-    );
+    let system = rig.config(json!({"certificate-authority": no_file}), json!({}));
+    let roots = rig.server.directory.join("tls.crt");
     rig.compare("the system's roots", &system, &[("SSL_CERT_FILE", roots.to_str().unwrap())], None).await;
     assert!(rig.differences.is_empty(), "{:#?}", rig.differences);
 }
@@ -159,7 +161,8 @@ async fn kubeconfigs_work_as_they_do_for_kubectl() {
 #[tokio::test]
 async fn proxy_settings_work_as_they_do_for_kubectl() {
     let mut rig = Rig::new().await;
-    let (port, at) = (rig.server.port, format!("127.0.0.1:{}", rig.tunnel.port));
+    let port = rig.server.port;
+    let at = format!("127.0.0.1:{}", rig.tunnel.port);
     let http = &*format!("http://{at}");
     // This address leads to this host too, and is not exempt from proxies as loopback is.
     let far = json!({"server": format!("https://0.0.0.0:{port}"), "tls-server-name": "127.0.0.1"});
@@ -190,7 +193,8 @@ async fn proxy_settings_work_as_they_do_for_kubectl() {
 async fn a_rebuilt_client_stays_with_its_server() {
     let mut rig = Rig::new().await;
     let start = async || Proxy::start(rig.bed.member.clone(), seconds(0)).await;
-    let (ours, other) = (start().await, start().await);
+    let ours = start().await;
+    let other = start().await;
     let config = |current: &str, first: &Proxy| {
         let contexts = ["first", "second"].map(|name| json!({"name": name, "context": {"cluster": name}}));
         let clusters = [("first", first), ("second", &other)]
@@ -228,7 +232,8 @@ async fn a_kubeconfig_that_cannot_be_used_names_the_cause_and_shows_no_credentia
             [("kubectl-ractor", "members"), ("examples/member", "--cluster shop --port 1")]
         {
             let mut process = rig.bed.run(program, "a", &Vec::from_iter(arguments.split(' ')));
-            let (code, log) = (process.exit().await.code(), process.stderr());
+            let code = process.exit().await.code();
+            let log = process.stderr();
             assert!(
                 code == Some(1)
                     && log.contains(cause)

@@ -28,7 +28,8 @@ async fn nodes<const N: usize>(bed: &Bed, more: &[&str]) -> [(Process, u16); N] 
 
 #[tokio::test]
 async fn process_groups_span_pods_over_tls_whatever_idle_and_garbage_connections_there_are() {
-    let (bed, tls) = (Bed::real().await, Server::shared().await.directory.to_str().unwrap());
+    let bed = Bed::real().await;
+    let tls = Server::shared().await.directory.to_str().unwrap();
     let [(mut a, port)] = nodes(&bed, &[tls]).await;
     let mut intruders = Vec::new();
     for index in 0..300 {
@@ -50,7 +51,8 @@ async fn process_groups_span_pods_over_tls_whatever_idle_and_garbage_connections
 #[tokio::test]
 async fn an_address_that_now_belongs_to_another_member_or_cluster_is_refused() {
     let bed = Bed::real().await;
-    let ([(mut a, _), (_b, port_of_b)], port_of_bank) = (nodes(&bed, &[]).await, free_port());
+    let [(mut a, _), (_b, port_of_b)] = nodes(&bed, &[]).await;
+    let port_of_bank = free_port();
     bed.pod("bank").await;
     let mut bank = bed.run("node", "bank", &["bank", &port_of_bank.to_string()]);
     bank.line(&["synced"]).await;
@@ -67,12 +69,15 @@ async fn an_address_that_now_belongs_to_another_member_or_cluster_is_refused() {
 #[tokio::test]
 async fn a_member_with_the_secret_is_linked_only_once_a_record_names_its_key() {
     // b is in another namespace, so a sees only the record that this test writes for b.
-    let (here, elsewhere, port_of_b) = (Bed::real().await, Bed::real().await, free_port());
+    let here = Bed::real().await;
+    let elsewhere = Bed::real().await;
+    let port_of_b = free_port();
     let [(mut a, port_of_a)] = nodes(&here, &[]).await;
     elsewhere.pod("b").await;
     let mut b = elsewhere.run("node", "b", &["shop", &port_of_b.to_string()]);
     b.line(&["synced"]).await;
-    let (of_a, of_b) = (here.record("a").await, elsewhere.record("b").await);
+    let of_a = here.record("a").await;
+    let of_b = elsewhere.record("b").await;
     elsewhere.peer_with("a", &dialable(of_a["id"].as_str().unwrap(), port_of_a, &of_a["key"])).await;
     b.logs("the listener's view has no record of the dialer").await;
 
@@ -174,7 +179,8 @@ async fn members_that_start_together_link_once_and_the_wrong_cookie_is_named() {
 
 #[tokio::test]
 async fn members_on_ipv6_link_and_serve_calls() {
-    let (bed, mut counters) = (Bed::real().await, Vec::new());
+    let bed = Bed::real().await;
+    let mut counters = Vec::new();
     for pod in ["a", "b"] {
         bed.pod_with(pod, json!({}), "node", "::1").await;
         counters.push(Counter::start_in(&bed, pod, &[], &[]).await);

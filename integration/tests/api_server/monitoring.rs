@@ -30,7 +30,8 @@ async fn rises(counter: &Counter, name: &str) {
 #[tokio::test]
 async fn every_metric_of_the_rules_and_the_dashboard_is_exported_and_described() {
     let bed = Bed::real().await;
-    let (files, ours) = (Server::shared().await.directory.join(&bed.namespace), authority("ours"));
+    let files = Server::shared().await.directory.join(&bed.namespace);
+    let ours = authority("ours");
     mount(&files, &ours, &[&ours]);
     let start = async |pod: &str| {
         bed.pod(pod).await;
@@ -53,7 +54,8 @@ async fn every_metric_of_the_rules_and_the_dashboard_is_exported_and_described()
 
     let metrics = a.get("/metrics").await.1;
     let (comments, series): (Vec<&str>, Vec<&str>) = metrics.lines().partition(|line| line.starts_with('#'));
-    let (series, used) = (series.join("\n"), &names(RULES) | &names(DASHBOARD));
+    let series = series.join("\n");
+    let used = &names(RULES) | &names(DASHBOARD);
     assert!(used.len() > 12 && used.is_subset(&names(&series)), "{:?}", &used - &names(&series));
     assert!(DASHBOARD.parse::<Value>().is_ok());
     for name in comments.iter().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
@@ -68,7 +70,8 @@ async fn every_metric_of_the_rules_and_the_dashboard_is_exported_and_described()
 #[tokio::test]
 async fn the_example_serves_its_report_and_its_identities_in_pages() {
     let bed = Bed::real().await;
-    let (a, _b) = (Counter::start(&bed, "a").await, Counter::start(&bed, "b").await);
+    let a = Counter::start(&bed, "a").await;
+    let _b = Counter::start(&bed, "b").await;
     a.find("b").await;
     let mut ours = BTreeSet::new();
     for identity in (0..30).map(|it| format!("user-{it}")) {
@@ -90,7 +93,8 @@ async fn the_example_serves_its_report_and_its_identities_in_pages() {
     assert_eq!(paged, Vec::from_iter(ours));
     eventually(PATIENCE, async || {
         let report = get("/status").await;
-        let (link, kind) = (&report["links"][0], &report["entities"][0]);
+        let link = &report["links"][0];
+        let kind = &report["entities"][0];
         let found = json!([link["pod"], link["up"], report["members"][0]["witnesses"], kind["kind"]]);
         ensure(
             found == json!(["b", true, [link["id"]], "counter"])

@@ -22,14 +22,15 @@ pub async fn plugin(bed: &Bed, arguments: &[&str]) -> (bool, String) {
 
 #[tokio::test]
 async fn members_and_owner_show_every_cluster_and_no_control_character() {
-    let (bed, evil) = (Bed::real().await, "\u{1b}[2J\u{9b}\u{7f}\u{202e}\n");
+    let bed = Bed::real().await;
+    let evil = "\u{1b}[2J\u{9b}\u{7f}\u{202e}\n";
     assert_says(plugin(&bed, &["members"]).await.1, &["No members found"]);
     tokio::join!(bed.peer("a"), bed.peer("b"), bed.pod("c"));
     let bank = ractor_kube::Cluster::builder("bank").client(bed.member.clone()).namespace(&bed.namespace);
     let _c = bank.pod_name("c").kind(evil).join().await.unwrap();
 
-    let (table, listed) =
-        (plugin(&bed, &["members"]).await.1, plugin(&bed, &["members", "-o", "json"]).await.1);
+    let table = plugin(&bed, &["members"]).await.1;
+    let listed = plugin(&bed, &["members", "-o", "json"]).await.1;
     assert!(!(table.clone() + &listed).contains(['\u{1b}', '\u{9b}', '\u{7f}', '\u{202e}']), "{table:?}");
     let pods: Vec<_> =
         table.lines().map(|line| line.split_whitespace().take(3).collect::<Vec<_>>().join(" ")).collect();
@@ -92,7 +93,8 @@ async fn doctor_explains_each_pod_and_each_missing_permission() {
 
 #[tokio::test]
 async fn status_shows_members_singletons_and_findings_in_every_format() {
-    let (bed, terms) = (Bed::real().await, Terms::default());
+    let bed = Bed::real().await;
+    let terms = Terms::default();
     tokio::join!(bed.pod("a"), bed.pod_behind_proxy("b"));
     let a = terms.candidate(bed.builder("a").kind("cart"), "a", false).join().await.unwrap();
     let _b = bed.builder("b").kinds(["cart", "no: \"\u{9b}\n#"]).join().await.unwrap();
@@ -114,8 +116,8 @@ async fn status_shows_members_singletons_and_findings_in_every_format() {
     assert_says(plugin(&bed, &["members", "-owide"]).await.1, &["NODE", "node"]);
     for command in ["status", "members"] {
         assert_eq!(plugin(&bed, &[command, "-o", "name"]).await.1, "pod/a\npod/b");
-        let (as_json, as_yaml) =
-            (plugin(&bed, &[command, "-ojson"]).await.1, plugin(&bed, &[command, "-oyaml"]).await.1);
+        let as_json = plugin(&bed, &[command, "-ojson"]).await.1;
+        let as_yaml = plugin(&bed, &[command, "-oyaml"]).await.1;
         assert_eq!(serde_saphyr::from_str::<Value>(&as_yaml).unwrap(), as_json.parse::<Value>().unwrap());
     }
 
@@ -153,7 +155,8 @@ async fn explain_names_the_owner_or_why_there_is_none() {
 
 #[tokio::test]
 async fn kubectls_flags_work_and_a_namespaces_administrator_can_run_doctor() {
-    let (bed, other) = (Bed::real().await, Bed::real().await);
+    let bed = Bed::real().await;
+    let other = Bed::real().await;
     tokio::join!(bed.peer("here"), other.peer("there"));
     let listed = plugin(&bed, &["members", "-A", "--cluster", "shop", "--request-timeout", "1m"]).await.1;
     let has = |namespace: &str, pod| {

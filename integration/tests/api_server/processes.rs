@@ -7,7 +7,8 @@ use crate::{assert_says, member};
 
 #[tokio::test]
 async fn three_members_find_each_other_with_their_kinds_and_see_each_other_leave() {
-    let (bed, mut members) = (Bed::real().await, Vec::new());
+    let bed = Bed::real().await;
+    let mut members = Vec::new();
     for pod in ["a", "b", "c"] {
         members.push((pod, member(&bed, pod, &[&format!("--kind=购/{pod}"), "--kind=-x"]).await));
     }

@@ -49,7 +49,8 @@ async fn a_real_410_relists_and_an_expired_continue_token_publishes_no_partial_l
     let watcher = bed.builder("").client(proxy.client()).request_timeout(PATIENCE).observe().await.unwrap();
     let mut events = changes(&watcher).await;
 
-    let (watch_gate, page_gate) = (Arc::new(Semaphore::new(0)), Arc::new(Semaphore::new(0)));
+    let watch_gate = Arc::new(Semaphore::new(0));
+    let page_gate = Arc::new(Semaphore::new(0));
     let gates = (watch_gate.clone(), page_gate.clone());
     proxy.rule(move |call| {
         call.uri = call.uri.replace("limit=500", "limit=2");

@@ -44,7 +44,8 @@ async fn a_view_is_stale_without_etcd_and_right_after_a_restore() {
     expect(&mut events, &["joined forgotten up"]).await;
 
     let start = async || Proxy::start(bed.member.clone(), seconds(0)).await;
-    let (blind, late) = (start().await, start().await);
+    let blind = start().await;
+    let late = start().await;
     let overtaken = builder("").client(late.client()).observe().await.unwrap();
     server.kill_etcd();
     let began = Instant::now();
@@ -86,7 +87,8 @@ async fn a_view_is_stale_without_etcd_and_right_after_a_restore() {
 #[tokio::test]
 async fn a_restore_that_frees_a_lease_starts_no_second_term() {
     let server = Server::start("").await;
-    let (bed, terms) = (Bed::on(&server).await, Terms::default());
+    let bed = Bed::on(&server).await;
+    let terms = Terms::default();
     tokio::join!(bed.pod("first"), bed.pod("a"), bed.pod("b"));
     let join = async |pod| {
         let builder = bed.builder(pod).lease_duration(seconds(20)).watch_timeout(seconds(6));

@@ -28,7 +28,8 @@ fn unix_time() -> u64 {
 
 /// Replaces all three files at once, by a link, as the kubelet does for a Secret.
 fn mount_until(at: &Path, issuer: &Authority, trusted: &[&Authority], expiry: u64) {
-    let (key, data) = (KeyPair::generate().unwrap(), at.with_extension(free_port().to_string()));
+    let key = KeyPair::generate().unwrap();
+    let data = at.with_extension(free_port().to_string());
     let mut params = CertificateParams::new(["shop".into()]).unwrap();
     params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(expiry);
     let certificate = params.signed_by(&key, issuer).unwrap();
@@ -46,7 +47,8 @@ fn mount_until(at: &Path, issuer: &Authority, trusted: &[&Authority], expiry: u6
 async fn the_secret_and_the_authority_are_replaced_under_load_with_no_failed_call() {
     let bed = Bed::real().await;
     let files = Server::shared().await.directory.join(&bed.namespace);
-    let (old, new) = (authority("old"), authority("new"));
+    let old = authority("old");
+    let new = authority("new");
     let start = async |pod: String, secret: &str, previous: &str| {
         bed.pod(&pod).await;
         let variables = [("RACTOR_KUBE_COOKIE", secret), ("RACTOR_KUBE_PREVIOUS_COOKIE", previous)];
@@ -86,7 +88,8 @@ async fn the_secret_and_the_authority_are_replaced_under_load_with_no_failed_cal
 
 #[tokio::test]
 async fn process_groups_span_members_that_have_different_secrets_in_common() {
-    let (bed, mut nodes) = (Bed::real().await, Vec::new());
+    let bed = Bed::real().await;
+    let mut nodes = Vec::new();
     for (pod, secret, previous) in [("old", SECRET, ""), ("both", NEW, SECRET), ("new", NEW, "")] {
         bed.pod(pod).await;
         let mut command = bed.command("node", pod);
@@ -102,7 +105,8 @@ async fn process_groups_span_members_that_have_different_secrets_in_common() {
 #[tokio::test]
 async fn bad_files_fail_a_join_by_name_and_later_leave_the_last_good_ones_in_use() {
     let bed = Bed::real().await;
-    let (files, ours) = (Server::shared().await.directory.join(&bed.namespace), authority("ours"));
+    let files = Server::shared().await.directory.join(&bed.namespace);
+    let ours = authority("ours");
     tokio::join!(bed.pod("a"), bed.pod("b"));
     let join = async |files: &Path, name: &str| {
         bed.builder("b").port(0).mesh(SECRET).tls_files(files, name).join().await
@@ -127,14 +131,16 @@ async fn bad_files_fail_a_join_by_name_and_later_leave_the_last_good_ones_in_use
 async fn a_second_authority_counts_however_the_files_were_joined_and_is_named_if_damaged() {
     let bed = Bed::real().await;
     let files = Server::shared().await.directory.join(&bed.namespace);
-    let (old, new) = (authority("old"), authority("new"));
+    let old = authority("old");
+    let new = authority("new");
     bed.pod("a").await;
     mount(&files, &new, &[]);
     let join = async |authorities: String| {
         fs::write(files.join("ca.crt"), authorities).unwrap();
         bed.builder("a").port(0).mesh(SECRET).tls_files(&files, "shop").join().await
     };
-    let (old, new) = (old.pem(), new.pem());
+    let old = old.pem();
+    let new = new.pem();
     for authorities in [format!("\u{feff}{old}\u{feff}{new}"), format!("{}{new}", old.trim_end())] {
         join(authorities).await.unwrap().leave().await.unwrap();
     }
@@ -148,7 +154,8 @@ async fn a_second_authority_counts_however_the_files_were_joined_and_is_named_if
 #[tokio::test]
 async fn a_certificate_that_expires_is_announced_ahead_and_then_named_as_the_cause() {
     let bed = Bed::real().await;
-    let (files, ours) = (Server::shared().await.directory.join(&bed.namespace), authority("ours"));
+    let files = Server::shared().await.directory.join(&bed.namespace);
+    let ours = authority("ours");
     tokio::join!(bed.pod("a"), bed.pod("b"), bed.pod("c"));
     let expiry = unix_time() + 15;
     mount_until(&files, &ours, &[&ours], expiry);
@@ -175,7 +182,8 @@ async fn a_certificate_that_expires_is_announced_ahead_and_then_named_as_the_cau
 #[tokio::test]
 async fn files_whose_reading_hangs_hold_up_neither_the_member_nor_its_new_links() {
     let bed = Bed::real().await;
-    let (files, ours) = (Server::shared().await.directory.join(&bed.namespace), authority("ours"));
+    let files = Server::shared().await.directory.join(&bed.namespace);
+    let ours = authority("ours");
     let good = files.with_extension("good");
     tokio::join!(bed.pod("a"), bed.pod("b"));
     mount(&files, &ours, &[&ours]);

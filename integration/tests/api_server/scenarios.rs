@@ -74,7 +74,8 @@ async fn a_label_of_the_template_stays_even_after_a_crash(bed: Bed) {
     for (pod, label) in [("templated", json!("shop")), ("plain", json!(null))] {
         bed.pod(pod).await;
         bed.edit(pod, json!({"labels": {"ractor-kube/cluster": label}})).await;
-        let (before, _predecessor) = (bed.keys(pod).await, bed.builder(pod).join().await.unwrap());
+        let before = bed.keys(pod).await;
+        let _predecessor = bed.builder(pod).join().await.unwrap();
         bed.exit(pod, true).await;
         bed.builder(pod).join().await.unwrap().leave().await.unwrap();
         assert_eq!(bed.keys(pod).await, before);
@@ -106,8 +107,8 @@ async fn two_hundred_members_reach_an_actor_once_each(bed: Bed) {
         let (sender, mut heard) = mpsc::unbounded_channel();
         watcher.subscribe(&Actor::spawn(None, Listener(sender), ()).await.unwrap().0, |event| event);
         bed.peer(&format!("after-{present}")).await;
-        let (mut seen, mut next) =
-            (BTreeSet::new(), async || timeout(PATIENCE, heard.recv()).await.unwrap().unwrap());
+        let mut seen = BTreeSet::new();
+        let mut next = async || timeout(PATIENCE, heard.recv()).await.unwrap().unwrap();
         while let Event::Joined(member) = next().await {
             assert!(seen.insert(member.id().to_owned()));
         }
@@ -152,7 +153,8 @@ async fn an_unusable_record_hides_nobody_else(bed: Bed) {
 
 async fn removed_keys_are_restored(bed: Bed) {
     let a = bed.join("a").await;
-    let (mut events, before) = (changes(&a).await, bed.keys("a").await);
+    let mut events = changes(&a).await;
+    let before = bed.keys("a").await;
     for keys in [
         json!({"labels": {"ractor-kube/cluster": null}}),
         json!({"annotations": {"ractor-kube/member": "?"}}),
@@ -184,7 +186,8 @@ async fn edits_by_another_controller_are_not_lost(bed: Bed) {
 }
 
 async fn a_restart_at_the_same_address_is_a_new_member_that_the_old_leave_spares(bed: Bed) {
-    let (old, watcher) = (bed.join("a").await, bed.join("watcher").await);
+    let old = bed.join("a").await;
+    let watcher = bed.join("watcher").await;
     let mut events = changes(&watcher).await;
     bed.exit("a", true).await;
     let new = bed.builder("a").join().await.unwrap();
@@ -258,7 +261,8 @@ async fn a_force_deleted_member_is_evicted_and_spares_the_next_pod(bed: Bed) {
 
 #[tokio::test]
 async fn a_cluster_spans_named_namespaces() {
-    let (north, south) = (Bed::real().await, Bed::real().await);
+    let north = Bed::real().await;
+    let south = Bed::real().await;
     let mut members = Vec::new();
     for bed in [&north, &south] {
         bed.pod("a").await;
@@ -273,7 +277,8 @@ async fn a_cluster_spans_named_namespaces() {
 
 #[tokio::test]
 async fn a_witness_in_another_namespace_needs_only_list_and_watch_there() {
-    let (north, south) = (Bed::real().await, Bed::real().await);
+    let north = Bed::real().await;
+    let south = Bed::real().await;
     north.pod("a").await;
     let proxy = proxy::Proxy::start(north.member.clone(), seconds(0)).await;
     let foreign = format!("/namespaces/{}/pods/", south.namespace);
@@ -346,9 +351,11 @@ async fn a_singleton_of_any_name_is_watched_for_and_outlives_its_lease() {
         })
         .await
     };
-    let (first, _b) = (term_after(0).await, candidate("b", proxy.client()).await);
+    let first = term_after(0).await;
+    let _b = candidate("b", proxy.client()).await;
     let leases = bed.leases();
-    let (requests, mut versions) = (proxy.verbs(), BTreeSet::new());
+    let requests = proxy.verbs();
+    let mut versions = BTreeSet::new();
     eventually(PATIENCE, async || {
         versions.insert(
             bed.request("GET", &leases, json!(null)).await["items"][0]["spec"]["renewTime"].to_string(),

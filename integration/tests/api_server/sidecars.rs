@@ -17,7 +17,8 @@ async fn join(bed: &Bed, terms: &Terms, pod: &str, client: kube::Client) -> Clus
 
 #[tokio::test]
 async fn a_restart_of_the_guessed_container_ends_no_term_and_the_member_mends_its_record() {
-    let (bed, terms) = (Bed::real().await, Terms::default());
+    let bed = Bed::real().await;
+    let terms = Terms::default();
     let proxy = Proxy::start(bed.member.clone(), crate::seconds(0)).await;
     let a = join(&bed, &terms, "a", proxy.client()).await;
     let first = terms.after(1).await;
@@ -52,7 +53,8 @@ async fn a_restart_of_the_guessed_container_ends_no_term_and_the_member_mends_it
 
 #[tokio::test]
 async fn members_with_a_mesh_come_back_from_a_wrong_guess_and_warn_of_it_once() {
-    let (bed, mut counters) = (Bed::real().await, Vec::new());
+    let bed = Bed::real().await;
+    let mut counters = Vec::new();
     for pod in ["a", "b"] {
         bed.pod_behind_proxy(pod).await;
         counters.push(Counter::start_in(&bed, pod, &[], &[]).await);

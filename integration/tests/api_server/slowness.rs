@@ -37,7 +37,8 @@ async fn a_term_begins_and_holds_through_slow_writes_with_a_warning() {
 #[tokio::test]
 async fn a_leave_is_graceful_through_slow_writes() {
     let bed = Bed::real().await;
-    let (proxy, b) = (Proxy::start(bed.member.clone(), seconds(0)).await, bed.join("b").await);
+    let proxy = Proxy::start(bed.member.clone(), seconds(0)).await;
+    let b = bed.join("b").await;
     bed.pod("a").await;
     let a = bed.builder("a").client(proxy.client()).join().await.unwrap();
     Bed::wait_for(&b, 2).await;
@@ -50,21 +51,23 @@ async fn a_leave_is_graceful_through_slow_writes() {
 #[tokio::test]
 async fn every_request_waits_for_as_long_as_retry_after_says() {
     let throttled = async |verb: &'static str, resource: &'static str, wait: u64| {
-        let (bed, terms) = (Bed::real().await, Terms::default());
+        let bed = Bed::real().await;
+        let terms = Terms::default();
         let proxy = Proxy::start(bed.member.clone(), seconds(0)).await;
         bed.pod("a").await;
         let builder = bed.builder("a").client(proxy.client()).watch_timeout(seconds(6)).mesh(SECRET).port(0);
         let _a = terms.candidate(builder, "a", false).join().await.unwrap();
         terms.after(1).await;
-        let (before, is_it) =
-            (proxy.calls().len(), move |call: &proxy::Call| call.verb == verb && call.uri.contains(resource));
+        let before = proxy.calls().len();
+        let is_it = move |call: &proxy::Call| call.verb == verb && call.uri.contains(resource);
         let (refused, mut times) = tokio::sync::mpsc::unbounded_channel();
         proxy.rule(move |call| match is_it(call) && refused.send(call.at).is_ok() {
             true => Action::Throttle(wait),
             false => Action::Pass,
         });
         let mut next = async || tokio::time::timeout(PATIENCE, times.recv()).await.unwrap().unwrap();
-        let (first, second) = (next().await, next().await);
+        let first = next().await;
+        let second = next().await;
         assert!(second - first >= seconds(wait), "{verb} {resource}: {:?}", &proxy.calls()[before..]);
     };
     let paths =
@@ -74,7 +77,8 @@ async fn every_request_waits_for_as_long_as_retry_after_says() {
 
 #[tokio::test]
 async fn a_candidate_whose_bids_land_too_late_lets_another_have_the_term() {
-    let (bed, terms) = (Bed::real().await, Terms::default());
+    let bed = Bed::real().await;
+    let terms = Terms::default();
     let proxy = Proxy::start(bed.member.clone(), seconds(0)).await;
     proxy.rule(|call| match call.uri.contains("/leases") && call.uri.contains("?fieldManager") {
         true => Action::LoseAnswer,

@@ -42,7 +42,8 @@ impl Drop for Holder {
 impl Terms {
     /// Makes the member a candidate. A term that overlaps another is noted with the pod `overlap`.
     pub fn candidate(&self, builder: Builder, pod: &str, fails: bool) -> Builder {
-        let (terms, pod) = (self.clone(), pod.to_owned());
+        let terms = self.clone();
+        let pod = pod.to_owned();
         builder.singleton("boss", move |term| {
             let mut all = terms.0.lock();
             let pod = if all.iter().any(|it| it.3) { "overlap" } else { &pod };
@@ -64,7 +65,8 @@ impl Terms {
 
 #[tokio::test]
 async fn a_singleton_that_always_fails_is_started_after_growing_delays() {
-    let (bed, terms) = (Bed::real().await, Terms::default());
+    let bed = Bed::real().await;
+    let terms = Terms::default();
     bed.pod("a").await;
     let _a = terms.candidate(bed.builder("a"), "a", true).join().await.unwrap();
     terms.after(5).await;
@@ -75,7 +77,8 @@ async fn a_singleton_that_always_fails_is_started_after_growing_delays() {
 #[tokio::test]
 async fn the_templates_deletion_cost_is_put_back_after_a_term_and_after_a_crash() {
     const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-    let (bed, terms) = (Bed::real().await, Terms::default());
+    let bed = Bed::real().await;
+    let terms = Terms::default();
     let costs = async |pod: &str, cost: &str| {
         eventually(PATIENCE, async || {
             let keys = bed.keys(pod).await;

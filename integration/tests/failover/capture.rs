@@ -59,15 +59,16 @@ async fn nothing_of_a_handshake_or_a_call_can_be_read_in_a_packet_capture() {
     a.find("b").await;
 
     // One of the two calls for each identity crosses the link.
-    let (identity, before) =
-        (format!("confidential-{}", "x".repeat(500)), on_port(&packets, MESH_PORT).len());
+    let identity = format!("confidential-{}", "x".repeat(500));
+    let before = on_port(&packets, MESH_PORT).len();
     for counter in [&a, &b].repeat(20) {
         counter.count(&identity).await.unwrap();
     }
     a.get("/the-end").await;
     eventually(PATIENCE, async || ensure(on_port(&packets, HTTP_PORT).contains("the-end"), "not yet")).await;
 
-    let (mesh, http) = (on_port(&packets, MESH_PORT), on_port(&packets, HTTP_PORT));
+    let mesh = on_port(&packets, MESH_PORT);
+    let http = on_port(&packets, HTTP_PORT);
     assert!(before > 1000 && mesh.len() - before > 20 * identity.len(), "the capture holds the calls");
     for words in ["confidential", "counter", "token"] {
         assert!(http.contains(words), "plain HTTP shows {words:?} in the same capture");

@@ -231,7 +231,8 @@ async fn a_newcomer_with_another_secret_or_behind_a_firewall_is_never_ready_and_
     let mut site = Site::new("a1 b2 c3").await;
     site.start("x", "1", &[("RACTOR_KUBE_COOKIE", "swordfish-swordfish")]).await;
     let host = network::Host::new(&site.bed, "y", "node-2").await;
-    let (_cut, walled) = (Firewall::partition(&[host.ip]), host.counter(&site.bed, &[]));
+    let _cut = Firewall::partition(&[host.ip]);
+    let walled = host.counter(&site.bed, &[]);
     until_unready(&site, "x", "check the secret and the port").await;
     site.run_for(20, &[]).await;
     assert_eq!((site.readiness("x").await.0, walled.get("/readyz").await.0), (503, 503));
@@ -270,7 +271,8 @@ async fn a_link_that_loses_most_packets_moves_identities_once() {
 #[tokio::test]
 async fn a_link_that_flips_every_twenty_seconds_moves_identities_once() {
     let (mut site, firewall) = bad_link(100, true, "a link broke both ways").await;
-    let ([a, b], flip) = (site.ips("a b").try_into().unwrap(), Duration::from_secs(20));
+    let [a, b] = site.ips("a b").try_into().unwrap();
+    let flip = Duration::from_secs(20);
     site.mark_through(&["b"]);
     drop(firewall);
     sleep(flip).await;

@@ -14,7 +14,8 @@ async fn pid_1_ends_on_a_sigterm_that_comes_during_its_join() {
     bed.route_through(&proxy);
     for (pod, join_goes_on) in [("a", true), ("b", false)] {
         bed.pod(pod).await;
-        let (gate, lists) = (std::sync::Arc::new(tokio::sync::Semaphore::new(0)), proxy.count("list"));
+        let gate = std::sync::Arc::new(tokio::sync::Semaphore::new(0));
+        let lists = proxy.count("list");
         proxy.once("list", Action::Hold(gate.clone()));
         let mut init = Process::start(&mut wrapped(
             &["unshare", "--pid", "--fork", "--kill-child"],
@@ -52,7 +53,8 @@ async fn a_name_that_does_not_resolve_is_a_warning() {
 #[tokio::test]
 async fn pods_with_only_ipv6_join_link_and_fail_over() {
     let server = network::server_on_ipv6().await;
-    let (bed, mut members) = (Bed::on(&server).await, Vec::new());
+    let bed = Bed::on(&server).await;
+    let mut members = Vec::new();
     for pod in ["a", "b", "c"] {
         let host = network::Host::on_ipv6(&bed, pod).await;
         let counter = host.counter(&bed, &[]);

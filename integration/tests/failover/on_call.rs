@@ -33,7 +33,8 @@ async fn a_frozen_pod_a_wrong_secret_and_a_blocked_port_are_each_named_with_the_
     site.start("e", "5", &[("RACTOR_KUBE_COOKIE", "another-secret-altogether")]).await;
     named(&site, began, "a wrong secret", &["problem  pod e stands aside", "different secrets"]).await;
 
-    let (began, blocked) = (Instant::now(), Firewall::partition(&site.ips("d")));
+    let began = Instant::now();
+    let blocked = Firewall::partition(&site.ips("d"));
     named(&site, began, "a blocked port", &["problem  pod d stands aside", "port is blocked"]).await;
 
     let began = Instant::now();
@@ -48,7 +49,8 @@ async fn a_frozen_pod_a_wrong_secret_and_a_blocked_port_are_each_named_with_the_
     site.members.remove("e");
     site.bed.delete("e", 0).await;
     eventually(PATIENCE, async || {
-        let (screen, record) = (plugin(&site, &["status"]).await, site.bed.record("d").await);
+        let screen = plugin(&site, &["status"]).await;
+        let record = site.bed.record("d").await;
         ensure(screen.contains("No problems found") && record["unlinked"].is_null(), (screen, record))
     })
     .await;

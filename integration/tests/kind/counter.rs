@@ -76,7 +76,8 @@ async fn report_cost(space: &Space, before: [u64; 3], what: &str) {
 
 #[tokio::test]
 async fn a_paused_nodes_identities_answer_again_long_before_kubernetes_notices() {
-    let (space, frozen) = (deploy("paused", 4).await, node("worker2"));
+    let space = deploy("paused", 4).await;
+    let frozen = node("worker2");
     let pods = linked(&space, 4).await;
     let (lost, spared): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod["spec"]["nodeName"] == frozen);
     let caller = format!("pods/{}", name(spared[0]));
@@ -84,12 +85,15 @@ async fn a_paused_nodes_identities_answer_again_long_before_kubernetes_notices()
     let before = futures::future::try_join_all((0..24).map(count)).await.unwrap();
     let was_lost = |answer: &Value| lost.iter().any(|pod| answer["pod"] == name(pod));
     assert!(before.iter().any(was_lost) && !before.iter().all(was_lost));
-    let (requests, paused, moved) = (requests(&space).await, Cell::new(None::<Instant>), Cell::new(0));
+    let requests = requests(&space).await;
+    let paused = Cell::new(None::<Instant>);
+    let moved = Cell::new(0);
 
     let load = before.iter().enumerate().map(async |(identity, before)| {
         let mut took = None;
         while moved.get() < 24 {
-            let (began, answer) = (paused.get(), count(identity).await);
+            let began = paused.get();
+            let answer = count(identity).await;
             assert!(
                 was_lost(before) || answer.as_ref().is_ok_and(|it| it["token"] == before["token"]),
                 "{answer:?}"
@@ -131,7 +135,8 @@ async fn a_paused_nodes_identities_answer_again_long_before_kubernetes_notices()
 
 #[tokio::test]
 async fn a_rolling_update_of_five_pods_under_load_fails_no_call() {
-    let (space, done) = (deploy("update", 5).await, Cell::new(false));
+    let space = deploy("update", 5).await;
+    let done = Cell::new(false);
     let before = requests(&space).await;
     let load = (0..4).map(async |caller| {
         let (mut last, mut calls) = (BTreeMap::<_, Value>::new(), 0);
@@ -233,8 +238,8 @@ async fn the_coordinator_fails_over_after_a_leave_a_crash_a_freeze_and_a_partiti
     let space = deploy("failover", 3).await;
     let step = Duration::from_millis(20);
     for way in ["a graceful leave", "the report of a crash", "a freeze", "a partition"] {
-        let (pods, (holder, token)) =
-            (linked(&space, 3).await, eventually(SLOW, async || term(&space).await).await);
+        let pods = linked(&space, 3).await;
+        let (holder, token) = eventually(SLOW, async || term(&space).await).await;
         let (mut holder, others): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| name(pod) == holder);
         let holder = holder.remove(0);
         let own = format!("pods/{}", name(&holder));

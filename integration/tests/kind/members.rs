@@ -197,7 +197,8 @@ async fn failing_readiness_changes_the_status_and_not_the_member() {
 
 #[tokio::test]
 async fn a_frozen_nodes_member_is_not_ready_then_leaving_then_gone() {
-    let (space, frozen) = (Space::alone("frozen").await, node("worker2"));
+    let space = Space::alone("frozen").await;
+    let frozen = node("worker2");
     let mut pods = deploy(&space, 2, |workload| {
         spread(workload);
         // The defaults would make this take six minutes.

@@ -187,7 +187,8 @@ impl Space {
             }
             ensure(truth.len() == count, &truth)?;
             for pod in &pods {
-                let (mut view, mut synced) = (BTreeMap::new(), false);
+                let mut view = BTreeMap::new();
+                let mut synced = false;
                 for event in self.events(name(pod)).await? {
                     let member = json!([event["pod"], event["status"], event["address"], event["kinds"]]);
                     match text(&event["event"]) {

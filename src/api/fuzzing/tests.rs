@@ -55,7 +55,8 @@ async fn a_frame_and_a_field_of_a_later_release_are_skipped_and_the_link_stays_u
         let mut awaited = link.request(&head(addressee, "jobs", "", fields), &message).await.ok().unwrap();
         awaited.response().await.ok().unwrap().to_vec()
     };
-    let (done, unsupported) = ([&[0, fields::END], &message[..]].concat(), vec![14, fields::END]);
+    let done = [&[0, fields::END], &message[..]].concat();
+    let unsupported = vec![14, fields::END];
     assert_eq!(call(2, &field(100)).await, done);
     assert_eq!(call(2, &field(200)).await, unsupported, "a field that must be understood");
     assert_eq!(call(99, &[]).await, unsupported, "a new kind of addressee");

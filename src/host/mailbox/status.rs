@@ -89,7 +89,8 @@ impl Mailbox {
     }
 
     /// Records what the lifecycle waits for. `awaits_handler` has the driver watch the actor's progress even if the
-    /// lifecycle does not. Returns whether the driver has only now begun to watch, and so may have missed some progress.
+    /// lifecycle does not. Returns whether the driver has only now begun to watch, and so may have missed some
+    /// progress.
     pub(in crate::host) fn show(&self, lifecycle: &Lifecycle, awaits_handler: bool) -> bool {
         let shown: (State, Instant) = (lifecycle.state(), lifecycle.since());
         let is_watched: bool = lifecycle.interests().progress || awaits_handler;

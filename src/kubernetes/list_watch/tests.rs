@@ -126,7 +126,8 @@ fn a_refresh_ends_a_watch_and_cuts_a_delay_short() {
 
 #[test]
 fn refreshes_that_keep_coming_in_an_outage_are_heeded_ever_less_often() {
-    let (mut rig, mut attempts) = (Rig::watching(), 0);
+    let mut rig = Rig::watching();
+    let mut attempts = 0;
     for _ in 0..6000 {
         rig.now += SECOND / 100;
         rig.reply(Reply::Refresh).unwrap();

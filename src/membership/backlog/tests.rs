@@ -28,8 +28,10 @@ proptest! {
     #[test]
     fn coalesced_events_add_up_to_the_truth(steps in prop::collection::vec((0..5u8, 0..7u8), 0..200)) {
         let mut backlog = Backlog::default();
-        let (mut truth, mut told) = (BTreeMap::new(), BTreeMap::new());
-        let (mut down, mut told_down) = (BTreeSet::new(), BTreeSet::new());
+        let mut truth = BTreeMap::new();
+        let mut told = BTreeMap::new();
+        let mut down = BTreeSet::new();
+        let mut told_down = BTreeSet::new();
         let mut read = |event: Event| {
             match &event {
                 Event::Unreachable(member) => assert!(told_down.insert(member.id().to_owned())),

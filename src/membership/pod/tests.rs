@@ -48,7 +48,8 @@ fn an_earlier_crash_does_not_count_against_the_present_process() {
 #[test]
 fn within_the_second_of_the_join_the_restart_count_tells_whose_exit_it_was() {
     for finished in [Some(100.0), None] {
-        let (mut pod, mut record) = (pod("a", &record("a")), record("a"));
+        let mut pod = pod("a", &record("a"));
+        let mut record = record("a");
         restarted(finished, 100.0)(&mut pod);
         record.restarts = Some(0);
         assert_eq!(pod.judge(&record, at(200.0)), Err(Absence::Died));
@@ -59,7 +60,8 @@ fn within_the_second_of_the_join_the_restart_count_tells_whose_exit_it_was() {
 
 #[test]
 fn a_restart_count_that_was_reset_is_no_death() {
-    let (mut pod, mut record) = (pod("a", &record("a")), record("a"));
+    let mut pod = pod("a", &record("a"));
+    let mut record = record("a");
     record.restarts = Some(3);
     assert_eq!(pod.judge(&record, at(200.0)), Ok(Status::Up));
     restarted(Some(90.0), 91.0)(&mut pod);

@@ -53,7 +53,8 @@ proptest! {
         ids in prop::collection::hash_set("[a-f]{1,5}", 2..400),
     ) {
         let before = topology(&ids);
-        let (mut after, gone) = (before.clone(), before.owner("cart", "0").unwrap().id());
+        let mut after = before.clone();
+        let gone = before.owner("cart", "0").unwrap().id();
         after.remove(gone);
         prop_assert_eq!((before.len(), after.len()), (ids.len(), ids.len() - 1));
         prop_assert!(before.members().map(Member::id).is_sorted());

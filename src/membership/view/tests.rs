@@ -54,7 +54,8 @@ fn a_copy_of_a_pod_neither_doubles_nor_removes_the_original() {
 
 #[test]
 fn an_unusable_record_is_reported_once() {
-    let (mut view, bad) = (View::new(None), Pod { record: Some("{".into()), ..pod("p", &record("a")) });
+    let mut view = View::new(None);
+    let bad = Pod { record: Some("{".into()), ..pod("p", &record("a")) };
     assert!(view.put(&"ns".into(), &bad, at(0.0)).is_some());
     assert!(view.put(&"ns".into(), &bad, at(0.0)).is_none());
 }
@@ -62,7 +63,8 @@ fn an_unusable_record_is_reported_once() {
 #[test]
 fn only_an_observed_exit_in_the_same_pod_proves_a_death() {
     for (observed, uid, proved) in [(true, "uid-p", true), (false, "uid-p", false), (true, "other", false)] {
-        let (mut view, mut pod) = (View::new(None), pod("p", &record("a")));
+        let mut view = View::new(None);
+        let mut pod = pod("p", &record("a"));
         pod.containers[0].exit = Some(Exit { at: Some(at(150.0)), observed });
         put(&mut view, &pod);
         assert_eq!(view.findings().has_exited("ns", "p", uid, at(100.2)), proved);
@@ -73,7 +75,8 @@ fn only_an_observed_exit_in_the_same_pod_proves_a_death() {
 #[test]
 fn the_preferred_family_comes_first_and_an_advertised_host_overrides_both() {
     let address = |family, host: Option<&str>| {
-        let (mut view, mut record) = (View::new(family), record("a"));
+        let mut view = View::new(family);
+        let mut record = record("a");
         record.host = host.map(Into::into);
         put(
             &mut view,
@@ -93,8 +96,10 @@ proptest! {
     fn the_view_depends_on_the_pods_alone_and_its_events_add_up_to_it(
         steps in prop::collection::vec((0..6u8, prop::option::of((0..8u8, any::<bool>())), any::<bool>()), 0..60),
     ) {
-        let (namespace, mut view) = ("ns".into(), View::new(None));
-        let (mut pods, mut told) = (BTreeMap::new(), BTreeMap::new());
+        let namespace = "ns".into();
+        let mut view = View::new(None);
+        let mut pods = BTreeMap::new();
+        let mut told = BTreeMap::new();
         for (name, state, by_list) in steps {
             let name = format!("p{name}");
             match state {

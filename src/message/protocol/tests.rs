@@ -47,7 +47,8 @@ fn addressees_statuses_and_loads_match_their_vectors() {
          Withdrawn ReplyRefused Cycle UnknownMessage Busy Unsupported NoReply"
     );
     assert!((0..15).all(|byte| Code::from_byte(byte) as u8 == byte));
-    let (load, bytes) = (Load { jobs: 3, workers: 2 }, b"\0\0\0\x03\0\0\0\x02");
+    let load = Load { jobs: 3, workers: 2 };
+    let bytes = b"\0\0\0\x03\0\0\0\x02";
     assert_eq!((load.encode(), Load::decode(bytes)), (bytes.into(), Some(load)));
 }
 

@@ -19,11 +19,9 @@ fn with_first(name: &str, is_init: bool) -> Pod {
 
 #[test]
 fn the_termination_log_decides_then_the_setting_then_a_sole_container() {
-    let (ours, sole, pair) = (
-        mount("/var/lib/kubelet/pods/uid-p/containers/app/1f"),
-        with_first("init", true),
-        with_first("proxy", false),
-    );
+    let ours = mount("/var/lib/kubelet/pods/uid-p/containers/app/1f");
+    let sole = with_first("init", true);
+    let pair = with_first("proxy", false);
     let cases = [
         (&pair, None, ours.clone(), ("app", false)),
         (&pair, None, mount("/uid-p/containers/app/1f"), ("app", false)),
@@ -55,7 +53,9 @@ fn a_live_member_mistaken_for_its_predecessor_mends_its_record_but_a_dead_one_do
 
 #[test]
 fn the_exit_of_a_guessed_container_proves_nothing_whichever_release_guessed() {
-    let (mut pod, old, mut new) = (with_first("proxy", false), record("me"), record("me"));
+    let mut pod = with_first("proxy", false);
+    let old = record("me");
+    let mut new = record("me");
     identify(&mut new, &pod, "").unwrap();
     pod.containers[0].exit = Some(Exit { at: Some(at(150.0)), observed: true });
     assert_eq!([&old, &new].map(|record| pod.proven_exit(record)), [None; 2]);
@@ -66,7 +66,8 @@ fn the_exit_of_a_guessed_container_proves_nothing_whichever_release_guessed() {
 #[test]
 fn a_guess_that_has_left_a_container_whose_restart_was_reported_late_returns_to_it() {
     for (restarted, expected) in [(101.0, "first"), (130.0, "app")] {
-        let (mut pod, mut record) = (with_first("first", false), record("me"));
+        let mut pod = with_first("first", false);
+        let mut record = record("me");
         let exit = Some(Exit { at: Some(at(90.0)), observed: true });
         pod.containers[0] = Container { name: "first".into(), exit, ..Container::default() };
         identify(&mut record, &pod, "").unwrap();

@@ -2,7 +2,8 @@ use super::*;
 use crate::membership::tests::{at, pod, record};
 
 fn intent(present: bool) -> Intent {
-    let (cluster, uid) = ("shop".into(), "uid-p".into());
+    let cluster = "shop".into();
+    let uid = "uid-p".into();
     Intent {
         cluster,
         uid,
@@ -36,7 +37,8 @@ fn only_what_differs_is_written() {
 
 #[test]
 fn a_leave_removes_both_keys_but_not_a_label_of_the_template() {
-    let (mut intent, pod) = (intent(false), pod("p", &record("me")));
+    let mut intent = intent(false);
+    let pod = pod("p", &record("me"));
     assert_eq!(keys(intent.plan(&pod, None)), json!([{LABEL: null}, {ANNOTATION: null}]));
     intent.record.keep_label = true;
     assert_eq!(keys(intent.plan(&pod, None)), json!([{}, {ANNOTATION: null}]));
@@ -61,7 +63,8 @@ fn a_write_in_doubt_is_made_to_fail_even_when_the_pod_looks_right() {
 
 #[test]
 fn a_deletion_cost_of_someone_elses_is_left_alone() {
-    let (intent, pod) = (Intent { cost: Some("9".into()), ..intent(true) }, pod("p", &record("me")));
+    let intent = Intent { cost: Some("9".into()), ..intent(true) };
+    let pod = pod("p", &record("me"));
     assert_eq!(intent.plan(&Pod { deletion_cost: Some("5".into()), ..pod.clone() }, None), Plan::Nothing);
     let mut holder = record("me");
     holder.replaced_cost = Some(String::new());

@@ -15,14 +15,16 @@ fn pod(name: &str) -> Value {
 fn list(items: &str, piece: usize) -> Result<Listing<Pod>, String> {
     let text =
         format!(r#"{{"kind":"PodList","metadata":{{"resourceVersion":"9","a":1}}, "items" : {items}}}"#);
-    let (mut page, mut listing) = (Page::new(Format::Json), Listing::default());
+    let mut page = Page::new(Format::Json);
+    let mut listing = Listing::default();
     text.as_bytes().chunks(piece).try_for_each(|chunk| page.feed(chunk.to_vec().into(), &mut listing))?;
     assert_eq!(page.finish()?.resource_version, "9");
     Ok(listing)
 }
 
 fn watch(text: &str, piece: usize) -> Vec<Line<Pod>> {
-    let (mut lines, mut read) = (Lines::new(Format::Json), Vec::new());
+    let mut lines = Lines::new(Format::Json);
+    let mut read = Vec::new();
     for chunk in text.as_bytes().chunks(piece) {
         lines.feed(chunk.to_vec().into());
         read.extend(std::iter::from_fn(|| lines.next()));
@@ -75,7 +77,8 @@ fn only_a_whole_list_is_a_list() {
 #[test]
 fn a_list_of_empty_items_is_refused_in_its_first_bytes() {
     for item in [",", "{},", "null,", " ,"] {
-        let (start, mut page) = (format!(r#"{{"items":[{}"#, item.repeat(30_000)), Page::new(Format::Json));
+        let start = format!(r#"{{"items":[{}"#, item.repeat(30_000));
+        let mut page = Page::new(Format::Json);
         assert!(page.feed(start.into(), &mut Listing::<Pod>::default()).unwrap_err().contains("no objects"));
     }
 }

@@ -34,14 +34,16 @@ fn frame(event: &str, kind: &str, object: &[u8]) -> Vec<u8> {
 }
 
 fn list(bytes: &[u8], piece: usize) -> Result<Listing<Pod>, String> {
-    let (mut page, mut listing) = (Page::new(Format::Protobuf), Listing::default());
+    let mut page = Page::new(Format::Protobuf);
+    let mut listing = Listing::default();
     bytes.chunks(piece).try_for_each(|chunk| page.feed(chunk.to_vec().into(), &mut listing))?;
     assert_eq!(page.finish()?.resource_version, "9");
     Ok(listing)
 }
 
 fn watch(bytes: &[u8], piece: usize) -> Vec<Line<Pod>> {
-    let (mut lines, mut read) = (Lines::new(Format::Protobuf), Vec::new());
+    let mut lines = Lines::new(Format::Protobuf);
+    let mut read = Vec::new();
     for chunk in bytes.chunks(piece) {
         lines.feed(chunk.to_vec().into());
         read.extend(std::iter::from_fn(|| lines.next()));
