@@ -53,6 +53,8 @@ mod provider;
 #[cfg(feature = "cluster")]
 mod remote;
 mod runtime;
+#[cfg(all(test, feature = "cluster"))]
+mod simulation;
 mod singleton;
 mod telemetry;
 mod text;

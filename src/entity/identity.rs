@@ -6,7 +6,7 @@ use bytes::Buf;
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
-use super::Catalog;
+use super::{Catalog, successor};
 use crate::{
     Topology,
     host::{Factory, Hosting, Mailbox, Outcome, drive, exchange},
@@ -36,19 +36,10 @@ impl Identity {
         let member = &self.catalog.context.member;
         let kind: &str = self.catalog.context.settings.name;
         let topology: Topology = member.topology.current();
-        let is_lost: bool = matches!(right, Right::Lost { .. });
-        // A view that gives a lost identity to this member is only ahead of the permit, or behind it.
-        let is_expected: bool = if is_lost {
-            topology.hosts(kind).next().is_some()
+        if matches!(right, Right::Lost { .. }) {
+            successor::of_lost(&topology, kind, has_lease && self.successor().is_some())
         } else {
-            topology.has_other_host(kind, &member.me)
-        };
-        if is_lost && has_lease && self.successor().is_some() {
-            Successor::Reachable
-        } else if is_expected {
-            Successor::Expected
-        } else {
-            Successor::None
+            successor::of_leaving(&topology, kind, &member.me)
         }
     }
 

@@ -10,6 +10,7 @@ mod identity;
 mod kept;
 mod pacing;
 mod salt;
+pub(crate) mod successor;
 pub(crate) mod table;
 
 pub(crate) use catalog::Catalog;

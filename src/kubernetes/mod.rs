@@ -29,6 +29,7 @@ pub(crate) use client::Connection;
 pub(crate) use connect::provider;
 pub(crate) use list_watch::Update;
 pub(crate) use own_pod::OwnPod;
+pub(crate) use retry::Delays;
 pub use retry::Retry;
 pub(crate) use retry_budget::RetryBudget;
 pub(crate) use watcher::Watcher;

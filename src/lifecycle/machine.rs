@@ -232,10 +232,11 @@ impl Lifecycle {
     }
 
     /// A cast that falls due before the right is granted stays delayed, so that the earlier owners' casts come first.
-    fn queue_due_casts(&self, situation: &Situation, timer: &mut Timer) -> Option<Action> {
-        let due: Instant =
-            situation.backlog.next_due.filter(|_| situation.ownership.right == Right::Granted)?;
-        timer.has_passed(due).then_some(Action::QueueDueCasts)
+    fn queue_due_casts(&mut self, situation: &Situation, timer: &mut Timer) -> Option<Action> {
+        let due: Instant = situation.backlog.next_due?;
+        let right: &Right = &situation.ownership.right;
+        self.interests.cluster |= matches!(right, Right::Pending | Right::HeldBy(_));
+        (*right == Right::Granted && timer.has_passed(due)).then_some(Action::QueueDueCasts)
     }
 
     /// Reports each long wait once.

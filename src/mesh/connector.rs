@@ -11,6 +11,7 @@ use super::{
     handshake::{self, Dialled, Peer},
     known_keys::KnownKeys,
     reachability::Reachability,
+    redial::is_deciding,
     service::Services,
     wire,
 };
@@ -130,7 +131,7 @@ impl Connector {
     /// Both ends have proved who they are. Now each accepts or refuses the link.
     async fn establish(self: &Arc<Self>, mut socket: Socket, peer: Peer) -> Result<(), LinkError> {
         // Both ends can dial at the same time. The end with the smaller id decides which connection is kept.
-        let deciding: bool = self.credentials.id < peer.id;
+        let deciding: bool = is_deciding(&self.credentials.id, &peer.id);
         if !deciding {
             let verdict = self.state.lock().admit(&peer.id);
             match verdict {

@@ -8,43 +8,32 @@ use super::{
     connector::{Connector, HANDSHAKE},
     error::LinkError,
     handshake::Dialled,
+    redial::{Attempt, Redial},
 };
-use crate::{Member, Retry, text::Escaped};
-
-/// The member with the larger id waits this long before it dials. The member with the smaller id dials at once, if
-/// its view shows the other member.
-const DEFERENCE: Duration = Duration::from_secs(1);
-const FIRST_DELAY: Duration = Duration::from_millis(50);
-/// Short, so that a healed partition is noticed soon.
-const LONGEST_DELAY: Duration = Duration::from_secs(2);
-/// A link that lasts this long resets the backoff.
-const STABLE: Duration = Duration::from_secs(2);
+use crate::{Member, text::Escaped};
 
 pub(super) async fn run(connector: Arc<Connector>, peer: String) {
     // A peer checks our key against our record, so there is no point in dialling before the record is there.
     let me: &str = &connector.credentials.id;
     let _ = connector.topology.watch().wait_for(|snapshot| snapshot.topology.member(me).is_some()).await;
-    let mut delays = Retry::exponential(FIRST_DELAY, LONGEST_DELAY).delays();
-    let mut deferred = false;
+    let mut redial = Redial::new(me, &peer);
     let mut complaint = None;
     loop {
         if connector.links.has(&peer) {
             let since = Instant::now();
             connector.links.until(|| !connector.links.has(&peer)).await;
-            if since.elapsed() > STABLE {
-                delays.reset();
-            }
-            deferred = false;
             complaint = None;
-            sleep(delays.next()).await;
+            sleep(redial.link_ended(since.elapsed())).await;
             continue;
         }
-        if connector.credentials.id > peer && !std::mem::replace(&mut deferred, true) {
-            sleep(DEFERENCE).await;
-            continue;
-        }
+        let delay: Duration = match redial.next_attempt() {
+            Attempt::Dial(delay) => delay,
+            Attempt::Defer(time) => {
+                sleep(time).await;
+                continue;
+            }
+        };
         let began = Instant::now();
-        let delay = delays.next();
         let outcome = match connector.topology.current().member(&peer) {
             Some(member) => dial(&connector, member, false).await.map_err(|error| (member.clone(), error)),
             None => Ok(()),

@@ -12,13 +12,13 @@ const IDLE: Duration = Duration::from_millis(800);
 /// such delay would add up to much more than `SILENCE`.
 const BUSY: Duration = Duration::from_millis(200);
 
-pub(super) struct Pulse {
+pub(crate) struct Pulse {
     pub heard: Instant,
     pub sent: Instant,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Need {
+pub(crate) enum Need {
     Nothing,
     Heartbeat,
     Cut,

@@ -8,7 +8,7 @@ use std::{
 use tokio::time::Instant;
 
 /// The longest time between two reviews of the links.
-pub(super) const TICK: Duration = Duration::from_millis(250);
+pub(crate) const TICK: Duration = Duration::from_millis(250);
 /// How long a missing link is excused: after a join, after a farewell, and after our own pause.
 const GRACE: Duration = Duration::from_millis(2750);
 /// A gap this long between reviews means that this process was paused.
@@ -20,7 +20,7 @@ const STRANGER: Duration = Duration::from_secs(1);
 /// How many former members are remembered, to refuse their links.
 const REMEMBERED: usize = 1024;
 
-pub(super) struct Reachability {
+pub(crate) struct Reachability {
     members: BTreeMap<String, Presence>,
     outsiders: BTreeMap<String, Outsider>,
     former: VecDeque<String>,
@@ -43,7 +43,7 @@ enum Presence {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Review {
+pub(crate) struct Review {
     pub unreachable: Vec<String>,
     pub unwanted: Vec<String>,
     pub view_is_behind: bool,

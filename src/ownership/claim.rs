@@ -12,7 +12,7 @@ const MOST_HOSTS: usize = 1 << 20;
 
 /// What a member tells its peers about one kind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Claim {
+pub(crate) struct Claim {
     /// The kind's hosts in the member's view.
     pub hosts: Hosts,
     /// Every region in which the member may be running entities.
@@ -24,7 +24,7 @@ pub(super) struct Claim {
 
 /// The identities that placement gives to `owner` when the hosts are `hosts`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Region {
+pub(crate) struct Region {
     pub owner: u64,
     pub hosts: Hosts,
 }
@@ -33,11 +33,11 @@ pub(super) struct Region {
 /// are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "Vec<u64>", into = "Vec<u64>")]
-pub(super) struct Hosts(Arc<Vec<u64>>);
+pub(crate) struct Hosts(Arc<Vec<u64>>);
 
 /// A claim, as its difference from the previous claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Change {
+pub(crate) struct Change {
     hosts: Difference,
     /// For each region, its owner and how its hosts differ from the new claim's `hosts`.
     regions: Vec<(u64, Difference)>,

@@ -12,7 +12,7 @@ use crate::{
 /// A member skips a variant or a field that it does not know, so a later release can add both.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Control {
+pub(crate) enum Control {
     /// Replaces the sender's last claim for the kind.
     Claim {
         kind: String,
@@ -51,7 +51,7 @@ pub(super) enum Control {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct PodName {
+pub(crate) struct PodName {
     pub namespace: String,
     pub name: String,
     pub uid: String,
@@ -60,7 +60,7 @@ pub(super) struct PodName {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Ping {
+pub(crate) struct Ping {
     pub number: u64,
     pub generation: u64,
     pub run: u64,
@@ -78,7 +78,7 @@ pub(super) struct Ping {
 
 /// Enough of a view to tell whether another view is the same, and if not, which of the two is newer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct ViewSummary {
+pub(crate) struct ViewSummary {
     /// A hash of the hosts of each kind, and of whether each host is `up`.
     pub hosts: u64,
     /// The newest resource version that the view has from each namespace, in the order of the namespaces' names.
@@ -88,7 +88,7 @@ pub(super) struct ViewSummary {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(crate) struct Answer {
     pub number: u64,
     /// False if the sender of the answer has given up the ping's generation.
     pub promised: bool,
@@ -98,7 +98,7 @@ pub(super) struct Answer {
 
 /// What a blind member needs to know about the members that left before its view could show them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Briefing {
+pub(crate) struct Briefing {
     /// The members that may still be running, as far as the sender can tell.
     pub running: Vec<MemberKey>,
     /// The versions of the sender's view, if the sender has missed no member up to those versions.
@@ -109,7 +109,7 @@ pub(super) struct Briefing {
 
 /// Describes a member that may be running, for a peer that may never have seen that member.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Runner {
+pub(crate) struct Runner {
     pub id: String,
     pub run: u64,
     pub pod: PodName,
@@ -117,7 +117,7 @@ pub(super) struct Runner {
 
 /// What the sender knows about `member`, in reply to an `Ask`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Report {
+pub(crate) struct Report {
     pub member: MemberKey,
     /// The `through` of the `Ask` that this report answers.
     pub through: u64,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::membership::Standing;
 
-pub(super) trait Effects {
+pub(crate) trait Effects {
     /// Sends a message to each member in `to` that is linked.
     fn send<'a>(&mut self, to: impl Iterator<Item = &'a str>, message: &Control);
 

@@ -40,7 +40,7 @@ use crate::{
 
 /// Who this member is, and what it can run.
 #[derive(Clone)]
-pub(super) struct Role {
+pub(crate) struct Role {
     pub id: String,
     pub pod: PodName,
     pub kinds: Vec<&'static str>,
@@ -54,7 +54,7 @@ pub(super) struct Role {
 
 /// What the application and the rest of the member want.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Situation {
+pub(crate) struct Situation {
     /// The member has begun to leave. It keeps its run, and owns only the kinds for which it is a last host.
     pub draining: bool,
     /// The member is leaving, and its actors have done what they could.
@@ -66,7 +66,7 @@ pub(super) struct Situation {
     pub has_terms: bool,
 }
 
-pub(super) struct Ownership {
+pub(crate) struct Ownership {
     me: MemberKey,
     role: Role,
     pub tokens: Arc<Tokens>,

@@ -68,14 +68,14 @@
 mod actor;
 mod aside;
 mod blind_spot;
-mod claim;
+pub(crate) mod claim;
 mod claims;
-mod control;
+pub(crate) mod control;
 mod departed;
-mod effects;
+pub(crate) mod effects;
 mod handle;
 mod lease;
-mod machine;
+pub(crate) mod machine;
 mod metronome;
 mod older;
 mod outputs;
@@ -83,7 +83,7 @@ mod peer;
 mod peers;
 mod permit;
 mod pinger;
-mod pod_state;
+pub(crate) mod pod_state;
 mod run;
 mod selection;
 mod snapshot;
@@ -91,11 +91,8 @@ mod staleness;
 mod takeover;
 mod telemetry;
 mod timing;
-mod token;
+pub(crate) mod token;
 mod witness;
-
-#[cfg(test)]
-mod simulation;
 
 pub(crate) use actor::{OwnershipActor, Wiring};
 pub(crate) use handle::OwnershipHandle;

@@ -7,7 +7,7 @@ use crate::membership::{Pod, Standing, pod::Absence};
 use super::control::PodName;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct PodState {
+pub(crate) struct PodState {
     pub presence: Presence,
     /// The standing in the member's record, if that record is still on the pod.
     pub standing: Option<Standing>,
@@ -16,7 +16,7 @@ pub(super) struct PodState {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Presence {
+pub(crate) enum Presence {
     /// The process is a member, and its pod is Ready. Only such a read extends the member's lease.
     Fit,
     /// The pod is not Ready, or the process is no member, but that may change. `version` is the pod's resource
@@ -60,7 +60,7 @@ impl PodState {
 ///
 /// A pod can still be written after its grace period. But its member then has a successor, and must not use this time
 /// to raise its tokens above the successor's.
-pub(super) fn date_of_write(pod: &Pod, date: Timestamp) -> Option<u64> {
+pub(crate) fn date_of_write(pod: &Pod, date: Timestamp) -> Option<u64> {
     (!pod.is_removed(date)).then(|| microseconds(date))
 }
 

@@ -117,7 +117,7 @@ impl Timing {
     }
 
     /// 10 s: how long an actor that has work to do stays suspended, before it is ended.
-    pub(super) fn suspension(self) -> Duration {
+    pub fn suspension(self) -> Duration {
         self.failover * 2
     }
 

@@ -60,7 +60,7 @@ impl Tokens {
         ClockLimit(self.limit.load(SeqCst))
     }
 
-    pub(super) fn set_limit(&self, limit: ClockLimit) {
+    pub fn set_limit(&self, limit: ClockLimit) {
         self.limit.store(limit.0, SeqCst);
     }
 

@@ -8,19 +8,18 @@
 mod census;
 mod hosting;
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
 pub(crate) use self::census::SingletonCensus;
-use super::{Inbox, Singleton, TermControl};
+use super::{
+    Inbox, Singleton, TermControl,
+    succession::{COLLECTION_TIMEOUT, has_missed_term, is_alone},
+};
 use crate::{
-    Status,
     host::{Factory, KindContext, Mailbox, Route},
     message::{
         CallId, Envelope, Loss, Refused, ReplyTo,
@@ -29,9 +28,6 @@ use crate::{
     runtime::LocalLease,
     time::after,
 };
-
-/// How long a new holder waits for its peers' casts. A silent link is cut sooner.
-const COLLECTION_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct CallableSingleton {
     /// Set when the mesh starts, which is before any term.
@@ -86,7 +82,7 @@ impl State {
 
     /// Takes out the waiting messages if a term lies between our last term and the term with this token.
     fn take_if_overtaken(&self, token: u64) -> Vec<Envelope> {
-        let mailbox = self.mailbox.as_ref().filter(|_| token != self.last_token.saturating_add(1));
+        let mailbox = self.mailbox.as_ref().filter(|_| has_missed_term(self.last_token, token));
         mailbox.map(|mailbox| mailbox.take(|_| true)).unwrap_or_default()
     }
 }
@@ -178,9 +174,7 @@ impl CallableSingleton {
         control.ending.cancelled().await;
         // A term that ends without having asked would look to the peers like a term that they have missed.
         self.until(|state| state.term.as_ref().is_none_or(|term| term.unasked.is_empty())).await;
-        let may_succeed = |status: Status| !matches!(status, Status::Leaving | Status::Down);
-        let is_alone: bool =
-            !member.topology.current().members().any(|it| it.id() != member.me && may_succeed(it.status()));
+        let is_alone: bool = is_alone(&member.topology.current(), &member.me);
         if member.shutdown.leaving.is_cancelled() && (is_alone || control.is_for_backlog) {
             member.shutdown.next_stop_by(None).await;
             self.update(|state| state.term.iter_mut().for_each(|term| term.is_last = true));

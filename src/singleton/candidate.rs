@@ -15,27 +15,20 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Campaign, TermControl,
-    election::{Election, Evidence, token},
+    bidding::{Outlook, REST, Rests},
+    election::{Election, Evidence},
     lease_cache::Cached,
     renewal::Renewal,
     term_guard::TermGuard,
 };
 use crate::{
-    Error, ErrorKind, Member, Retry, Status,
+    Error, ErrorKind,
     kubernetes::lease::{Lease, TermRecord},
-    membership::MemberKey,
     provider::Snapshot,
     runtime::{LocalLease, ServingState, Supervisor},
     text::Escaped,
     time::after,
 };
-
-/// The least time that a member rests after a term. If its actor has failed, this lets the other candidates bid
-/// first.
-const REST: Duration = Duration::from_secs(1);
-/// The rest doubles up to this length while the actor keeps ending by itself. A term that lasts this long resets the
-/// rest.
-const LONGEST_REST: Duration = Duration::from_secs(30);
 
 /// A run of this member and its lease, as in a [`ServingState`].
 type Run = Option<(u64, LocalLease)>;
@@ -49,16 +42,13 @@ pub(crate) fn start(campaign: Arc<Campaign>, supervisor: &Supervisor) {
 async fn run(campaign: Arc<Campaign>) {
     let election = campaign.election();
     let cached = campaign.cache.cached.subscribe();
-    Candidate { campaign: &campaign, election, cached, last_cached: None }.run().await;
+    Candidate { campaign: &campaign, election, cached }.run().await;
 }
 
 struct Candidate<'a> {
     campaign: &'a Campaign,
     election: Election,
     cached: watch::Receiver<Cached>,
-    /// The Lease as the cache last had it. Answers to our own requests can be newer than the cache, so the election
-    /// is told of the cached Lease only when that changes.
-    last_cached: Option<Lease>,
 }
 
 impl Candidate<'_> {
@@ -71,7 +61,7 @@ impl Candidate<'_> {
         sleep(Duration::from_millis(1000 - u64::from(started.unsigned_abs()))).await;
         let mut delays = campaign.cache.api.policy.retry.delays();
         let mut not_before = Instant::now();
-        let mut rests = Retry::exponential(REST, LONGEST_REST).delays();
+        let mut rests = Rests::new();
         let mut has_warned = false;
         loop {
             let run = tokio::select! {
@@ -94,11 +84,8 @@ impl Candidate<'_> {
                     {
                         self.election.observe(lease, Instant::now());
                     }
-                    if !gave_up || sent.elapsed() > LONGEST_REST {
-                        rests.reset();
-                    }
                     delays.reset();
-                    not_before = after(rests.next().max(REST));
+                    not_before = after(rests.after_term(gave_up, sent.elapsed()));
                     has_warned = false;
                 }
                 Err(error) => {
@@ -146,32 +133,15 @@ impl Candidate<'_> {
     }
 
     fn evidence(&self) -> Evidence {
-        let Snapshot { topology, findings, .. } = self.campaign.topology.snapshot();
-        let seen = &self.election.seen;
-        let term = seen.as_ref().and_then(|lease| lease.term.as_ref());
-        let eldest = || topology.members().min_by_key(|member| member.started()).map(Member::id);
-        let holder = seen.as_ref().and_then(|lease| lease.holder.as_deref()).map(MemberKey::of);
-        let stopped = || self.campaign.serving_states.as_ref()?.borrow().stopped.get(&holder?).copied();
-        let run_is_over = term.and_then(|term| term.run).is_some_and(|run| stopped() >= Some(run));
-        Evidence {
-            holder_died: run_is_over
-                || term.is_some_and(|term| {
-                    findings.has_exited(&term.namespace, &term.pod, &term.pod_uid, term.started)
-                }),
-            eldest: seen.is_none() && eldest() == Some(&self.campaign.registrar.id),
-        }
+        let snapshot: Snapshot = self.campaign.topology.snapshot();
+        let stopped = self.campaign.serving_states.as_ref().map(|serving| serving.borrow().stopped.clone());
+        outlook(self.campaign, &snapshot).evidence(self.election.seen.as_ref(), stopped.as_deref())
     }
 
-    /// Takes in a change of the cached Lease. A Lease with a token below `ours` is from before our term. It only
-    /// shows that the cache is behind, and is ignored.
+    /// `ours` is the token of our term, or 0 between terms.
     fn read_cache(&mut self, ours: u64) {
         let cached = self.cached.borrow_and_update().leases.get(&self.election.name).cloned();
-        if cached != self.last_cached {
-            self.last_cached.clone_from(&cached);
-            if cached.as_ref().is_none_or(|lease| token(lease) >= ours) {
-                self.election.observe(cached, Instant::now());
-            }
-        }
+        self.election.observe_cache(cached, ours, Instant::now());
     }
 
     /// Bids with a write that builds on the Lease as we last saw it. If the Lease has changed since, the bid fails,
@@ -251,7 +221,7 @@ impl Candidate<'_> {
             tokio::select! {
                 biased;
                 () = shutdown.ending() => {}
-                _ = topology.wait_for(|snapshot| should_give_way(campaign, snapshot)) => {}
+                _ = topology.wait_for(|snapshot| outlook(campaign, snapshot).should_give_way()) => {}
                 Some(_) = OptionFuture::from(serving_states.as_mut().map(|it| it.wait_for(is_other_run))) => {}
                 () = lapse(&renewed, timing.wind_down()) => {
                     tracing::warn!(singleton = ?singleton.name, "ending a term, because its Lease was not renewed in time");
@@ -308,28 +278,14 @@ fn is_eligible(campaign: &Campaign, snapshot: &Snapshot) -> bool {
     if campaign.shutdown.is_ending() {
         return campaign.singleton.inbox.as_ref().is_some_and(|inbox| inbox.has_backlog());
     }
-    match own_status(campaign, snapshot) {
-        Some(Status::Up) => true,
-        Some(Status::NotReady | Status::Leaving) => is_last_resort(campaign, snapshot),
-        _ => false,
+    outlook(campaign, snapshot).is_eligible()
+}
+
+fn outlook<'a>(campaign: &'a Campaign, snapshot: &'a Snapshot) -> Outlook<'a> {
+    Outlook {
+        me: &campaign.registrar.id,
+        topology: &snapshot.topology,
+        findings: &snapshot.findings,
+        has_mesh: campaign.serving_states.is_some(),
     }
-}
-
-/// Whether the holder should end its term, although its process has not begun to leave.
-fn should_give_way(campaign: &Campaign, snapshot: &Snapshot) -> bool {
-    match own_status(campaign, snapshot) {
-        Some(Status::Aside) => true,
-        Some(Status::Leaving) => !is_last_resort(campaign, snapshot),
-        _ => false,
-    }
-}
-
-/// With a mesh, a member that is not `up` still runs singletons while no member is `up`.
-fn is_last_resort(campaign: &Campaign, snapshot: &Snapshot) -> bool {
-    campaign.serving_states.is_some()
-        && snapshot.topology.members().all(|member| member.status() != Status::Up)
-}
-
-fn own_status(campaign: &Campaign, snapshot: &Snapshot) -> Option<Status> {
-    snapshot.topology.member(&campaign.registrar.id).map(Member::status)
 }

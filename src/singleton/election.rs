@@ -27,7 +27,7 @@ pub(super) fn lease_name(cluster: &str, singleton: &str) -> String {
 /// The durations of a term, as fractions of the Lease's duration. `renew`, `wind_down` and `end` count from when the
 /// last successful write was sent.
 #[derive(Clone, Copy)]
-pub(super) struct Timing(pub Duration);
+pub(crate) struct Timing(pub Duration);
 
 impl Timing {
     /// When the next renewal is sent.
@@ -58,7 +58,7 @@ impl Timing {
 }
 
 /// What a candidate knows besides the Lease itself.
-pub(super) struct Evidence {
+pub(crate) struct Evidence {
     /// The kubelet has seen the holder's container exit, or the run that the holder's term belongs to is known to be
     /// over.
     pub holder_died: bool,
@@ -66,12 +66,15 @@ pub(super) struct Evidence {
     pub eldest: bool,
 }
 
-pub(super) struct Election {
+pub(crate) struct Election {
     pub name: String,
     cluster: String,
     me: String,
     pub timing: Timing,
     pub seen: Option<Lease>,
+    /// The Lease as the cache last had it. Answers to our own requests can be newer than the cache, so the cached
+    /// Lease counts only when it changes.
+    last_cached: Option<Lease>,
     /// When this member first saw the Lease in the state `seen`.
     since: Instant,
     /// The duration of the last Lease that this member saw. `None` if it has never seen the Lease.
@@ -90,6 +93,7 @@ impl Election {
             me: me.into(),
             timing: Timing(duration),
             seen: None,
+            last_cached: None,
             since: now,
             lasts: None,
             highest_token: 0,
@@ -107,6 +111,17 @@ impl Election {
         if lease != self.seen {
             self.seen = lease;
             self.since = now;
+        }
+    }
+
+    /// Takes in a change of the cached Lease. A Lease with a token below `ours` is from before our term. It only
+    /// shows that the cache is behind, and is ignored.
+    pub fn observe_cache(&mut self, cached: Option<Lease>, ours: u64, now: Instant) {
+        if cached != self.last_cached {
+            self.last_cached.clone_from(&cached);
+            if cached.as_ref().is_none_or(|lease| token(lease) >= ours) {
+                self.observe(cached, now);
+            }
         }
     }
 
@@ -174,11 +189,11 @@ impl Election {
     }
 }
 
-pub(super) fn is_term_of(lease: &Lease, holder: &str, with_token: u64) -> bool {
+pub(crate) fn is_term_of(lease: &Lease, holder: &str, with_token: u64) -> bool {
     lease.holder.as_deref() == Some(holder) && token(lease) == with_token
 }
 
-pub(super) fn token(lease: &Lease) -> u64 {
+pub(crate) fn token(lease: &Lease) -> u64 {
     lease.term.as_ref().map_or(0, |term| term.token)
 }
 

@@ -14,13 +14,16 @@
 //! which a member may have actors. The term ends with that run, so other candidates need not wait out the Lease once
 //! they know that the run is over.
 
+pub(crate) mod bidding;
 #[cfg(feature = "cluster")]
 mod callable;
 mod campaign;
 mod candidate;
-mod election;
+pub(crate) mod election;
 mod lease_cache;
 mod renewal;
+#[cfg(feature = "cluster")]
+pub(crate) mod succession;
 mod term_guard;
 
 #[cfg(feature = "cluster")]

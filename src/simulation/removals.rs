@@ -1,14 +1,78 @@
 //! Scenarios that few random seeds reach: a member is removed and does not hear of it, or loses a witness.
 
 use super::{
-    IDENTITIES, MILLISECOND, SECOND,
+    ENTITIES, MILLISECOND, SECOND,
     api::{ApiFault, date},
+    callers::Workload,
     event,
     faults::FOR_GOOD,
     for_each_seed,
     process::WatchFault,
     world::{Spec, World},
 };
+
+impl World {
+    /// The serial number of the member's activation of each entity.
+    fn serials(&self, member: usize) -> [Option<u64>; ENTITIES] {
+        std::array::from_fn(|identity| {
+            self.processes[member].actor(identity).map(|actor| actor.activation.serial)
+        })
+    }
+
+    fn runs_entities(&self, member: usize) -> bool {
+        (0..ENTITIES).any(|identity| self.processes[member].acting(identity, self.now).is_some())
+    }
+}
+
+/// A sole member is cut off and removed, and a successor starts. The overlap ends when a peer disowns the member.
+pub fn a_removed_majority_is_told(world: &mut World, _seed: u64) {
+    world.deploy(&[0], |_, node| Spec::host_on(node));
+    world.break_api(0, ApiFault::Silent, FOR_GOOD);
+    world.set_workload(Workload::Busy);
+    world.partition(&[0], FOR_GOOD);
+    let successor: usize = world.add(|_| Spec::host_on(1)).unwrap();
+    world.wait(SECOND);
+    world.force_delete(0);
+    world.wait(15 * SECOND);
+    assert!(world.runs_entities(successor) && world.ledger.tally.overlaps_of_removed_members > 0);
+    world.disown(0);
+    world.wait(2 * SECOND);
+    assert!(!world.runs_entities(0));
+}
+
+#[test]
+fn a_removed_majority_overlaps_with_lower_tokens_until_a_peer_tells_it() {
+    for_each_seed(8, a_removed_majority_is_told);
+}
+
+pub fn a_removed_majority_has_an_outage_limit(world: &mut World, _seed: u64) {
+    let spec = |node: usize| Spec { api_outage_limit: Some(20 * SECOND), ..Spec::host_on(node) };
+    world.deploy(&[0, 1], |_, node| spec(node));
+    world.remove_unheard(&[0, 1], FOR_GOOD);
+    world.add(|_| spec(2));
+    world.wait(22 * SECOND);
+    assert!(world.ledger.tally.overlaps_of_removed_members > 0);
+    assert!(!world.runs_entities(0) && !world.runs_entities(1));
+}
+
+#[test]
+fn a_removed_majority_overlaps_until_its_outage_limit() {
+    for_each_seed(8, a_removed_majority_has_an_outage_limit);
+}
+
+/// One of three members is cut off and removed. That is no majority, so nothing excuses an overlap.
+pub fn a_minority_is_removed(world: &mut World, _seed: u64) {
+    world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
+    world.wait(4 * SECOND);
+    world.remove_unheard(&[0], FOR_GOOD);
+    world.wait(8 * SECOND);
+    assert!(!world.runs_entities(0));
+}
+
+#[test]
+fn a_removed_minority_stops_before_its_successors_start() {
+    for_each_seed(4, a_minority_is_removed);
+}
 
 /// Two members lose the API server, and so never learn that the third member's pod is gone. They would answer the
 /// third member again when its partition heals, by which time a newcomer has joined.
@@ -21,8 +85,8 @@ fn a_removed_member_that_a_newcomer_never_saw_does_not_resume() {
         world.force_delete(0);
         world.add(|_| Spec::host_on(3));
         world.wait(20 * SECOND);
-        assert_eq!(world.ledger.tally.left_to_the_token, 0);
-        assert!((0..IDENTITIES).all(|identity| world.answers(3, identity) == Some(3)));
+        assert_eq!(world.ledger.tally.overlaps_of_removed_members, 0);
+        assert!((0..ENTITIES).all(|identity| world.answers(3, identity) == Some(3)));
     });
 }
 
@@ -31,7 +95,7 @@ fn a_removed_member_that_a_newcomer_never_saw_does_not_resume() {
 fn a_dead_member_is_taken_over_although_one_of_its_two_witnesses_has_left_or_crashed() {
     for_each_seed(40, |world, seed| {
         world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
-        let serials = |world: &World| world.processes[2].host.activations.map(|it| it.map(|it| it.serial));
+        let serials = |world: &World| world.serials(2);
         let before = serials(world);
         world.cut_off(&[0], FOR_GOOD);
         world.wait(seed % 40 * 100 * MILLISECOND);
@@ -57,7 +121,7 @@ fn a_removed_member_stops_once_its_voters_meet_a_newcomer() {
         world.force_delete(0);
         world.add(|_| Spec::host_on(3));
         world.wait(15 * SECOND);
-        assert!((0..IDENTITIES).all(|identity| world.processes[0].acting(identity, world.now).is_none()));
+        assert!((0..ENTITIES).all(|identity| world.processes[0].acting(identity, world.now).is_none()));
     });
 }
 
@@ -77,7 +141,7 @@ fn a_removed_member_is_waited_for_although_its_run_was_never_seen() {
         world.processes[1].unprobed = true;
         world.api.set_ready(1, true);
         world.wait(10 * SECOND);
-        assert_eq!(world.ledger.tally.left_to_the_token, 0);
+        assert_eq!(world.ledger.tally.overlaps_of_removed_members, 0);
         world.served_within(20 * SECOND);
     });
 }
@@ -95,7 +159,7 @@ fn a_removed_member_takes_no_time_from_the_api_server() {
         world.break_api(0, ApiFault::Silent, 8 * SECOND);
         world.partition(&[0], FOR_GOOD);
         world.force_delete(0);
-        let serials = |world: &World| world.processes[0].host.activations.map(|it| it.map(|it| it.serial));
+        let serials = |world: &World| world.serials(0);
         let before = serials(world);
         world.add(|_| Spec::host_on(2));
         world.wait(20 * SECOND);
@@ -124,7 +188,7 @@ fn a_removed_member_takes_no_time_from_its_own_write() {
         world.wait(10 * SECOND);
         // The removed member's clock has to stay below its successor's tokens. Otherwise its pings would pass the
         // higher clock on to any removed member that still runs.
-        let successors = world.ledger.latest.iter().flatten().filter(|(host, _)| *host == 2);
-        assert!(Some(world.processes[0].machine.tokens.clock()) < successors.map(|(_, it)| it.token).min());
+        let successors = world.ledger.latest[..ENTITIES].iter().flatten().filter(|it| it.member == 2);
+        assert!(Some(world.processes[0].machine.tokens.clock()) < successors.map(|it| it.token).min());
     });
 }

@@ -1,10 +1,10 @@
 //! Someone rolls out a change of the protocol with a rolling update, forwards or back.
 
 use super::{
-    IDENTITIES, SECOND,
+    ENTITIES, SECOND,
     faults::FOR_GOOD,
     for_each_seed,
-    world::{Spec, World},
+    world::{NOTHING, Spec, World},
 };
 use crate::{membership::Aside, runtime::Condition};
 
@@ -13,10 +13,6 @@ fn older_on(node: usize) -> Spec {
 }
 
 impl World {
-    fn condition(&self, member: usize) -> Condition {
-        self.processes[member].machine.condition(self.processes[member].clock(self.now))
-    }
-
     /// For 12 s, the members that serve are untouched, and the newcomers stand aside for `reason` and begin no run.
     fn expect_aside(&mut self, newcomers: &[usize], reason: Aside) {
         let before = self.placement();
@@ -52,7 +48,7 @@ impl World {
         self.served_within(10 * SECOND);
         self.wait(SECOND);
         assert!(self.placement().iter().all(|(host, _)| members.contains(host)));
-        assert_eq!(self.ledger.tally.left_to_the_token, 0);
+        assert_eq!(self.ledger.tally.overlaps_of_removed_members, 0);
     }
 }
 
@@ -60,7 +56,7 @@ impl World {
 fn newcomers_stand_aside_beside_older_members_and_take_over_once_those_have_gone() {
     for_each_seed(12, |world, _| {
         world.deploy(&[0, 1, 2], |_, node| older_on(node));
-        let front_end = Spec { hosts: false, ..Spec::host_on(2) };
+        let front_end = Spec { hosts: NOTHING, ..Spec::host_on(2) };
         let newcomers = [Spec::host_on(0), Spec::host_on(1), front_end].map(|spec| world.join(spec));
         world.expect_aside(&newcomers, Aside::Protocol);
         world.remove(&[0, 1, 2]);
@@ -78,7 +74,7 @@ fn an_older_member_that_is_not_ready_is_never_waited_out() {
         let newcomer = world.join(Spec::host_on(1));
         world.wait(60 * SECOND);
         assert_eq!(world.condition(newcomer), Condition::Aside(Aside::Protocol));
-        assert!((0..IDENTITIES).all(|identity| world.processes[0].acting(identity, world.now).is_some()));
+        assert!((0..ENTITIES).all(|identity| world.processes[0].acting(identity, world.now).is_some()));
     });
 }
 
@@ -86,7 +82,7 @@ fn an_older_member_that_is_not_ready_is_never_waited_out() {
 #[test]
 fn a_newcomer_waits_for_an_older_member_that_runs_nothing() {
     for_each_seed(4, |world, _| {
-        let front_end = world.join(Spec { hosts: false, ..older_on(0) });
+        let front_end = world.join(Spec { hosts: NOTHING, ..older_on(0) });
         world.processes[front_end].fails_probe = true;
         let newcomer = world.join(Spec::host_on(1));
         world.wait(12 * SECOND);

@@ -1,13 +1,19 @@
-//! The API server: pods, their history, and the requests of members.
+//! The API server: the pods, their history, and the singleton's Lease.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::Instant;
 
-use super::{SECOND, Time};
-use crate::membership::{
-    Pod, Record,
-    pod::{Container, Exit},
+use super::{CLUSTER, SECOND, Time};
+use crate::{
+    kubernetes::lease::Lease,
+    membership::{
+        Pod, Record,
+        pod::{Container, Exit},
+    },
+    singleton::election::is_term_of,
 };
 
 /// How the API server treats one member's requests.
@@ -25,6 +31,29 @@ pub enum ApiFault {
 pub struct Version {
     pub pod: Pod,
     pub removed: bool,
+    pub namespace: usize,
+}
+
+/// A write to the Lease, for the term with this token.
+pub struct LeaseWrite {
+    pub token: u64,
+    /// By the writer's clock.
+    pub sent: Instant,
+    pub change: LeaseChange,
+}
+
+pub enum LeaseChange {
+    /// With the body of the request.
+    Bid(Box<Value>),
+    Renewal,
+    Release,
+}
+
+pub enum LeaseOutcome {
+    Done(Lease),
+    /// The Lease is not as the write expected. This is the Lease as it is.
+    Conflict(Option<Lease>),
+    Failed,
 }
 
 #[derive(Default)]
@@ -35,6 +64,11 @@ pub struct Api {
     pub history: Vec<Arc<Version>>,
     /// The latest version of each pod that has the cluster's label, and so would be listed.
     pub listed: BTreeMap<usize, Arc<Version>>,
+    /// The namespace of each pod that has ever existed.
+    namespaces: Vec<usize>,
+    pub lease: Option<Lease>,
+    /// Every version of the Lease so far. A version is its index here, plus one.
+    pub lease_history: Vec<Lease>,
     pub outages: u32,
 }
 
@@ -44,7 +78,8 @@ pub fn date(now: Time) -> Timestamp {
 }
 
 impl Api {
-    pub fn create(&mut self, index: usize, node: usize, ready: bool, record: Record) {
+    pub fn create(&mut self, index: usize, namespace: usize, node: usize, ready: bool, record: Record) {
+        self.namespaces.push(namespace);
         let pod = Pod {
             name: record.id.clone(),
             uid: record.id.clone(),
@@ -76,12 +111,13 @@ impl Api {
         let Some((pod, record)) = self.pods.get_mut(&index) else { return };
         edit(pod, record);
         pod.version = (self.history.len() + 1).to_string();
-        (pod.record, pod.cluster) = record.as_ref().map(|record| (record.encode(), "shop".into())).unzip();
+        (pod.record, pod.cluster) = record.as_ref().map(|record| (record.encode(), CLUSTER.into())).unzip();
+        let namespace: usize = self.namespaces[index];
         let version = match record {
-            Some(_) => Arc::new(Version { pod: pod.clone(), removed: pod.deleted }),
+            Some(_) => Arc::new(Version { pod: pod.clone(), removed: pod.deleted, namespace }),
             // A watch shows the removal of the label with the pod's previous content.
             None => match self.listed.get(&index) {
-                Some(last) => Arc::new(Version { pod: last.pod.clone(), removed: true }),
+                Some(last) => Arc::new(Version { pod: last.pod.clone(), removed: true, namespace }),
                 None => return,
             },
         };
@@ -102,6 +138,29 @@ impl Api {
         if self.pod(index).is_some_and(|pod| pod.ready != ready) {
             self.change(index, |pod, _| pod.ready = ready);
         }
+    }
+
+    pub fn write_lease(
+        &mut self,
+        writer: &str,
+        LeaseWrite { token, change, .. }: LeaseWrite,
+    ) -> LeaseOutcome {
+        let version: Option<&str> = self.lease.as_ref().map(|lease| &*lease.version);
+        let ours: Option<&Lease> = self.lease.as_ref().filter(|lease| is_term_of(lease, writer, token));
+        let mut lease: Lease = match (change, ours) {
+            (LeaseChange::Bid(mut body), _) if body["metadata"]["resourceVersion"].as_str() == version => {
+                body["metadata"]["resourceVersion"] = "0".into();
+                body["metadata"]["uid"] = "lease".into();
+                serde_json::from_str(&body.to_string()).unwrap()
+            }
+            (LeaseChange::Renewal, Some(lease)) => lease.clone(),
+            (LeaseChange::Release, Some(lease)) => Lease { holder: None, ..lease.clone() },
+            _ => return LeaseOutcome::Conflict(self.lease.clone()),
+        };
+        lease.version = (self.lease_history.len() + 1).to_string();
+        self.lease_history.push(lease.clone());
+        self.lease = Some(lease.clone());
+        LeaseOutcome::Done(lease)
     }
 
     pub fn report_exit(&mut self, index: usize, at: Time) {

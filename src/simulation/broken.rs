@@ -1,13 +1,19 @@
 //! Rules that are broken on purpose. The checker has to catch each of them, or its silence proves nothing.
 //!
-//! The machine stays as it is. The simulation breaks a rule by changing what the machine is told, or what becomes of
-//! the machine's decisions.
+//! The real code stays as it is. The simulation breaks a rule by changing what that code is told, or what becomes of
+//! its decisions.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{
-    checker::{OVERLAP, TOKEN_GOES_BACK},
+    checker::{OVERLAP, OVERLAP_GOES_ON, PAST_OUTAGE_LIMIT, TOKEN_GOES_BACK},
+    delivery::{
+        EARLY, FALSE_DEAD_LETTER, HANDLED_TWICE, NEEDLESS_KILL, NEEDLESS_LOSS, OUT_OF_ORDER, VANISHED,
+    },
+    driver::MISSED_WAKE_UP,
+    graceful::only_graceful_events,
     many_faults,
+    removals::{a_minority_is_removed, a_removed_majority_has_an_outage_limit, a_removed_majority_is_told},
     world::World,
 };
 use crate::ownership::control::Control;
@@ -37,6 +43,31 @@ pub enum BrokenRule {
     ClocksAreNotPassedOn,
     /// Witnesses do not note a member's ceiling for tokens.
     CeilingsAreForgotten,
+    /// A handler that has begun goes on after each `await`, with or without a lease.
+    HandlersIgnoreTheLease,
+    /// A removed member runs on after a peer has disowned it.
+    NewsOfRemovalIsIgnored,
+    /// A removed member's clock jumps ahead, so that its tokens are above its successor's.
+    RemovedMemberTakesHigherTokens,
+    TheOutageLimitIsIgnored,
+    /// A candidate takes every holder of the Lease for dead.
+    TheLeaseIsNotWaitedOut,
+    /// A member forwards the singleton's casts although a term in between may have handled later casts.
+    MissedTermsAreIgnored,
+    /// A cast whose handler has failed goes back into the queue.
+    FailedCastsAreRepeated,
+    StampsAreNotForwarded,
+    DelaysAreNotForwarded,
+    /// A member drops casts without a dead letter.
+    LossesAreNotReported,
+    /// A dead letter says that the actor never saw a cast whose handler was killed.
+    DoubtsAreNotReported,
+    /// The waiting casts of an identity that moves become dead letters.
+    BacklogsAreNotForwarded,
+    /// An actor gets a tenth of a second to stop.
+    MovesDoNotWaitForHandlers,
+    /// A lifecycle's interest in the changes of the cluster is ignored.
+    ChangesWakeNobody,
 }
 
 impl BrokenRule {
@@ -67,10 +98,14 @@ impl BrokenRule {
     /// To save time, the search begins at `first_seed`, which caught the rule before. If a change to the simulation
     /// makes a test slow, set `first_seed` to the seed that the test prints.
     fn assert_caught(self, violation: &str, first_seed: u64) {
+        self.assert_caught_in(many_faults, violation, first_seed);
+    }
+
+    fn assert_caught_in(self, scenario: fn(&mut World, u64), violation: &str, first_seed: u64) {
         let is_caught = |seed: &u64| {
             let mut world = World::new(*seed);
             world.broken = Some(self);
-            let failure = catch_unwind(AssertUnwindSafe(|| many_faults(&mut world, *seed))).err();
+            let failure = catch_unwind(AssertUnwindSafe(|| scenario(&mut world, *seed))).err();
             failure.is_some_and(|panic| {
                 panic.downcast_ref::<String>().is_some_and(|text| text.contains(violation))
             })
@@ -128,4 +163,83 @@ fn the_checker_catches_clocks_that_are_not_passed_on() {
 #[test]
 fn the_checker_catches_forgotten_ceilings() {
     BrokenRule::CeilingsAreForgotten.assert_caught(TOKEN_GOES_BACK, 111);
+}
+
+#[test]
+fn the_checker_catches_handlers_that_go_on_without_the_lease() {
+    BrokenRule::HandlersIgnoreTheLease.assert_caught(OVERLAP, 0);
+}
+
+#[test]
+fn the_checker_catches_an_overlap_on_a_removed_member_that_has_no_majority() {
+    BrokenRule::ActorsOutliveTheLease.assert_caught_in(a_minority_is_removed, OVERLAP, 0);
+}
+
+#[test]
+fn the_checker_catches_a_removed_member_that_runs_on_after_it_was_told() {
+    BrokenRule::NewsOfRemovalIsIgnored.assert_caught_in(a_removed_majority_is_told, OVERLAP_GOES_ON, 0);
+}
+
+#[test]
+fn the_checker_catches_a_removed_member_whose_tokens_pass_its_successors() {
+    BrokenRule::RemovedMemberTakesHigherTokens.assert_caught_in(a_removed_majority_is_told, OVERLAP, 0);
+}
+
+#[test]
+fn the_checker_catches_a_member_that_ignores_its_outage_limit() {
+    BrokenRule::TheOutageLimitIsIgnored.assert_caught_in(
+        a_removed_majority_has_an_outage_limit,
+        PAST_OUTAGE_LIMIT,
+        0,
+    );
+}
+
+#[test]
+fn the_checker_catches_a_candidate_that_does_not_wait_out_the_lease() {
+    BrokenRule::TheLeaseIsNotWaitedOut.assert_caught(OVERLAP, 0);
+}
+
+#[test]
+fn the_checker_catches_casts_that_are_forwarded_past_a_missed_term() {
+    BrokenRule::MissedTermsAreIgnored.assert_caught(OUT_OF_ORDER, 0);
+}
+
+#[test]
+fn the_checker_catches_a_cast_that_is_handled_again_after_a_failure() {
+    BrokenRule::FailedCastsAreRepeated.assert_caught(HANDLED_TWICE, 0);
+}
+
+#[test]
+fn the_checker_catches_casts_that_are_forwarded_without_their_stamps() {
+    BrokenRule::StampsAreNotForwarded.assert_caught(OUT_OF_ORDER, 0);
+}
+
+#[test]
+fn the_checker_catches_casts_that_are_forwarded_without_their_delays() {
+    BrokenRule::DelaysAreNotForwarded.assert_caught(EARLY, 0);
+}
+
+#[test]
+fn the_checker_catches_a_loss_with_no_dead_letter() {
+    BrokenRule::LossesAreNotReported.assert_caught(VANISHED, 0);
+}
+
+#[test]
+fn the_checker_catches_a_dead_letter_that_denies_a_delivery() {
+    BrokenRule::DoubtsAreNotReported.assert_caught(FALSE_DEAD_LETTER, 0);
+}
+
+#[test]
+fn the_checker_catches_a_graceful_move_that_loses_casts() {
+    BrokenRule::BacklogsAreNotForwarded.assert_caught_in(only_graceful_events, NEEDLESS_LOSS, 0);
+}
+
+#[test]
+fn the_checker_catches_a_graceful_move_that_kills_a_handler() {
+    BrokenRule::MovesDoNotWaitForHandlers.assert_caught_in(only_graceful_events, NEEDLESS_KILL, 0);
+}
+
+#[test]
+fn the_checker_catches_a_missed_wake_up() {
+    BrokenRule::ChangesWakeNobody.assert_caught(MISSED_WAKE_UP, 0);
 }

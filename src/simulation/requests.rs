@@ -1,12 +1,14 @@
 //! A member's requests to the API server, its watch and its view.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use super::{
-    MILLISECOND, SECOND, Time,
-    api::{ApiFault, date},
+    CLUSTER, MILLISECOND, NAMESPACES, SECOND, Time,
+    api::{ApiFault, LeaseOutcome, date},
     broken::BrokenRule,
-    event::{Event, Frame, Reply, Request},
+    event::{Event, Reply, Request},
+    exceptions::AFTER_SERVERS_WORD,
+    member_index,
     process::WatchFault,
     world::World,
 };
@@ -21,6 +23,9 @@ const REQUEST_TIMEOUT: Time = 10 * SECOND;
 /// A pod as a member reads it. An older member runs the present machine, so it must find no older protocol in any
 /// record.
 fn as_read(pod: &Pod, reader_is_older: bool, broken: Option<BrokenRule>) -> Cow<'_, Pod> {
+    if !reader_is_older && broken != Some(BrokenRule::OlderMemberIsDead) {
+        return Cow::Borrowed(pod);
+    }
     let older = format!("\"protocol\":{}", PROTOCOL - 1);
     let record: Option<String> = match &pod.record {
         Some(text) if reader_is_older => Some(text.replace(&older, &format!("\"protocol\":{PROTOCOL}"))),
@@ -43,13 +48,18 @@ impl World {
                 self.schedule(
                     (self.now + failure).min(*deadline),
                     me,
-                    Event::Reply(Reply::Read(*number, None)),
+                    Event::Reply(Box::new(Reply::Read(*number, None))),
                 );
             }
             Request::Write(standing) => {
                 self.schedule(self.now + failure, me, Event::RetryWrite(standing.generation))
             }
-            Request::List => {}
+            Request::Lease(write) if fault == Some(ApiFault::Refused) => {
+                let reply =
+                    Reply::Lease { token: write.token, sent: write.sent, outcome: LeaseOutcome::Failed };
+                self.schedule(self.now + failure, me, Event::Reply(Box::new(reply)));
+            }
+            Request::List(_) | Request::Lease(_) => {}
         }
         let (delay, answered) = match fault {
             Some(ApiFault::Refused | ApiFault::Silent) => return,
@@ -57,11 +67,16 @@ impl World {
             Some(ApiFault::Slow(longest)) => (self.random.u64(..longest), true),
             None => (self.random.u64(..20 * MILLISECOND), true),
         };
-        let (lag, answer_lag) = std::mem::take(&mut self.processes[me].lag);
+        let (lag, mut answer_lag) = std::mem::take(&mut self.processes[me].lag);
+        // In other namespaces, a member may only list. A list is as current as a read, but takes longer.
+        if matches!(&request, Request::Read { pod, .. } if pod.namespace != self.processes[me].pod.namespace)
+        {
+            answer_lag += self.random.u64(..100 * MILLISECOND);
+        }
         self.schedule(
             self.now + delay + lag,
             me,
-            Event::Request { request, answer_lag: answered.then_some(answer_lag) },
+            Event::Request { request: Box::new(request), answer_lag: answered.then_some(answer_lag) },
         );
     }
 
@@ -73,15 +88,22 @@ impl World {
         }
         let reply = match request {
             Request::Read { number, id, pod, .. } => {
-                let found = self.api.pod(id[1..].parse().unwrap());
-                let mut pod_state = PodState::new(found, "shop", &id, &pod, now);
+                let found = self.api.pod(member_index(&id));
+                let mut pod_state = PodState::new(found, CLUSTER, &id, &pod, now);
                 if self.broken == Some(BrokenRule::DeletedPodIsDead)
                     && pod_state.presence == Presence::Gone
                     && id != self.ids[me]
                 {
                     pod_state.presence = Presence::Exited;
                 }
-                Reply::Read(number, Some(pod_state))
+                if id != self.ids[me] {
+                    Reply::Read(number, Some(pod_state))
+                } else if self.api.has_removed(me, self.now) {
+                    Reply::OwnPodIsGone(number, pod_state)
+                } else {
+                    self.ledger.members[me].last_own_read = self.now;
+                    Reply::Read(number, Some(pod_state))
+                }
             }
             Request::Write(standing) => {
                 let Some(old) = self.api.record(me).and_then(|record| record.standing.as_ref()) else {
@@ -89,12 +111,18 @@ impl World {
                 };
                 let generation = standing.generation;
                 if old.generation < generation {
-                    self.ledger.wrote(me, old, &standing);
+                    self.ledger.wrote(old, &standing);
+                    self.note_cluster(me);
                     self.api.change(me, |_, record| record.as_mut().unwrap().standing = Some(standing));
                 }
                 Reply::Written { generation, date: date_of_write(self.api.pod(me).unwrap(), now) }
             }
-            Request::List => self.list(),
+            Request::List(namespace) => self.list(namespace),
+            Request::Lease(write) => Reply::Lease {
+                token: write.token,
+                sent: write.sent,
+                outcome: self.api.write_lease(&self.ids[me], write),
+            },
         };
         let longest = match self.api_fault(me) {
             Some(ApiFault::Slow(longest)) => longest,
@@ -103,70 +131,93 @@ impl World {
         };
         if let Some(lag) = answer_lag {
             let delay = lag + self.random.u64(..longest);
-            self.schedule(self.now + delay, me, Event::Reply(reply));
+            self.schedule(self.now + delay, me, Event::Reply(Box::new(reply)));
         }
     }
 
-    pub fn list(&self) -> Reply {
-        let versions = self.api.listed.values().map(|version| version.pod.version.parse().unwrap());
-        Reply::List(self.api.history.len(), versions.collect())
+    pub fn list(&self, namespace: usize) -> Reply {
+        let listed = self.api.listed.values().filter(|version| version.namespace == namespace);
+        let pods: Vec<usize> = listed.map(|version| version.pod.version.parse().unwrap()).collect();
+        Reply::List { namespace, position: self.api.history.len(), pods }
     }
 
     pub fn reply(&mut self, me: usize, reply: Reply) {
         let process = &mut self.processes[me];
         let now = process.clock(self.now);
         process.host.now = now;
+        process.told = None;
         match reply {
             Reply::Read(number, pod_state) => process.machine.read(number, pod_state.as_ref(), now),
+            Reply::OwnPodIsGone(number, pod_state) => {
+                process.machine.read(number, Some(&pod_state), now);
+                self.note_told(me, AFTER_SERVERS_WORD);
+            }
             Reply::Written { generation, date }
                 if process.writing.as_ref().is_some_and(|standing| standing.generation == generation) =>
             {
                 process.writing = None;
                 process.machine.written(date, now, &mut process.host);
+                if date.is_none() {
+                    self.note_told(me, AFTER_SERVERS_WORD);
+                }
             }
-            Reply::List(version, pods) if process.version <= version => {
-                let namespace = "ns".into();
+            Reply::List { namespace, position, pods } if process.watches[namespace].position <= position => {
+                let name: Arc<str> = NAMESPACES[namespace].into();
                 let pods = pods.iter().map(|version| &self.api.history[version - 1].pod);
                 for pod in pods.clone() {
-                    process.view.put(
-                        &namespace,
-                        &as_read(pod, process.is_older, self.broken),
-                        date(self.now),
-                    );
+                    process.view.put(&name, &as_read(pod, process.is_older, self.broken), date(self.now));
                 }
-                process.view.retain("ns", &pods.map(|pod| pod.name.as_str()).collect());
-                process.version = version;
+                process.view.retain(&name, &pods.map(|pod| pod.name.as_str()).collect());
                 process.lists += u64::from(self.broken != Some(BrokenRule::NewcomerDoesNotWait));
-                process.watch_fault.take_if(|fault| *fault == WatchFault::Silent);
+                let watch = &mut process.watches[namespace];
+                watch.position = position;
+                watch.version = position as u64;
+                watch.fault.take_if(|fault| *fault == WatchFault::Silent);
                 self.settle(me);
-                self.wake_watch(me);
+                self.wake_watch(me, namespace);
             }
-            _ => {}
+            Reply::Lease { token, sent, outcome } => self.lease_written(me, token, sent, outcome),
+            Reply::Written { .. } | Reply::List { .. } => {}
         }
     }
 
-    pub fn watch(&mut self, me: usize, version: usize) {
-        if self.processes[me].watch_fault.is_some() || !self.can_write(me) {
+    pub fn watch(&mut self, me: usize, namespace: usize, position: usize) {
+        let watch = self.processes[me].watches[namespace];
+        if watch.fault.is_some() || position <= watch.position || !self.can_write(me) {
             return;
         }
         let process = &mut self.processes[me];
-        let namespace = "ns".into();
+        let name: Arc<str> = NAMESPACES[namespace].into();
         // The machine sees only the view after the last of these changes, as can happen with the real topology actor.
         let mut changes: Vec<Change> = Vec::new();
-        while process.version < version {
-            let change = &self.api.history[process.version];
+        for index in
+            (watch.position..position).filter(|index| self.api.history[*index].namespace == namespace)
+        {
+            let change = &self.api.history[index];
             let pod = &change.pod;
             if !change.removed || pod.deleted {
-                process.view.put(&namespace, &as_read(pod, process.is_older, self.broken), date(self.now));
+                process.view.put(&name, &as_read(pod, process.is_older, self.broken), date(self.now));
             }
             if change.removed {
-                process.view.remove(&namespace, &pod.name);
+                process.view.remove(&name, &pod.name);
             }
             process.situation.evicted |= pod.deleted && pod.name == process.id;
-            process.version += 1;
+            process.watches[namespace].version = index as u64 + 1;
             changes.extend(process.view.settle());
         }
+        process.watches[namespace].position = position;
         self.publish(me, changes);
+    }
+
+    /// The Lease is in the first namespace, and its watch shares the faults of that namespace's watch of the pods.
+    pub fn watch_lease(&mut self, me: usize, version: usize) {
+        let can_watch: bool = self.can_write(me) && self.processes[me].watches[0].fault.is_none();
+        let process = &mut self.processes[me];
+        let cached: usize = process.cached_lease.as_ref().map_or(0, |lease| lease.version.parse().unwrap());
+        if can_watch && cached < version {
+            process.cached_lease = Some(self.api.lease_history[version - 1].clone());
+            process.wake_candidate();
+        }
     }
 
     pub fn expire(&mut self, me: usize) {
@@ -182,40 +233,39 @@ impl World {
         self.publish(me, changes);
     }
 
-    /// Tells the machine and the mesh about the view.
-    pub fn publish(&mut self, me: usize, changes: Vec<Change>) {
+    /// Tells the machine, the mesh, the drivers and the candidate about the view.
+    fn publish(&mut self, me: usize, changes: Vec<Change>) {
         let process = &mut self.processes[me];
         let now = process.clock(self.now);
-        let view = &process.view;
+        let versions: &[u64] = &process.watches.map(|watch| watch.version)[..self.namespaces];
         process.machine.observe(
-            view.topology(),
-            view.profiles(),
-            &[process.version as u64],
+            process.view.topology(),
+            process.view.profiles(),
+            versions,
             process.lists,
             now,
         );
+        process.told = None;
+        process.host.note_cluster_change();
+        process.wake_candidate();
+        let mut has_left: bool = process.situation.evicted;
         for change in changes {
-            let other: usize = change.member().unwrap().id()[1..].parse().unwrap();
+            let other: usize = member_index(change.member().unwrap().id());
             match change {
                 Change::Left(_, reason) if other == me => {
                     self.processes[me].situation.evicted |= reason == crate::LeftReason::Expired;
+                    has_left = true;
                 }
-                Change::Joined(_) if other != me => {
-                    self.paths[me][other].joined = Some(self.now);
-                    self.paths[me][other].left = None;
-                    self.dial(me, other);
-                }
+                Change::Joined(_) => self.mesh_sees_join(me, other),
                 Change::Left(member, reason) => {
-                    self.paths[me][other].left = Some(self.now);
                     self.processes[me].machine.left(member.id(), reason, now);
-                    if self.paths[me][other].link.is_some() {
-                        self.send(me, other, Frame::Disown);
-                    } else if !reason.is_final() && self.can_meet(me, other) {
-                        self.disown(other);
-                    }
+                    self.mesh_sees_leave(me, other, reason);
                 }
                 _ => {}
             }
+        }
+        if has_left {
+            self.note_told(me, AFTER_SERVERS_WORD);
         }
     }
 }

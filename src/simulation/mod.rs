@@ -1,36 +1,59 @@
-//! Runs many real ownership machines, each with a clock of its own, under random faults that follow from a seed.
+//! Runs many members, each with a clock of its own, under random faults that follow from a seed.
 //!
-//! The machines and their views are the real code. The links, the API server and the activations are models. A
-//! *checker* sees all members from outside, and fails the test if an identity runs twice or a token goes back. A
-//! member is named by its index in the `World`, and an identity by a number below `IDENTITIES`.
+//! Whatever decides is the real code: each member's view, its ownership machine, the table of each kind, the lifecycle
+//! and the queue of each identity, the singleton's election, and the mesh's rules for links. The simulation plays the
+//! tasks that connect those parts, and also the network, the API server, the actors and the senders of casts. There
+//! are no calls, no workers and no topics.
+//!
+//! A *checker* sees all members from outside. `checker.rs` fails the test if an identity runs twice or a token goes
+//! back, and `delivery.rs` does so if a cast is lost, repeated, early or out of order. `broken.rs` shows that each
+//! check can fail.
+//!
+//! A member is named by its index in the `World`. An identity is a number: the entities come first, and then the
+//! singleton.
 //!
 //! The environment variable `SEEDS` picks a seed or a range of seeds, and `VERBOSE=1` prints what happens.
 
+mod actor;
+mod alarm;
 mod api;
 mod broken;
+mod callers;
+mod candidate;
+mod catalog;
 mod checker;
 mod clocks;
+mod delivery;
+mod driver;
 mod event;
+mod exceptions;
 mod faults;
+mod graceful;
+mod leave;
 mod ledger;
+mod mailbox;
 mod network;
 mod process;
 mod removals;
 mod requests;
 mod shell;
 mod table;
+mod terms;
 mod upgrades;
-mod workload;
 mod world;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
 
 use self::{
     api::ApiFault,
+    callers::Workload,
     faults::FOR_GOOD,
     ledger::Tally,
     process::WatchFault,
-    world::{Spec, World},
+    world::{EVERYTHING, Spec, World},
 };
 
 /// True time, in microseconds. Each member's clock runs a little faster or slower than this.
@@ -39,8 +62,32 @@ type Time = u64;
 const MILLISECOND: Time = 1000;
 const SECOND: Time = 1000 * MILLISECOND;
 const FAILOVER: Time = 5 * SECOND;
-const KIND: &str = "cart";
-const IDENTITIES: usize = 8;
+/// The speeds of the members' clocks differ by just under 10%.
+const SLOWEST_CLOCK: f64 = 0.953;
+const FASTEST_CLOCK: f64 = 1.048;
+
+/// A run ends early after this many failed seeds.
+const MOST_FAILURES: usize = 20;
+
+const CLUSTER: &str = "shop";
+const NAMESPACES: [&str; 2] = ["east", "west"];
+const KINDS: [&str; 2] = ["cart", "room"];
+const ENTITIES: usize = 8;
+const SINGLETON: usize = ENTITIES;
+
+/// The place of an identity's kind in `KINDS`. The singleton's place is after the last kind.
+fn kind_of(identity: usize) -> usize {
+    match identity {
+        0..5 => 0,
+        5..SINGLETON => 1,
+        _ => KINDS.len(),
+    }
+}
+
+/// The index of the member with this id.
+fn member_index(id: &str) -> usize {
+    id[1..].parse().unwrap()
+}
 
 /// Runs `scenario` for `count` seeds, or for the seeds in `SEEDS`. Returns the number of seeds, and the sum of what
 /// happened.
@@ -62,12 +109,12 @@ fn for_each_seed(count: u64, scenario: fn(&mut World, u64)) -> (u64, Tally) {
             failed.push(seed);
         }
         total += world.ledger.tally;
-        if failed.len() == 8 {
+        if failed.len() == MOST_FAILURES {
             break;
         }
     }
+    println!("seeds={seeds:?} failed={} {total}", failed.len());
     assert!(failed.is_empty(), "the seeds {failed:?} failed; repeat one with SEEDS={} VERBOSE=1", failed[0]);
-    println!("{seeds:?}: {total:?}");
     (seeds.end - seeds.start, total)
 }
 
@@ -89,16 +136,21 @@ fn a_large_cluster_idles_cheaply_and_fails_over_in_time() {
 }
 
 /// A cluster of a random shape gets many faults at once. Once the faults have ended, the cluster has to serve every
-/// identity.
+/// identity, and to account for every cast.
 fn many_faults(world: &mut World, seed: u64) {
     // Of eight clusters, one mixes protocols and gets every fault, and one mixes them and gets mild faults.
     let mixed = seed % 4 == 3;
     let gentle = seed % 8 == 7;
     let varied = seed % 4 == 2;
     let node_count = world.random.usize(1..=5);
+    let api_outage_limit = (world.random.u8(..4) == 0).then(|| world.random.u64(5 * SECOND..20 * SECOND));
+    world.namespaces = if world.random.u8(..3) == 0 { 2 } else { 1 };
+    world.stop_timeout = world.random.bool().then_some(Duration::from_secs(5));
+    world.leave_time = Duration::from_secs(world.random.choice([2, 6, 27]).unwrap());
     let spec = move |world: &mut World| Spec {
         node: world.random.usize(..node_count),
-        hosts: world.random.u8(..5) > 0,
+        hosts: world.random_roles(),
+        api_outage_limit,
         is_older: mixed && world.random.bool(),
         failover: if varied { world.random.choice([1, 2, 5, 20]).unwrap() * SECOND } else { FAILOVER },
     };
@@ -107,7 +159,7 @@ fn many_faults(world: &mut World, seed: u64) {
     let begins_older = mixed && world.random.bool();
     world.deploy(&nodes, |world, _| Spec { is_older: begins_older, ..spec(world) });
 
-    world.idling = true;
+    world.set_workload(Workload::Faulty);
     world.ambushes = !gentle && world.random.bool();
     let longest_gap = world.random.choice([SECOND, 3 * SECOND, 6 * SECOND]).unwrap();
     for _ in 0..20 {
@@ -115,6 +167,7 @@ fn many_faults(world: &mut World, seed: u64) {
         while world.alive().len() < nodes.len() && world.random.bool() {
             world.add(spec);
         }
+        world.rush();
         if gentle {
             world.strike_gently(spec)
         } else {
@@ -127,16 +180,20 @@ fn many_faults(world: &mut World, seed: u64) {
     world.ambushes = false;
     world.wait(6 * SECOND);
 
+    world.set_workload(Workload::Calm);
     world.heal();
-    world.idling = false;
     for member in world.alive() {
         if world.processes[member].is_older {
             world.leave(member);
         }
     }
-    world.add(|world| Spec { hosts: true, is_older: false, ..spec(world) });
+    world.add(|world| Spec { hosts: EVERYTHING, is_older: false, ..spec(world) });
     world.wait(2 * SECOND);
+    world.run(30 * SECOND, |world| world.processes.iter().any(|process| process.alive && process.is_older));
     world.served_within(if varied { 40 * SECOND } else { 20 * SECOND });
+    // A candidate rests for up to 30 s after its actor has failed.
+    world.singleton_runs_within(45 * SECOND);
+    world.check_every_cast();
 }
 
 #[test]
@@ -145,7 +202,11 @@ fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
     if seeds >= 80 {
         let enough =
             tally.activations > 50 * seeds && tally.moves > 10 * seeds && tally.declarations > seeds / 2;
-        assert!(enough && tally.single_releases > seeds, "too little happened: {tally:?}");
+        let casts =
+            [tally.delayed, tally.forwarded, tally.forwarded_to_next_term, tally.dead_letters, tally.died];
+        let overlaps = [tally.overlaps_of_begun_work, tally.overlaps_of_removed_members];
+        let has_every_case: bool = !casts.contains(&0) && !overlaps.contains(&0);
+        assert!(enough && has_every_case && tally.single_releases > seeds, "too little happened: {tally}");
     }
 }
 
@@ -184,7 +245,7 @@ fn a_member_that_is_cut_off_and_has_a_second_fault_runs_nothing_twice() {
             fault(&mut world);
             world.wait(15 * SECOND);
             assert_eq!(world.unserved(), None, "fault {index}, seed {seed}");
-            assert_eq!(world.ledger.tally.left_to_the_token, 0, "fault {index}, seed {seed}");
+            assert_eq!(world.ledger.tally.overlaps_of_removed_members, 0, "fault {index}, seed {seed}");
         }
     }
 }

@@ -14,13 +14,18 @@ const MOST_MEMBERS: usize = 12;
 pub const FOR_GOOD: Time = 1_000_000 * SECOND;
 
 impl World {
-    fn after(&mut self, time: Time, undo: Undo) {
+    pub fn after(&mut self, time: Time, undo: Undo) {
         self.log(|| format!("in {:.1} s: {undo:?}", time as f64 / 1e6));
         self.undo.push((self.now + time, undo));
     }
 
     pub fn pause(&mut self, member: usize, time: Time) {
         self.log(|| format!("m{member:02} is paused for {:.2} s", time as f64 / 1e6));
+        if self.processes[member].alive && self.ledger.members[member].frozen_since.is_none() {
+            self.check_actors(member);
+            self.freeze_hooks(member);
+            self.ledger.members[member].frozen_since = Some(self.now);
+        }
         let process = &mut self.processes[member];
         process.paused_until = process.paused_until.max(self.now + time);
         let until = process.paused_until;
@@ -58,9 +63,32 @@ impl World {
     }
 
     pub fn break_watch(&mut self, member: usize, fault: WatchFault, time: Time) {
-        self.log(|| format!("the watch of m{member:02} gets {fault:?}"));
-        self.processes[member].watch_fault = Some(fault);
-        self.after(time, Undo::Watch(member));
+        // With two namespaces, the fault hits either watch or both.
+        let spared: usize =
+            if self.namespaces > 1 { self.random.usize(..=self.namespaces) } else { usize::MAX };
+        for namespace in (0..self.namespaces).filter(|namespace| *namespace != spared) {
+            self.log(|| format!("the watch {namespace} of m{member:02} gets {fault:?}"));
+            self.processes[member].watches[namespace].fault = Some(fault);
+            self.after(time, Undo::Watch(member, namespace));
+        }
+    }
+
+    pub fn fail_probe(&mut self, member: usize, time: Time) {
+        self.processes[member].fails_probe = true;
+        self.after(time, Undo::Probe(member));
+    }
+
+    pub fn stand_aside(&mut self, member: usize, time: Time) {
+        self.processes[member].situation.requested = true;
+        self.schedule(self.now, member, Event::Nudge);
+        self.after(time, Undo::ComeBack(member));
+    }
+
+    /// Sends a few bursts of casts, so that the next fault or change finds backlogs and running handlers.
+    pub fn rush(&mut self) {
+        (0..3).for_each(|_| self.send_burst());
+        let time = self.random.u64(..4 * self.latency + 20 * MILLISECOND);
+        self.wait(time);
     }
 
     /// Cuts these members off from the other members and from Kubernetes, as if their node had lost its network. They
@@ -81,6 +109,7 @@ impl World {
             self.hang_up(member, false);
         }
         self.processes[member].alive = false;
+        self.note_death(member);
     }
 
     pub fn crash(&mut self, member: usize) {
@@ -91,10 +120,7 @@ impl World {
 
     pub fn leave(&mut self, member: usize) {
         self.log(|| format!("m{member:02} begins to leave"));
-        self.processes[member].situation.leaving = true;
-        if self.can_write(member) && self.processes[member].is_running(self.now) {
-            self.api.change(member, |_, record| record.iter_mut().for_each(|record| record.leaving = true));
-        }
+        self.processes[member].is_leaving = true;
         self.schedule(self.now, member, Event::Nudge);
     }
 
@@ -114,7 +140,10 @@ impl World {
             self.log(|| format!("now: {undo:?}"));
             match undo {
                 Undo::Unblock(paths) => {
-                    paths.into_iter().for_each(|(from, to)| self.paths[from][to].blocks -= 1)
+                    for (from, to) in paths {
+                        self.paths[from][to].blocks -= 1;
+                        self.flush_path(from, to);
+                    }
                 }
                 Undo::Loss(one, other) => {
                     self.paths[one][other].loss = 0.0;
@@ -123,32 +152,38 @@ impl World {
                 Undo::Api(member) => {
                     self.processes[member].api_fault = None;
                     self.processes[member].unprobed = false;
-                    self.resume_watch(member);
+                    self.resume_watches(member);
                 }
                 Undo::Outage => {
                     self.api.outages -= 1;
-                    self.alive().into_iter().for_each(|member| self.resume_watch(member));
+                    self.alive().into_iter().for_each(|member| self.resume_watches(member));
                 }
-                Undo::Watch(member) => {
-                    self.processes[member].watch_fault = None;
-                    self.resume_watch(member);
+                Undo::Watch(member, namespace) => {
+                    self.processes[member].watches[namespace].fault = None;
+                    self.resume_watch(member, namespace);
                 }
                 Undo::Probe(member) => self.processes[member].fails_probe = false,
                 Undo::ComeBack(member) => self.processes[member].situation.requested = false,
                 Undo::ReportExit(member, at) => self.api.report_exit(member, at),
                 Undo::NotReady(member) => self.api.set_ready(member, false),
                 Undo::Delete(member) => self.api.delete(member),
+                Undo::Leave(member) => self.leave(member),
             }
         }
     }
 
+    fn resume_watches(&mut self, member: usize) {
+        (0..self.namespaces).for_each(|namespace| self.resume_watch(member, namespace));
+    }
+
     /// The member's watch goes on from where it was, or else the member finds that version gone and lists again.
-    fn resume_watch(&mut self, member: usize) {
+    fn resume_watch(&mut self, member: usize, namespace: usize) {
         if self.random.u8(..4) == 0 && self.can_write(member) && self.api.pod(member).is_some() {
-            self.request(member, Request::List);
+            self.request(member, Request::List(namespace));
         } else {
-            self.wake_watch(member);
+            self.wake_watch(member, namespace);
         }
+        self.wake_lease_watch(member);
     }
 
     /// Ends every fault. Kubernetes removes the pods of the members that died unnoticed, and kills the processes of
@@ -172,6 +207,7 @@ impl World {
             if !process.alive && seems_to_run {
                 self.api.delete(member);
             }
+            self.unhang(member);
             self.schedule(self.now, member, Event::Nudge);
         }
     }
@@ -199,7 +235,7 @@ impl World {
         ];
         let api_fault = self.random.choice(api_faults).unwrap();
         let watch_fault = self.random.choice([WatchFault::Silent, WatchFault::StaleCache]).unwrap();
-        match self.random.u8(..24) {
+        match self.random.u8(..25) {
             0..=3 if alive.len() < MOST_MEMBERS => _ = self.add(spec),
             4 | 5 => self.leave(member),
             6 => self.crash(member),
@@ -234,16 +270,21 @@ impl World {
             18 | 19 => group.iter().for_each(|member| self.break_watch(*member, watch_fault, time)),
             20 => self.outage(time),
             21 if self.api.outages == 0 => group.iter().for_each(|member| self.force_delete(*member)),
-            22 => {
-                self.processes[member].fails_probe = true;
-                self.after(time, Undo::Probe(member));
-            }
-            23 => {
-                self.processes[member].situation.requested = true;
-                self.after(time, Undo::ComeBack(member));
+            22 => self.fail_probe(member, time),
+            23 => self.stand_aside(member, time),
+            24 if self.api.outages == 0 => {
+                let removed: &[usize] = if self.random.bool() { &alive } else { &group };
+                self.remove_unheard(removed, time + 4 * SECOND);
+                self.add(spec);
             }
             _ => {}
         }
+    }
+
+    /// Cuts these members off, and deletes their pods. They do not hear of that.
+    pub fn remove_unheard(&mut self, group: &[usize], time: Time) {
+        self.cut_off(group, time);
+        group.iter().for_each(|member| self.force_delete(*member));
     }
 
     /// Sometimes slows a write, and meanwhile cuts the writer off from either its old witnesses or the new witnesses
@@ -296,10 +337,7 @@ impl World {
             3 => self.leave(member),
             4 => self.crash(member),
             5 => self.force_delete(member),
-            6 => {
-                self.processes[member].fails_probe = true;
-                self.after(6 * SECOND, Undo::Probe(member));
-            }
+            6 => self.fail_probe(member, 6 * SECOND),
             7 => {
                 self.kill(member, false);
                 self.kubernetes_notices(&[member]);

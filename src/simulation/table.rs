@@ -1,27 +1,28 @@
 //! The table of outcomes in `docs/guarantees.md`, row by row, on a healthy cluster of any shape.
 
 use super::{
-    IDENTITIES, MILLISECOND, SECOND, Time,
+    ENTITIES, MILLISECOND, SECOND, Time,
     api::ApiFault,
     event::Undo,
     faults::FOR_GOOD,
     process::WatchFault,
-    world::{Spec, World},
+    world::{EVERYTHING, NOTHING, Spec, World},
 };
 
 pub const ROWS: u64 = 13;
 
 /// For each identity, the member that runs it and the serial number of its activation.
-pub type Placement = [(usize, u64); IDENTITIES];
+pub type Placement = [(usize, u64); ENTITIES];
 
 impl World {
-    /// Starts a member on each of these nodes, and waits until all the members are ready. `spec` can make any member
-    /// after the third a front end.
+    /// Starts a member on each of these nodes, and waits until all the members are ready. The first three members
+    /// host the first kind, whatever `spec` says.
     pub fn deploy(&mut self, nodes: &[usize], spec: impl Fn(&mut Self, usize) -> Spec) {
         let longest = self.random.choice([1, SECOND / 10, SECOND]).unwrap();
         for (index, node) in nodes.iter().enumerate() {
-            let spec = spec(self, *node);
-            self.join(Spec { hosts: spec.hosts || index < 3, ..spec });
+            let mut spec = spec(self, *node);
+            spec.hosts[0] |= index < 3;
+            self.join(spec);
             let gap = self.random.u64(..longest);
             self.wait(gap);
         }
@@ -76,6 +77,19 @@ impl World {
         self.run(began + time - self.now, check);
     }
 
+    /// Checks that the entities of `victims`, and the singleton too, run elsewhere from `limit` on.
+    fn expect_failover(&mut self, before: &Placement, victims: &[usize], limit: Time) {
+        self.expect(before, victims, limit, limit);
+        let host: Option<usize> = self.singleton_host().filter(|host| !victims.contains(host));
+        assert!(host.is_some(), "at {}, the singleton has not failed over", self.now);
+        self.expect(before, victims, 0, 3 * SECOND);
+    }
+
+    pub fn singleton_runs_within(&mut self, limit: Time) {
+        self.run(limit, |world| world.singleton_host().is_none());
+        assert!(self.singleton_host().is_some(), "at {}, the singleton does not run", self.now);
+    }
+
     /// Freezes these members, kills them or cuts them off, with no word from Kubernetes.
     fn lose(&mut self, victims: &[usize]) {
         let way = self.random.u8(..4);
@@ -102,7 +116,7 @@ impl World {
             let old = self
                 .alive()
                 .into_iter()
-                .find(|member| *member != spared && self.processes[*member].ending.is_none());
+                .find(|member| *member != spared && self.processes[*member].stop_by.is_none());
             self.leave(old.unwrap());
             between(self);
         }
@@ -148,7 +162,12 @@ impl World {
             2 => self.random.choice([&[0, 1][..], &[0, 0], &[0, 0, 1], &[1, 0, 0]]).unwrap().into(),
             _ => (0..count).map(|index| index % node_count).collect(),
         };
-        self.deploy(&nodes, |world, node| Spec { hosts: world.random.u8(..4) > 0, ..Spec::host_on(node) });
+        self.namespaces = self.random.usize(1..=2);
+        self.deploy(&nodes, |world, node| {
+            let hosts = if world.processes.len() < 3 { EVERYTHING } else { world.random_roles() };
+            Spec { hosts, ..Spec::host_on(node) }
+        });
+        self.singleton_runs_within(15 * SECOND);
         let before = self.placement();
         let all = self.alive();
         let victim = self.random.usize(..nodes.len().min(3));
@@ -161,7 +180,7 @@ impl World {
                 assert_eq!(self.ledger.tally.writes, writes, "a steady cluster wrote");
                 let victims = if row == 0 { vec![victim] } else { self.on_node_of(victim) };
                 self.lose(&victims);
-                self.expect(&before, &victims, 5 * SECOND, 8 * SECOND);
+                self.expect_failover(&before, &victims, 5 * SECOND);
             }
             // One of two members, or two of three that share a node.
             2 => {
@@ -170,7 +189,7 @@ impl World {
                     _ => all.into_iter().filter(|it| nodes[*it] == 0).collect(),
                 };
                 self.lose(&victims);
-                self.expect(&before, &victims, 5 * SECOND, 8 * SECOND);
+                self.expect_failover(&before, &victims, 5 * SECOND);
             }
             // A force delete, which the process may or may not learn of.
             3 => {
@@ -180,7 +199,7 @@ impl World {
                     _ => {}
                 }
                 self.force_delete(victim);
-                self.expect(&before, &[victim], 5 * SECOND, 7 * SECOND);
+                self.expect_failover(&before, &[victim], 5 * SECOND);
             }
             // One member stalls again and again, or all do together.
             4 => {
@@ -230,7 +249,7 @@ impl World {
             }
             // A newcomer can link to nobody.
             8 => {
-                let hosts = self.random.bool();
+                let hosts = if self.random.bool() { EVERYTHING } else { NOTHING };
                 let newcomer = self.join(Spec { hosts, ..Spec::host_on(0) });
                 self.processes[newcomer].wrong_secret = true;
                 for _ in 0..12 {
@@ -280,7 +299,9 @@ impl World {
                 victims.sort_by_key(|it| *it != victim);
                 victims.extend(all.iter().filter(|it| !victims.contains(it)).collect::<Vec<_>>());
                 victims.truncate(all.len() / 3);
-                if all.iter().all(|member| victims.contains(member) || !self.processes[*member].hosts) {
+                let survives =
+                    |member: &usize| !victims.contains(member) && self.processes[*member].hosts == EVERYTHING;
+                if !all.iter().any(survives) {
                     victims.truncate(1);
                 }
                 self.lose(&victims);
@@ -292,7 +313,7 @@ impl World {
             _ => {
                 self.kill(victim, true);
                 self.api.report_exit(victim, self.now);
-                self.expect(&before, &[victim], SECOND, 2 * SECOND);
+                self.expect_failover(&before, &[victim], SECOND);
             }
         }
     }

@@ -1,0 +1,89 @@
+//! What the view says about a candidate's turn: whether the candidate may bid, and whether a holder should give way.
+//! It reads no clock and does no I/O, so the simulation runs it too.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::election::Evidence;
+use crate::{
+    Member, Retry, Status, Topology,
+    kubernetes::{Delays, lease::Lease},
+    membership::{Findings, MemberKey},
+};
+
+/// The least time that a member rests after a term. If its actor has failed, this lets the other candidates bid
+/// first.
+pub(crate) const REST: Duration = Duration::from_secs(1);
+/// The rest doubles up to this length while the actor keeps ending by itself. A term that lasts this long resets the
+/// rest.
+const LONGEST_REST: Duration = Duration::from_secs(30);
+
+/// What the candidate `me` knows of the cluster at one moment.
+pub(crate) struct Outlook<'a> {
+    pub me: &'a str,
+    pub topology: &'a Topology,
+    pub findings: &'a Findings,
+    pub has_mesh: bool,
+}
+
+impl Outlook<'_> {
+    /// Whether a member that has not begun to leave may bid.
+    pub fn is_eligible(&self) -> bool {
+        match self.own_status() {
+            Some(Status::Up) => true,
+            Some(Status::NotReady | Status::Leaving) => self.is_last_resort(),
+            _ => false,
+        }
+    }
+
+    /// Whether the holder should end its term, although its process has not begun to leave.
+    pub fn should_give_way(&self) -> bool {
+        match self.own_status() {
+            Some(Status::Aside) => true,
+            Some(Status::Leaving) => !self.is_last_resort(),
+            _ => false,
+        }
+    }
+
+    /// The evidence about the Lease that the candidate has `seen`. With a mesh, `stopped` has each peer's last run
+    /// that is known to be over.
+    pub fn evidence(&self, seen: Option<&Lease>, stopped: Option<&BTreeMap<MemberKey, u64>>) -> Evidence {
+        let term = seen.and_then(|lease| lease.term.as_ref());
+        let eldest = || self.topology.members().min_by_key(|member| member.started()).map(Member::id);
+        let holder = seen.and_then(|lease| lease.holder.as_deref()).map(MemberKey::of);
+        let stopped_run = || stopped?.get(&holder?).copied();
+        let run_is_over: bool = term.and_then(|term| term.run).is_some_and(|run| stopped_run() >= Some(run));
+        let has_exited: bool = term.is_some_and(|term| {
+            self.findings.has_exited(&term.namespace, &term.pod, &term.pod_uid, term.started)
+        });
+        Evidence {
+            holder_died: run_is_over || has_exited,
+            eldest: seen.is_none() && eldest() == Some(self.me),
+        }
+    }
+
+    /// With a mesh, a member that is not `up` still runs singletons while no member is `up`.
+    fn is_last_resort(&self) -> bool {
+        self.has_mesh && self.topology.members().all(|member| member.status() != Status::Up)
+    }
+
+    fn own_status(&self) -> Option<Status> {
+        self.topology.member(self.me).map(Member::status)
+    }
+}
+
+/// How long a member rests between a term and its next bid.
+pub(crate) struct Rests(Delays);
+
+impl Rests {
+    pub fn new() -> Self {
+        Self(Retry::exponential(REST, LONGEST_REST).delays())
+    }
+
+    /// The rest after a term that `lasted` this long. `gave_up` says that the actor ended by itself.
+    pub fn after_term(&mut self, gave_up: bool, lasted: Duration) -> Duration {
+        if !gave_up || lasted > LONGEST_REST {
+            self.0.reset();
+        }
+        self.0.next().max(REST)
+    }
+}
