@@ -64,8 +64,13 @@ pub(super) async fn forward(mailbox: Arc<Mailbox>, link: Option<Arc<Link>>, is_p
     mailbox.context.discard(&mailbox.identity, unreadable, Loss::Unsendable);
     Event::Forwarded {
         has_progress: batch.casts.len() < codes.len(),
-        may_have_arrived: codes.iter().any(|code| matches!(code, Code::Done | Code::NoReply)),
+        may_have_arrived: codes.iter().copied().any(may_have_arrived),
     }
+}
+
+/// Whether the new owner may have a cast that it has answered with this code.
+pub(crate) fn may_have_arrived(code: Code) -> bool {
+    matches!(code, Code::Done | Code::NoReply)
 }
 
 /// Returns whether the new owner needs to be told nothing more.
@@ -94,7 +99,7 @@ pub(crate) async fn send_cast(to: Head<'_>, link: &Arc<Link>, cast: &mut Envelop
         Err(Lost::Unread) => Code::NotHere,
         Err(Lost::Unknown) => Code::NoReply,
     };
-    metadata.in_doubt = was_in_doubt || code == Code::NoReply;
+    metadata.in_doubt = was_in_doubt || may_have_arrived(code);
     code
 }
 

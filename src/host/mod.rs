@@ -24,6 +24,8 @@ mod slots;
 pub(crate) use census::StateCensus;
 pub(crate) use context::{KindContext, MemberContext};
 pub(crate) use driver::drive;
+#[cfg(test)]
+pub(crate) use forwarding::may_have_arrived;
 pub(crate) use forwarding::{WINDOW, exchange, send_cast};
 pub(crate) use hooks::Hooks;
 pub(crate) use hosting::{ActivationLease, Factory, Hosting, Outcome};

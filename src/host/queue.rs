@@ -109,7 +109,9 @@ impl Queue {
         self.envelopes.iter().map(|(envelope, _)| envelope)
     }
 
-    pub fn push(&mut self, envelope: Envelope, ahead: Ahead) -> Result<(), Refused> {
+    pub fn push(&mut self, mut envelope: Envelope, ahead: Ahead) -> Result<(), Refused> {
+        // The earlier owner keeps its copy of a forwarded cast until our answer arrives, and may still deliver that copy.
+        envelope.metadata.in_doubt |= envelope.is_forwarded();
         if let Some(due) = envelope.metadata.due {
             return self.delayed_casts().push(due, envelope);
         }
@@ -162,6 +164,14 @@ impl Queue {
             cast.metadata.arrived = now;
             let cost: usize = cost(&cast);
             self.insert(self.envelopes.len(), cast, cost);
+        }
+    }
+
+    /// Call this when an actor starts. No earlier owner can deliver its copy of a forwarded cast any more.
+    pub fn settle_doubts(&mut self) {
+        let waiting = self.envelopes.iter_mut().map(|(envelope, _)| envelope);
+        for envelope in waiting.chain(self.delayed.iter_mut().flat_map(|delayed| delayed.iter_mut())) {
+            envelope.metadata.in_doubt = false;
         }
     }
 

@@ -16,7 +16,7 @@ use super::{
     world::World,
 };
 use crate::{
-    host::WINDOW,
+    host::{WINDOW, may_have_arrived},
     lifecycle::{self, Action, Next, Rules, Situation},
     message::{Envelope, protocol::Code},
 };
@@ -176,6 +176,7 @@ impl World {
                 };
                 if let Some(token) = token {
                     self.mailbox(me, identity).is_paused = false;
+                    self.mailbox(me, identity).queue.settle_doubts();
                     self.spawn(me, identity, token);
                     self.tell_lifecycle(me, identity, lifecycle::Event::Spawned);
                 }
@@ -272,7 +273,7 @@ impl World {
             Some(Pending::Forward { casts, .. }) => {
                 if let Some(sent) = casts.iter_mut().find(|sent| sent.id == answer.id) {
                     sent.code = Some(answer.code);
-                    sent.cast.metadata.in_doubt = sent.was_in_doubt || answer.code == Code::NoReply;
+                    sent.cast.metadata.in_doubt = sent.was_in_doubt || may_have_arrived(answer.code);
                 }
                 if casts.iter().all(|sent| sent.code.is_some()) {
                     self.finish_request(me, identity);
@@ -304,18 +305,14 @@ impl World {
             Pending::Forward { casts, .. } => {
                 let is_done = |sent: &Sent| sent.code == Some(Code::Done);
                 let done: usize = casts.iter().filter(|sent| is_done(sent)).count();
-                let is_in_doubt: bool =
-                    casts.iter().any(|sent| matches!(sent.code, None | Some(Code::NoReply)));
+                let may_have_arrived: bool = casts.iter().any(|sent| sent.code.is_none_or(may_have_arrived));
                 self.ledger.tally.forwarded += done as u64;
                 self.ledger.tally.forwarded_to_next_term +=
                     if identity == SINGLETON { done as u64 } else { 0 };
                 for sent in casts.into_iter().filter(|sent| !is_done(sent)) {
                     self.mailbox(me, identity).queue.put_back(sent.cast);
                 }
-                lifecycle::Event::Forwarded {
-                    has_progress: done > 0,
-                    may_have_arrived: done > 0 || is_in_doubt,
-                }
+                lifecycle::Event::Forwarded { has_progress: done > 0, may_have_arrived }
             }
         };
         self.tell_lifecycle(me, identity, event);

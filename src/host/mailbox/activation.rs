@@ -118,6 +118,7 @@ impl Mailbox {
     pub(in crate::host) fn activate(&self) {
         let state = &mut *self.state.lock();
         state.is_active = true;
+        state.queue.settle_doubts();
         state.actor.follows_subscriber = state.wants_restart;
     }
 

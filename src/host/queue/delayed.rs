@@ -32,6 +32,10 @@ impl Delayed {
         self.casts.len()
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Envelope> {
+        self.casts.values_mut()
+    }
+
     pub fn next_due(&self) -> Option<Instant> {
         self.casts.first_key_value().map(|((due, _), _)| *due)
     }
