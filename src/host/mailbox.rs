@@ -197,6 +197,11 @@ impl Mailbox {
         self.state.lock().queue.take(usize::MAX, is_wanted)
     }
 
+    /// See [`Queue::take_stamped_by`].
+    pub fn take_stamped_by(&self, time: u64) -> Vec<Envelope> {
+        self.state.lock().queue.take_stamped_by(time)
+    }
+
     pub fn take_calls(&self) -> Vec<Envelope> {
         self.take(|envelope| envelope.call().is_some())
     }

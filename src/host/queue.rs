@@ -226,6 +226,21 @@ impl Queue {
         taken
     }
 
+    /// Takes out what was stamped by `time`. Delayed casts have no order, so they stay unless another member may have a
+    /// copy.
+    pub fn take_stamped_by(&mut self, time: u64) -> Vec<Envelope> {
+        let is_old = |envelope: &Envelope| envelope.metadata.stamp.is_some_and(|stamp| stamp.time <= time);
+        let mut taken: Vec<Envelope> = self.take(usize::MAX, is_old);
+        for cast in iter::from_fn(|| self.pop_delayed()).collect::<Vec<Envelope>>() {
+            if is_old(&cast) && cast.metadata.in_doubt {
+                taken.push(cast);
+            } else {
+                self.put_back(cast);
+            }
+        }
+        taken
+    }
+
     /// Takes out everything, delayed casts too.
     pub fn take_all(&mut self) -> Vec<Envelope> {
         let mut all: Vec<Envelope> = self.take(usize::MAX, |_| true);

@@ -84,6 +84,7 @@ impl World {
     /// Returns what the lifecycle wants next, and how often the identity has been lost or regained.
     fn ask_lifecycle(&mut self, me: usize, identity: usize) -> (Next, u64) {
         let ownership = if identity == SINGLETON {
+            self.discard_overtaken(me);
             self.singleton_ownership(me)
         } else {
             self.entity_ownership(me, identity)

@@ -24,6 +24,8 @@ pub struct Terms {
     pub lease_ends: Option<Instant>,
     changes: u64,
     last_token: u64,
+    /// The token of our last term before a term that we have missed.
+    overtaken: Option<u64>,
     /// The holder of the next term, which waits for our casts.
     next_holder: Option<Asker>,
 }
@@ -65,6 +67,7 @@ impl World {
             lease_ends: Some(lease_ends),
             changes: process.terms.changes + 1,
             last_token: token,
+            overtaken: process.terms.overtaken,
             next_holder: None,
         };
         let host = &mut process.host;
@@ -92,7 +95,16 @@ impl World {
             && minds
             && has_missed_term(process.terms.last_token, token)
         {
+            process.terms.overtaken = Some(process.terms.last_token);
             let casts: Vec<Envelope> = mailbox.queue.take(usize::MAX, |_| true);
+            self.report_dead_letters(me, casts);
+        }
+    }
+
+    /// Gives up the casts from before a missed term that have come back into the mailbox.
+    pub fn discard_overtaken(&mut self, me: usize) {
+        if let Some(token) = self.processes[me].terms.overtaken {
+            let casts: Vec<Envelope> = self.mailbox(me, SINGLETON).queue.take_stamped_by(token);
             self.report_dead_letters(me, casts);
         }
     }
@@ -149,8 +161,9 @@ impl World {
         }
     }
 
-    pub fn admit_singleton(&self, me: usize) -> Option<u64> {
-        let terms: &Terms = &self.processes[me].terms;
+    pub fn admit_singleton(&mut self, me: usize) -> Option<u64> {
+        let terms: &mut Terms = &mut self.processes[me].terms;
+        terms.overtaken = None;
         terms.term.as_ref().filter(|term| term.may_start_actor()).map(|_| terms.last_token)
     }
 
@@ -161,6 +174,7 @@ impl World {
         }
         self.end_term(me);
         self.processes[me].host.mailboxes[SINGLETON] = None;
+        self.processes[me].terms.overtaken = None;
         if let Some(holder) = self.processes[me].terms.next_holder.take() {
             self.respond(me, holder, Code::Done);
         }

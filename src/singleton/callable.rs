@@ -46,6 +46,9 @@ struct State {
     changes: u64,
     /// The token of this member's latest term.
     last_token: u64,
+    /// The token of our last term before a term that we have missed. Casts that were being forwarded at that moment can
+    /// still come back into the mailbox, and have to be given up too.
+    overtaken: Option<u64>,
     /// The lease of the actor, while there is an actor.
     actor: Option<LocalLease>,
     failure: Option<String>,
@@ -81,9 +84,11 @@ impl State {
     }
 
     /// Takes out the waiting messages if a term lies between our last term and the term with this token.
-    fn take_if_overtaken(&self, token: u64) -> Vec<Envelope> {
+    fn take_if_overtaken(&mut self, token: u64) -> Vec<Envelope> {
         let mailbox = self.mailbox.as_ref().filter(|_| has_missed_term(self.last_token, token));
-        mailbox.map(|mailbox| mailbox.take(|_| true)).unwrap_or_default()
+        let Some(mailbox) = mailbox else { return Vec::new() };
+        self.overtaken = Some(self.last_token);
+        mailbox.take(|_| true)
     }
 }
 

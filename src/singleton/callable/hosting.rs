@@ -10,7 +10,10 @@ use crate::{
     host::{Factory, Hosting, Mailbox, Outcome, drive, exchange},
     lifecycle::{Ownership, Right, Rules, Successor},
     mesh::Link,
-    message::protocol::{Addressee, Code, Head, Stamp},
+    message::{
+        Envelope, Loss,
+        protocol::{Addressee, Code, Head, Stamp},
+    },
     runtime::LocalLease,
 };
 
@@ -46,6 +49,18 @@ impl State {
     }
 }
 
+impl Hosted {
+    /// Gives up the casts from before a missed term. The driver gets here before each of its actions.
+    fn discard_overtaken(&self) {
+        let Some(token) = self.singleton.state.lock().overtaken else { return };
+        let casts: Vec<Envelope> = self.mailbox.take_stamped_by(token);
+        if !casts.is_empty() {
+            self.mailbox.context.discard(&self.mailbox.identity, casts, Loss::NoSuccessor);
+            self.mailbox.wake();
+        }
+    }
+}
+
 impl Hosting for Hosted {
     fn mailbox(&self) -> &Arc<Mailbox> {
         &self.mailbox
@@ -56,6 +71,7 @@ impl Hosting for Hosted {
     }
 
     fn ownership(&self) -> Ownership {
+        self.discard_overtaken();
         let member = &self.mailbox.context.member;
         let state = self.singleton.state.lock();
         let is_killed: bool = member.killed.is_cancelled();
@@ -86,6 +102,7 @@ impl Hosting for Hosted {
         let term: &Term =
             state.term.as_ref().filter(|term| state.changes == changes && term.may_start_actor())?;
         self.mailbox.resume();
+        state.overtaken = None;
         Some((term.control.token, state.actor.insert(term.control.lease.clone()).clone()))
     }
 
@@ -112,6 +129,7 @@ impl Hosting for Hosted {
         }
         state.end_term();
         state.mailbox = None;
+        state.overtaken = None;
         state.next_holder.take().into_iter().for_each(|holder| holder.respond(Code::Done, Vec::new()));
         self.singleton.changed.notify_waiters();
         true
