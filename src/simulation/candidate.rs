@@ -67,6 +67,8 @@ struct Bid {
     token: u64,
     sent: Instant,
     run: Option<u64>,
+    /// The number of the lease of that run.
+    lease: u64,
     is_for_backlog: bool,
     /// The term's actor has ended by itself.
     gave_up: bool,
@@ -229,6 +231,7 @@ impl World {
         let sent: Instant = self.clock(me);
         let today = date(self.now);
         let pod = self.processes[me].pod.clone();
+        let lease: u64 = self.processes[me].host.lease;
         let candidate = self.candidate(me);
         let token: u64 = candidate.election.next_token(today);
         let term = TermRecord {
@@ -241,7 +244,8 @@ impl World {
             run: Some(run),
         };
         candidate.election.failed_from.get_or_insert(token);
-        candidate.phase = Phase::Bidding(Bid { token, sent, run: Some(run), is_for_backlog, gave_up: false });
+        candidate.phase =
+            Phase::Bidding(Bid { token, sent, run: Some(run), lease, is_for_backlog, gave_up: false });
         let body: Value = candidate.election.bid(&term, today);
         self.write_lease(me, token, LeaseChange::Bid(Box::new(body)));
     }
@@ -348,13 +352,9 @@ impl World {
             LeaseOutcome::Done(lease) => {
                 candidate.election.observe(Some(lease), now);
                 candidate.election.failed_from = None;
-                if candidate.run == bid.run {
-                    candidate.phase =
-                        Phase::Serving { bid, renewed: bid.sent, next_renewal: bid.sent + TIMING.renew() };
-                    self.begin_term(me, bid.token, bid.sent + TIMING.end());
-                } else {
-                    candidate.phase = Phase::Clearing(bid);
-                }
+                candidate.phase =
+                    Phase::Serving { bid, renewed: bid.sent, next_renewal: bid.sent + TIMING.renew() };
+                self.begin_term(me, bid.token, bid.lease, bid.sent + TIMING.end());
             }
             LeaseOutcome::Conflict(found) => {
                 candidate.election.observe(found, now);

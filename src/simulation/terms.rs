@@ -54,7 +54,7 @@ impl World {
         process.wake_candidate();
     }
 
-    pub fn begin_term(&mut self, me: usize, token: u64, lease_ends: Instant) {
+    pub fn begin_term(&mut self, me: usize, token: u64, lease: u64, lease_ends: Instant) {
         self.log(|| format!("m{me:02} begins the term {token}"));
         self.ledger.tally.terms += 1;
         self.drop_if_overtaken(me, token);
@@ -72,7 +72,7 @@ impl World {
         };
         let host = &mut process.host;
         host.mailboxes[SINGLETON].get_or_insert_with(|| Mailbox::new(host.budgets.clone(), 0, now)).lease =
-            host.lease;
+            lease;
         self.note_change_of_terms(me);
     }
 

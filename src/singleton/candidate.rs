@@ -199,9 +199,9 @@ impl Candidate<'_> {
         let is_other_run = |serving: &ServingState| serving.run.as_ref().map(|(run, _)| *run) != run;
         let mut serving_states = campaign.serving_states.clone();
         // A callable singleton still has to collect the casts of earlier terms, and pass them on.
-        let is_too_late: bool = (shutdown.is_ending() && singleton.inbox.is_none())
-            || serving_states.as_ref().is_some_and(|it| is_other_run(&it.borrow()));
-        if is_too_late {
+        let is_too_late: bool =
+            shutdown.is_ending() || serving_states.as_ref().is_some_and(|it| is_other_run(&it.borrow()));
+        if is_too_late && singleton.inbox.is_none() {
             return false;
         }
         let guard = TermGuard::new(campaign, lease.clone(), token);
