@@ -234,6 +234,9 @@ impl Ownership {
     pub fn read(&mut self, number: u64, pod_state: Option<&PodState>, now: Instant) {
         self.step(true, now);
         self.witness.read(self.me, &mut self.peers, number, pod_state, now);
+        if let Some(run) = &mut self.runs.current {
+            run.roll_call.read(number, pod_state, &mut self.peers, now);
+        }
         let member = self.takeovers.read(number, pod_state, &mut self.peers, &self.tokens, now);
         if let Some((member, gone)) = member.zip(pod_state.filter(|it| it.presence == Presence::Gone)) {
             self.departed.add(gone.date, member);

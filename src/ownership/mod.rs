@@ -84,6 +84,7 @@ mod peers;
 mod permit;
 mod pinger;
 pub(crate) mod pod_state;
+mod roll_call;
 mod run;
 mod selection;
 mod snapshot;

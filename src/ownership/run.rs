@@ -11,6 +11,7 @@ use super::{
     effects::Effects,
     lease::{Lease, OwnReads},
     peers::Peers,
+    roll_call::RollCall,
     timing::Timing,
     token::Tokens,
 };
@@ -22,6 +23,7 @@ pub(super) struct Run {
     pub lease: Lease,
     /// Whether the run may start actors. For that, the view has to show the run's first write.
     pub begun: bool,
+    pub roll_call: RollCall,
     /// Since when the run's actors have been stopping in haste, because of a fault or an eviction.
     pub hurried: Option<Instant>,
 }
@@ -92,8 +94,13 @@ impl Runs {
     /// Notes a write that is about to be sent, which may begin a run. Call `renew` before sending the write.
     pub fn prepare(&mut self, standing: Standing, timing: Timing, now: Instant) {
         if standing.run == standing.generation {
-            self.current =
-                Some(Run { id: standing.run, lease: Lease::new(timing, now), begun: false, hurried: None });
+            self.current = Some(Run {
+                id: standing.run,
+                lease: Lease::new(timing, now),
+                begun: false,
+                roll_call: RollCall::new(now),
+                hurried: None,
+            });
         }
         self.writing = Some(standing);
     }

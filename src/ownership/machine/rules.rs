@@ -162,9 +162,11 @@ impl Ownership {
         let timing = self.role.timing;
         let Some(run) = &mut self.runs.current else { return };
         let shown = self.profiles.get(self.me).is_some_and(|me| me.standing.run == run.id);
-        // Once our view shows our run, it also shows every member that began a run earlier. So we will wait for those
-        // members to hear our claims.
-        run.begun |= shown && can_see && self.runs.written.run == run.id;
+        // Once our view shows our run, it also shows every member of our namespace that began a run earlier. The roll
+        // call finds those in other namespaces. So we will wait for all those members to hear our claims.
+        if !run.begun && shown && can_see && self.runs.written.run == run.id {
+            run.begun = run.roll_call.review(&self.role.pod.namespace, &self.peers, timing, now, effects);
+        }
 
         if self.profiles.down(self.me).is_some_and(|(verdict, _)| verdict.run >= run.id) {
             self.end_run("it was declared down", now, effects);
