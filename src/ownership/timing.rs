@@ -104,10 +104,10 @@ impl Timing {
         self.failover * 4 / 5
     }
 
-    /// 750 ms: how long a member waits before it stands aside for a broken link, so that all members' lists of lost
-    /// peers can arrive first.
+    /// 1.25 s: how long a member waits before it stands aside for a broken link, so that all members' lists of lost
+    /// peers can arrive first. A witness is found lost up to a second before a peer that is only pinged in turns.
     pub(super) fn settle(self) -> Duration {
-        (self.failover * 3 / 20).min(Duration::from_secs(2))
+        (self.failover / 4).min(Duration::from_secs(2))
     }
 
     /// 25 s: how long a lost link has to work again before the member that stood aside for it comes back. A link that
