@@ -18,8 +18,8 @@ use super::{
 };
 use crate::ownership::control::Control;
 
-/// The rarest violation takes a few hundred seeds.
-const MOST_SEEDS: u64 = 1000;
+/// The rarest violation takes about a thousand seeds.
+const MOST_SEEDS: u64 = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BrokenRule {
@@ -45,6 +45,8 @@ pub enum BrokenRule {
     CeilingsAreForgotten,
     /// A handler that has begun goes on after each `await`, with or without a lease.
     HandlersIgnoreTheLease,
+    /// A lease that has been held goes on until it is revoked.
+    LeasesDoNotRunOut,
     /// A removed member runs on after a peer has disowned it.
     NewsOfRemovalIsIgnored,
     /// A removed member's clock jumps ahead, so that its tokens are above its successor's.
@@ -172,7 +174,7 @@ fn the_checker_catches_handlers_that_go_on_without_the_lease() {
 
 #[test]
 fn the_checker_catches_an_overlap_on_a_removed_member_that_has_no_majority() {
-    BrokenRule::ActorsOutliveTheLease.assert_caught_in(a_minority_is_removed, OVERLAP, 0);
+    BrokenRule::LeasesDoNotRunOut.assert_caught_in(a_minority_is_removed, OVERLAP, 0);
 }
 
 #[test]

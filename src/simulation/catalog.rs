@@ -58,6 +58,8 @@ pub struct Host {
     lease_ends: Instant,
     /// How long actors go on past their lease. It is zero unless that rule is broken on purpose.
     pub overrun: Duration,
+    /// Whether the lease can run out. It can unless that rule is broken on purpose.
+    pub can_lapse: bool,
     /// Whether drivers hear of changes in the cluster. They do unless that rule is broken on purpose.
     pub relays_changes: bool,
     /// The lease has come back or has been revoked, so suspended actors have to look again.
@@ -85,6 +87,7 @@ impl Host {
             lease: 0,
             lease_ends: now,
             overrun: Duration::ZERO,
+            can_lapse: true,
             relays_changes: true,
             has_lease_changed: false,
             has_new_permit: false,
@@ -141,6 +144,8 @@ impl Effects for Host {
 
     fn lease(&mut self, until: Instant) {
         let was_held: bool = self.holds_lease(self.now);
+        let until: Instant =
+            if was_held && !self.can_lapse { self.now + Duration::from_secs(1) } else { until };
         self.lease_ends = if self.now < until { until + self.overrun } else { until };
         let is_held: bool = self.holds_lease(self.now);
         self.has_lease_changed |= is_held && !was_held;

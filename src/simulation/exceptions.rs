@@ -132,7 +132,7 @@ impl World {
             Some(Objection::NotRemoved)
         } else if facts.must_stop_by.is_some_and(|deadline| deadline < self.now) {
             Some(Objection::HasHeard)
-        } else if self.has_heard_for(member, successor, SECOND) {
+        } else if self.has_heard_for(member, successor, AFTER_SERVERS_WORD) {
             Some(Objection::ReachedBySuccessor)
         } else {
             (2 * side < peers).then_some(Objection::NoMajority)

@@ -348,6 +348,9 @@ impl World {
         if !self.processes[other].reachability.admits(&self.ids[me]) {
             return self.disown(me);
         }
+        if !self.can_find_key(other, me) {
+            return;
+        }
         if self.link(other, me).is_some() && is_deciding(&self.ids[other], &self.ids[me]) {
             return;
         }
@@ -355,6 +358,16 @@ impl World {
         self.install(me, other);
         self.install(other, me);
         self.schedule(self.now, other, Event::Nudge);
+    }
+
+    /// Whether the `listener` finds the key of the `dialer`, in its own view or in the view of a linked peer.
+    fn can_find_key(&self, listener: usize, dialer: usize) -> bool {
+        let shows =
+            |member: usize| self.processes[member].view.topology().member(&self.ids[dialer]).is_some();
+        let vouches = |peer: usize| {
+            peer != dialer && self.is_linked(listener, peer) && self.can_meet(listener, peer) && shows(peer)
+        };
+        shows(listener) || (0..self.processes.len()).any(vouches)
     }
 
     /// Gives `me` its end of the newest link, which replaces any earlier link to `other`.

@@ -231,6 +231,7 @@ impl World {
         let machine = Box::new(Ownership::new(role, now));
         machine.tokens.set_limit(ClockLimit::at(started));
         let mut host = Host::new(hosted, machine.tokens.clone(), now);
+        host.can_lapse = !self.breaks(BrokenRule::LeasesDoNotRunOut);
         host.relays_changes = !self.breaks(BrokenRule::ChangesWakeNobody);
         if self.breaks(BrokenRule::ActorsOutliveTheLease) {
             host.overrun = Duration::from_secs(2);
