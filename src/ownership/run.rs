@@ -12,7 +12,7 @@ use super::{
     lease::{Lease, OwnReads},
     peers::Peers,
     roll_call::RollCall,
-    timing::Timing,
+    timing::{HASTE, Timing},
     token::Tokens,
 };
 use crate::membership::{Aside, Standing};
@@ -88,7 +88,7 @@ impl Runs {
         // A run that stops in haste issues no more tokens. Its member may have been removed and may hear its
         // successor's clock, and its tokens must not rise above the successor's.
         tokens.set_ceiling(if hurried.is_some() { 0 } else { lease.ceiling });
-        effects.lease(lease.until);
+        effects.lease(hurried.map_or(lease.until, |since| lease.until.min(since + HASTE)));
     }
 
     /// Notes a write that is about to be sent, which may begin a run. Call `renew` before sending the write.

@@ -204,7 +204,8 @@ impl Ownership {
     fn review_claims(&mut self, now: Instant, effects: &mut impl Effects) {
         let hurry = self.fault().is_some() || self.situation.evicted || self.own_status().is_none();
         if let Some(run) = self.runs.current.as_mut().filter(|_| hurry) {
-            run.hurried.get_or_insert(now);
+            // The lease ends with the haste, so the actors stop then even if this process is frozen meanwhile.
+            effects.lease(run.lease.until.min(*run.hurried.get_or_insert(now) + HASTE));
             self.tokens.set_ceiling(0);
         }
         let active = self.runs.current.as_ref().is_some_and(|run| run.begun) && !self.is_retiring();
