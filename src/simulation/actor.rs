@@ -40,6 +40,8 @@ pub struct Actor {
     phase: Phase,
     /// When the actor takes its next step. `None` while it waits for a message.
     due: Option<Time>,
+    /// `pre_start` has begun. A singleton can be spawned while its lease is not held.
+    has_begun: bool,
     must_stop: bool,
     has_finished: bool,
     /// When the actor stops waiting for its lease to come back.
@@ -77,11 +79,26 @@ impl World {
             handling_since: None,
             phase: Phase::PreStart,
             due: None,
+            has_begun: false,
             must_stop: false,
             has_finished: false,
             suspended_until: None,
             frozen_at: None,
         });
+        if self.processes[me].holds(identity, self.now) {
+            self.begin_pre_start(me, identity);
+        } else {
+            self.step_after(me, identity, 0);
+        }
+    }
+
+    fn begin_pre_start(&mut self, me: usize, identity: usize) {
+        let now: Time = self.now;
+        let actor = self.actor(me, identity);
+        actor.has_begun = true;
+        actor.suspended_until = None;
+        actor.activation.started = now;
+        let activation: Activation = actor.activation;
         self.check_start(identity, activation);
         self.begin_hook(me, identity, Phase::PreStart);
     }
@@ -180,6 +197,9 @@ impl World {
         let ignores_lease: bool = phase == Phase::Handler && self.breaks(BrokenRule::HandlersIgnoreTheLease);
         if process.acting(identity, self.now).is_none() && !ignores_lease {
             return self.suspend(me, identity);
+        }
+        if !actor.has_begun {
+            return self.begin_pre_start(me, identity);
         }
         self.check_work(me, identity, self.now);
         let fails: bool = self.workload == Workload::Faulty && self.random.u8(..) < 4;

@@ -104,13 +104,16 @@ impl BrokenRule {
     }
 
     fn assert_caught_in(self, scenario: fn(&mut World, u64), violation: &str, first_seed: u64) {
+        let run = |seed: u64, broken: Option<Self>| {
+            let mut world = World::new(seed);
+            world.broken = broken;
+            catch_unwind(AssertUnwindSafe(|| scenario(&mut world, seed)))
+        };
+        // A seed that fails anyway shows nothing about the rule.
         let is_caught = |seed: &u64| {
-            let mut world = World::new(*seed);
-            world.broken = Some(self);
-            let failure = catch_unwind(AssertUnwindSafe(|| scenario(&mut world, *seed))).err();
-            failure.is_some_and(|panic| {
-                panic.downcast_ref::<String>().is_some_and(|text| text.contains(violation))
-            })
+            let failure: Option<Box<String>> =
+                run(*seed, Some(self)).err().and_then(|panic| panic.downcast().ok());
+            failure.is_some_and(|text| text.contains(violation)) && run(*seed, None).is_ok()
         };
         let seed = (first_seed..first_seed + MOST_SEEDS).find(is_caught);
         println!("{self:?} is caught by the seed {}", seed.expect("the checker noticed nothing"));
@@ -129,42 +132,42 @@ fn the_checker_catches_a_start_that_does_not_ask_the_old_owner() {
 
 #[test]
 fn the_checker_catches_actors_that_outlive_the_lease() {
-    BrokenRule::ActorsOutliveTheLease.assert_caught(OVERLAP, 61);
+    BrokenRule::ActorsOutliveTheLease.assert_caught(OVERLAP, 0);
 }
 
 #[test]
 fn the_checker_catches_answers_that_promise_nothing() {
-    BrokenRule::AnswersPromiseNothing.assert_caught(OVERLAP, 1);
+    BrokenRule::AnswersPromiseNothing.assert_caught(OVERLAP, 0);
 }
 
 #[test]
 fn the_checker_catches_a_witness_that_answers_a_member_that_it_gave_up() {
-    BrokenRule::GivingUpIsNotFinal.assert_caught(OVERLAP, 121);
+    BrokenRule::GivingUpIsNotFinal.assert_caught(OVERLAP, 0);
 }
 
 #[test]
 fn the_checker_catches_a_deleted_pod_that_is_taken_for_dead() {
-    BrokenRule::DeletedPodIsDead.assert_caught(OVERLAP, 22);
+    BrokenRule::DeletedPodIsDead.assert_caught(OVERLAP, 0);
 }
 
 #[test]
 fn the_checker_catches_a_newcomer_that_does_not_wait() {
-    BrokenRule::NewcomerDoesNotWait.assert_caught(OVERLAP, 265);
+    BrokenRule::NewcomerDoesNotWait.assert_caught(OVERLAP, 0);
 }
 
 #[test]
 fn the_checker_catches_an_older_member_that_is_taken_for_dead() {
-    BrokenRule::OlderMemberIsDead.assert_caught(OVERLAP, 31);
+    BrokenRule::OlderMemberIsDead.assert_caught(OVERLAP, 0);
 }
 
 #[test]
 fn the_checker_catches_clocks_that_are_not_passed_on() {
-    BrokenRule::ClocksAreNotPassedOn.assert_caught(TOKEN_GOES_BACK, 6);
+    BrokenRule::ClocksAreNotPassedOn.assert_caught(TOKEN_GOES_BACK, 0);
 }
 
 #[test]
 fn the_checker_catches_forgotten_ceilings() {
-    BrokenRule::CeilingsAreForgotten.assert_caught(TOKEN_GOES_BACK, 111);
+    BrokenRule::CeilingsAreForgotten.assert_caught(TOKEN_GOES_BACK, 0);
 }
 
 #[test]

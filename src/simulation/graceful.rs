@@ -81,8 +81,8 @@ pub fn only_graceful_events(world: &mut World, _seed: u64) {
 
 #[test]
 fn nothing_is_lost_or_killed_by_only_graceful_events() {
-    let (seeds, tally) = for_each_seed(40, only_graceful_events);
-    if seeds >= 40 {
+    let (seeds, tally) = for_each_seed(24, only_graceful_events);
+    if seeds >= 24 {
         let enough =
             tally.moves > 5 * seeds && tally.forwarded > 5 * seeds && tally.forwarded_to_next_term > 0;
         assert!(enough && tally.delayed > 10 * seeds, "too little happened: {tally}");

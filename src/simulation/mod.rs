@@ -67,7 +67,7 @@ const SLOWEST_CLOCK: f64 = 0.953;
 const FASTEST_CLOCK: f64 = 1.048;
 
 /// A run ends early after this many failed seeds.
-const MOST_FAILURES: usize = 20;
+const MOST_FAILURES: usize = 100;
 
 const CLUSTER: &str = "shop";
 const NAMESPACES: [&str; 2] = ["east", "west"];
