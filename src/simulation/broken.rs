@@ -132,7 +132,7 @@ fn the_checker_catches_a_start_that_does_not_ask_the_old_owner() {
 
 #[test]
 fn the_checker_catches_actors_that_outlive_the_lease() {
-    BrokenRule::ActorsOutliveTheLease.assert_caught(OVERLAP, 0);
+    BrokenRule::ActorsOutliveTheLease.assert_caught(OVERLAP, 21);
 }
 
 #[test]
@@ -142,37 +142,37 @@ fn the_checker_catches_answers_that_promise_nothing() {
 
 #[test]
 fn the_checker_catches_a_witness_that_answers_a_member_that_it_gave_up() {
-    BrokenRule::GivingUpIsNotFinal.assert_caught(OVERLAP, 0);
+    BrokenRule::GivingUpIsNotFinal.assert_caught(OVERLAP, 41);
 }
 
 #[test]
 fn the_checker_catches_a_deleted_pod_that_is_taken_for_dead() {
-    BrokenRule::DeletedPodIsDead.assert_caught(OVERLAP, 0);
+    BrokenRule::DeletedPodIsDead.assert_caught(OVERLAP, 60);
 }
 
 #[test]
 fn the_checker_catches_a_newcomer_that_does_not_wait() {
-    BrokenRule::NewcomerDoesNotWait.assert_caught(OVERLAP, 0);
+    BrokenRule::NewcomerDoesNotWait.assert_caught(OVERLAP, 114);
 }
 
 #[test]
 fn the_checker_catches_an_older_member_that_is_taken_for_dead() {
-    BrokenRule::OlderMemberIsDead.assert_caught(OVERLAP, 0);
+    BrokenRule::OlderMemberIsDead.assert_caught(OVERLAP, 11);
 }
 
 #[test]
 fn the_checker_catches_clocks_that_are_not_passed_on() {
-    BrokenRule::ClocksAreNotPassedOn.assert_caught(TOKEN_GOES_BACK, 0);
+    BrokenRule::ClocksAreNotPassedOn.assert_caught(TOKEN_GOES_BACK, 4);
 }
 
 #[test]
 fn the_checker_catches_forgotten_ceilings() {
-    BrokenRule::CeilingsAreForgotten.assert_caught(TOKEN_GOES_BACK, 0);
+    BrokenRule::CeilingsAreForgotten.assert_caught(TOKEN_GOES_BACK, 772);
 }
 
 #[test]
 fn the_checker_catches_handlers_that_go_on_without_the_lease() {
-    BrokenRule::HandlersIgnoreTheLease.assert_caught(OVERLAP, 0);
+    BrokenRule::HandlersIgnoreTheLease.assert_caught(OVERLAP, 26);
 }
 
 #[test]
@@ -201,12 +201,12 @@ fn the_checker_catches_a_member_that_ignores_its_outage_limit() {
 
 #[test]
 fn the_checker_catches_a_candidate_that_does_not_wait_out_the_lease() {
-    BrokenRule::TheLeaseIsNotWaitedOut.assert_caught(OVERLAP, 0);
+    BrokenRule::TheLeaseIsNotWaitedOut.assert_caught(OVERLAP, 1);
 }
 
 #[test]
 fn the_checker_catches_casts_that_are_forwarded_past_a_missed_term() {
-    BrokenRule::MissedTermsAreIgnored.assert_caught(OUT_OF_ORDER, 0);
+    BrokenRule::MissedTermsAreIgnored.assert_caught(OUT_OF_ORDER, 74);
 }
 
 #[test]
@@ -216,7 +216,7 @@ fn the_checker_catches_a_cast_that_is_handled_again_after_a_failure() {
 
 #[test]
 fn the_checker_catches_casts_that_are_forwarded_without_their_stamps() {
-    BrokenRule::StampsAreNotForwarded.assert_caught(OUT_OF_ORDER, 0);
+    BrokenRule::StampsAreNotForwarded.assert_caught(OUT_OF_ORDER, 4);
 }
 
 #[test]
@@ -226,12 +226,12 @@ fn the_checker_catches_casts_that_are_forwarded_without_their_delays() {
 
 #[test]
 fn the_checker_catches_a_loss_with_no_dead_letter() {
-    BrokenRule::LossesAreNotReported.assert_caught(VANISHED, 0);
+    BrokenRule::LossesAreNotReported.assert_caught(VANISHED, 2);
 }
 
 #[test]
 fn the_checker_catches_a_dead_letter_that_denies_a_delivery() {
-    BrokenRule::DoubtsAreNotReported.assert_caught(FALSE_DEAD_LETTER, 0);
+    BrokenRule::DoubtsAreNotReported.assert_caught(FALSE_DEAD_LETTER, 4);
 }
 
 #[test]
@@ -246,5 +246,5 @@ fn the_checker_catches_a_graceful_move_that_kills_a_handler() {
 
 #[test]
 fn the_checker_catches_a_missed_wake_up() {
-    BrokenRule::ChangesWakeNobody.assert_caught(MISSED_WAKE_UP, 0);
+    BrokenRule::ChangesWakeNobody.assert_caught(MISSED_WAKE_UP, 12);
 }

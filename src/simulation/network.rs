@@ -348,7 +348,7 @@ impl World {
         if !self.processes[other].reachability.admits(&self.ids[me]) {
             return self.disown(me);
         }
-        if !self.can_find_key(other, me) {
+        if self.checks_keys && !self.can_find_key(other, me) {
             return;
         }
         if self.link(other, me).is_some() && is_deciding(&self.ids[other], &self.ids[me]) {

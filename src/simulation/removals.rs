@@ -79,6 +79,7 @@ fn a_removed_minority_stops_before_its_successors_start() {
 #[test]
 fn a_removed_member_that_a_newcomer_never_saw_does_not_resume() {
     for_each_seed(8, |world, _| {
+        world.checks_keys = false;
         world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
         (0..3).for_each(|member| world.break_api(member, ApiFault::Silent, FOR_GOOD));
         world.partition(&[0], 8 * SECOND);
@@ -115,6 +116,7 @@ fn a_dead_member_is_taken_over_although_one_of_its_two_witnesses_has_left_or_cra
 #[test]
 fn a_removed_member_stops_once_its_voters_meet_a_newcomer() {
     for_each_seed(8, |world, _| {
+        world.checks_keys = false;
         world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
         world.cut_off(&[0, 1, 2], 6 * SECOND);
         world.undo.retain(|(_, undo)| !matches!(undo, event::Undo::Api(_)));

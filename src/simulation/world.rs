@@ -102,6 +102,9 @@ pub struct World {
     pub broken: Option<BrokenRule>,
     /// Whether the test sends messages that a member has to refuse.
     pub has_forgeries: bool,
+    /// Whether a listener refuses a dialer whose key it cannot find, as the real mesh does. A test turns this off to show
+    /// that a rule of ownership holds without the mesh's help.
+    pub checks_keys: bool,
     pub undo: Vec<(Time, Undo)>,
     /// The sides of partitions. Each is a group of members that is also cut off from any newcomer, until the given
     /// time.
@@ -148,6 +151,7 @@ impl World {
             ambushes: false,
             broken: None,
             has_forgeries: false,
+            checks_keys: true,
             undo: Vec::new(),
             islands: Vec::new(),
             ledger: Ledger::default(),
