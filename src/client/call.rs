@@ -96,6 +96,11 @@ impl<'a> Call<'a> {
             let delay: Duration = RETRIES.delay(attempts);
             if failure.kind == Cycle {
                 return Err(self.head.chain.cycle(key).as_ref().map_or(failure, Failure::of_cycle));
+            } else if failure.transient && self.is_hopeless() {
+                return Err(Failure::new(
+                    NoHost,
+                    "this member is leaving, and no other member stays to run it",
+                ));
             } else if !failure.transient || after(delay + RETRIES.longest) >= self.deadline {
                 return Err(failure);
             }
@@ -108,6 +113,24 @@ impl<'a> Call<'a> {
             host = self.host();
             self.note_time_left();
         }
+    }
+
+    /// Whether an actor of a leaving member waits for a singleton or for workers that nobody will run again. Waiting
+    /// would only use up the time of the leave. Entities still start on their last host.
+    fn is_hopeless(&self) -> bool {
+        let member = &self.caller.member;
+        if !self.head.is_from_actor || !member.shutdown.leaving.is_cancelled() {
+            return false;
+        }
+        let topology: Topology = member.topology.current();
+        let role: Role = self.head.to.role();
+        let runs_it = |other: &Member| role.is_taken_by(other, self.head.kind);
+        // A record with very many kinds lists no roles, and then no member is known to run the kind.
+        let is_known: bool = topology.members().any(runs_it);
+        role != Role::Entity
+            && is_known
+            && topology.shows_leave_of(&member.me)
+            && !topology.staying(&member.me).any(runs_it)
     }
 
     /// The limits hold wherever the target lives, so that a call that works on one member works on all.
@@ -144,6 +167,7 @@ impl<'a> Call<'a> {
         let Ok(Some(mailbox)) = CURRENT.try_with(|mailbox| is_here(mailbox).then(|| mailbox.clone())) else {
             return Ok(0);
         };
+        self.head.is_from_actor = true;
         let Head { kind, to, wants_reply, .. } = self.head;
         let job = (to.role() == Role::Worker).then(|| Hop::job(kind));
         let key = job.as_ref().map_or_else(|| chain::key(kind, self.target.identity()), |job| job.key);
@@ -152,8 +176,6 @@ impl<'a> Call<'a> {
             self.head.chain = job.map(|job| chain.and(&job)).unwrap_or(chain);
             self.suspicion = Some(suspicion);
             self.lent_slot = mailbox.lend_slot();
-        } else if to == Addressee::Singleton {
-            self.head.chain = Some(mailbox.chain_to(key)).filter(|chain| chain.has(key)).unwrap_or_default();
         }
         Ok(key)
     }

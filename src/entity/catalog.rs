@@ -273,7 +273,7 @@ impl Route for Arc<Catalog> {
     fn deliver(&self, head: &Head<'_>, envelope: Envelope, sender: &str) -> Result<(), Refused> {
         let source: Source<'_> = if envelope.is_forwarded() {
             Source::EarlierOwner(sender)
-        } else if envelope.metadata.is_awaited {
+        } else if envelope.metadata.is_from_actor {
             Source::Actor
         } else {
             Source::Sender

@@ -1,6 +1,6 @@
 //! Decides whether another member would take the messages of an identity that is lost, or whose member is leaving.
 
-use crate::{Member, Status, Topology, lifecycle::Successor};
+use crate::{Topology, lifecycle::Successor};
 
 /// The successor of an identity that this member has lost. `can_send` says that this member holds its lease, and has a
 /// link to the owner that the view shows.
@@ -15,13 +15,7 @@ pub(crate) fn of_lost(topology: &Topology, kind: &str, can_send: bool) -> Succes
     }
 }
 
-/// The successor of an identity that the member `me` still has while that member is leaving. A member whose pod is not
-/// Ready counts too, because that member becomes a host once the view shows the leave.
+/// The successor of an identity that the member `me` still has while that member is leaving.
 pub(crate) fn of_leaving(topology: &Topology, kind: &str, me: &str) -> Successor {
-    let will_host = |member: &Member| {
-        member.id() != me
-            && matches!(member.status(), Status::Up | Status::NotReady)
-            && member.kinds().iter().any(|hosted| hosted == kind)
-    };
-    if topology.members().any(will_host) { Successor::Expected } else { Successor::None }
+    if topology.expects_successor(kind, me) { Successor::Expected } else { Successor::None }
 }

@@ -44,7 +44,7 @@ pub(crate) struct Entry<T> {
 pub(crate) enum Source<'a> {
     /// A sender that is free to wait for the next owner.
     Sender,
-    /// An actor that waits for the reply, and may itself have to finish before this member can leave.
+    /// An actor's hook, which may itself have to finish before this member can leave.
     Actor,
     /// The earlier owner with this id, which had accepted the cast.
     EarlierOwner(&'a str),

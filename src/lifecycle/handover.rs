@@ -16,7 +16,8 @@ use super::{
 
 /// How long a new owner may take to accept the first cast, before the backlog is worked off here.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// How long messages that cannot be handled here wait for a new owner to accept one of them.
+/// How long messages that cannot be handled here wait for a new owner to accept one of them, once the
+/// actor is gone.
 const LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) struct Handover {
@@ -92,7 +93,10 @@ impl Lifecycle {
             return matches!(self.state, State::Starting | State::Running).then_some(Action::Resume);
         }
         let is_too_late: bool = ownership.leave_by.is_some_and(|deadline| timer.has_passed(deadline));
-        if has_no_successor || is_too_late || timer.has_lasted(progress_at, LIMIT) {
+        // A singleton's next term cannot begin before its actor is gone.
+        let has_waited: bool =
+            !self.state.has_actor() && timer.has_lasted(progress_at.max(self.since), LIMIT);
+        if has_no_successor || is_too_late || has_waited {
             return Some(Action::Discard(if is_hopeless {
                 LossCause::Revoked
             } else {

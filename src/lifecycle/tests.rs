@@ -153,8 +153,14 @@ fn no_cast_is_handled_here_once_an_earlier_cast_may_have_reached_the_new_owner()
     scene.tell(Event::Forwarded { has_progress: false, may_have_arrived: true });
     scene.situation.ownership.successor = Successor::Expected;
     assert_eq!(scene.next_action(), Action::Pause);
+    scene.now += Duration::from_secs(100);
+    assert!(
+        !matches!(scene.advance(), Next::Do(Action::Discard(_))),
+        "the limit counts from the actor's end"
+    );
+    scene.tell(Event::Ended(Ending::default()));
     assert_eq!(scene.next_action(), Action::Discard(LossCause::NoSuccessor));
-    assert_eq!(scene.elapsed(), Duration::from_secs(60));
+    assert_eq!(scene.elapsed(), Duration::from_secs(160));
 }
 
 #[test]

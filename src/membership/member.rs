@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Pod, Record, Registration, Status, priority::Priority};
+use super::{Aside, Pod, Record, Registration, Status, priority::Priority};
 use crate::text::Escaped;
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
@@ -28,6 +28,10 @@ struct Facts {
     kinds: Vec<String>,
     /// The priority for each of the kinds, in the same order.
     priorities: Box<[Option<Priority>]>,
+    /// The record says `leaving`.
+    has_begun_to_leave: bool,
+    /// The member can run actors, or is only starting, and has not begun to leave.
+    is_staying: bool,
     registered: Box<[Registration]>,
     meta: BTreeMap<String, String>,
     started: SystemTime,
@@ -75,6 +79,10 @@ impl Member {
         let node = pod.node.as_deref().map(Into::into);
         let container_guessed = !pod.knows_container(&record);
         let priorities = record.kinds.iter().map(|kind| Priority::of(kind, pod, &record, status)).collect();
+        let has_begun_to_leave: bool = record.leaving;
+        let is_staying: bool = !record.leaving
+            && status != Status::Down
+            && matches!(record.aside(), None | Some(Aside::Starting));
         let Record { id, port, kinds, meta, started, host, protocol, key, registered, .. } = record;
         let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
         let addresses = match host {
@@ -96,6 +104,8 @@ impl Member {
             addresses,
             kinds,
             priorities,
+            has_begun_to_leave,
+            is_staying,
             registered: registered.into(),
             meta,
             started,
@@ -110,7 +120,18 @@ impl Member {
     pub(super) fn as_down(&self) -> Self {
         let status = if self.status() == Status::Leaving { Status::Leaving } else { Status::Down };
         let priorities = vec![None; self.kinds().len()].into();
-        Self(Arc::new(Facts { status, priorities, ..Facts::clone(&self.0) }))
+        Self(Arc::new(Facts { status, priorities, is_staying: false, ..Facts::clone(&self.0) }))
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn has_begun_to_leave(&self) -> bool {
+        self.0.has_begun_to_leave
+    }
+
+    /// Whether the member can take over from a member that leaves, at once or when it has started.
+    #[cfg(feature = "cluster")]
+    pub(super) fn is_staying(&self) -> bool {
+        self.0.is_staying
     }
 
     /// The kinds of which the member can be a host, each with the member's priority.

@@ -1,5 +1,5 @@
-//! What a member says in its record about how it runs each kind. Placement ignores this, which only serves to
-//! explain an application's mistakes.
+//! What a member says in its record about how it runs each kind. Placement ignores this. It shows which members
+//! are candidates for a callable singleton, and explains an application's mistakes.
 
 use std::collections::BTreeMap;
 
@@ -14,4 +14,10 @@ pub(crate) struct Registration {
     /// The options of the `Kind` that differ from their defaults.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub options: BTreeMap<String, String>,
+}
+
+impl Registration {
+    pub fn is_singleton(&self, name: &str) -> bool {
+        self.kind == name && self.role == "singleton"
+    }
 }

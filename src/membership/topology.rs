@@ -85,8 +85,27 @@ impl Topology {
     /// Whether `member` takes new messages for `kind` although its pod is terminating, because no other host is left.
     #[cfg(feature = "cluster")]
     pub(crate) fn is_last_resort(&self, kind: &str, member: &Member) -> bool {
-        self.hosts(kind).any(|host| host.id() == member.id())
-            && member.priorities().all(|(_, priority)| priority != Priority::Leaving)
+        !member.has_begun_to_leave() && self.hosts(kind).any(|host| host.id() == member.id())
+    }
+
+    /// Whether the view shows that the member `me` has begun to leave. Only then does it also show every member that
+    /// joined just before.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn shows_leave_of(&self, me: &str) -> bool {
+        self.member(me).is_none_or(Member::has_begun_to_leave)
+    }
+
+    /// The members other than `me` that can take over from a member that leaves. Their pods need not be Ready yet.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn staying<'a>(&'a self, me: &'a str) -> impl Iterator<Item = &'a Member> {
+        self.members().filter(move |member| member.id() != me && member.is_staying())
+    }
+
+    /// Whether another member may yet take the messages that the leaving member `me` has for `kind`.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn expects_successor(&self, kind: &str, me: &str) -> bool {
+        let hosts_kind = |member: &Member| member.kinds().iter().any(|hosted| hosted == kind);
+        !self.shows_leave_of(me) || self.staying(me).any(hosts_kind)
     }
 
     /// Whether this snapshot may be out of date, because the member could not get updates from the API server when

@@ -29,9 +29,8 @@ pub(crate) struct Metadata {
     pub due: Option<Instant>,
     /// The cast may have been delivered: a new owner may have received it, or its handler was killed.
     pub in_doubt: bool,
-    /// For a call, an actor is waiting for the reply. For a cast to a singleton, the singleton is waiting for the
-    /// cast's sender.
-    pub is_awaited: bool,
+    /// An actor's hook has sent the message, and may not be able to finish unless the message is accepted.
+    pub is_from_actor: bool,
     /// The encoded message of a cast, kept for forwarding, because the kind's messages need not implement
     /// `Serialize` on a host.
     pub encoded: Bytes,
@@ -55,7 +54,7 @@ impl Envelope {
             size: bytes.len() + encoded.len(),
             due: None,
             in_doubt: false,
-            is_awaited: false,
+            is_from_actor: false,
             encoded,
             is_broadcast: false,
         };
@@ -83,13 +82,13 @@ impl Envelope {
         self.metadata.stamp.is_some() && self.call().is_none()
     }
 
-    /// Copies the stamp, the delay and the headers from the request's head, and notes whether the head has a chain.
+    /// Copies what the request's head says about the message.
     pub fn with_head(mut self, head: &Head<'_>) -> Self {
         let metadata = &mut *self.metadata;
         metadata.stamp = head.stamp;
         metadata.due = head.delay.filter(|_| !head.wants_reply).map(|delay| later(metadata.arrived, delay));
         metadata.headers = head.headers.clone();
-        metadata.is_awaited = !head.chain.is_empty();
+        metadata.is_from_actor = head.is_from_actor;
         self
     }
 

@@ -23,6 +23,7 @@ const TIME_LEFT: u8 = 1;
 const STAMP: u8 = 2;
 const CHAIN: u8 = 3;
 const HEADERS: u8 = 4;
+const FROM_ACTOR: u8 = 6;
 /// A reader that skipped this field would deliver the cast early.
 const DELAY: u8 = 5 | fields::MUST_UNDERSTAND;
 
@@ -37,6 +38,8 @@ pub(crate) struct Head<'a> {
     pub stamp: Option<Stamp>,
     pub chain: Chain,
     pub headers: Headers,
+    /// An actor's hook has sent the message.
+    pub is_from_actor: bool,
     /// How long the receiver holds a cast before the actor may get it.
     pub delay: Option<Duration>,
 }
@@ -153,6 +156,9 @@ impl<'a> Head<'a> {
                 self.headers.iter().flat_map(<[&str; 2]>::from).for_each(|text| put_text(value, text));
             });
         }
+        if self.is_from_actor {
+            fields::put(&mut bytes, FROM_ACTOR, |_| ());
+        }
         if let Some(delay) = self.delay {
             fields::put(&mut bytes, DELAY, |value| put_micros(value, delay.as_nanos().div_ceil(1000)));
         }
@@ -172,6 +178,7 @@ impl<'a> Head<'a> {
         while let Some((number, value)) = fields::take(&mut rest)? {
             match number {
                 TIME_LEFT..=HEADERS | DELAY => head.read_field(number, value).ok_or(Unreadable::Malformed)?,
+                FROM_ACTOR => head.is_from_actor = true,
                 unknown => fields::skip(unknown)?,
             }
         }

@@ -21,7 +21,6 @@ use crate::{
     singleton::{
         bidding::{Outlook, REST, Rests},
         election::{Election, Timing},
-        succession::is_alone,
     },
 };
 
@@ -126,6 +125,7 @@ impl Process {
     fn outlook(&self) -> Outlook<'_> {
         Outlook {
             me: &self.id,
+            singleton: NAME,
             topology: self.view.topology(),
             findings: self.view.findings(),
             has_mesh: true,
@@ -212,7 +212,11 @@ impl World {
             self.candidate(me).phase = Phase::Done;
             return None;
         }
-        let is_eligible: bool = is_ending || process.outlook().is_eligible();
+        let has_waiting: bool =
+            process.host.mailboxes[SINGLETON].as_ref().is_some_and(|it| !it.queue.is_empty());
+        let outlook = process.outlook();
+        let is_eligible: bool =
+            if is_ending { outlook.needs_last_term(has_waiting) } else { outlook.is_eligible() };
         self.read_cache(me, 0);
         let due: Instant = self.due(me);
         let candidate = self.candidate(me);
@@ -293,13 +297,13 @@ impl World {
     /// Ends a term that has to end, once it has asked every peer. The last term of a leave goes on for its backlog.
     fn wind_down(&mut self, me: usize, bid: Bid, must_end: bool) {
         let process = &mut self.processes[me];
+        let is_last_candidate: bool = process.outlook().is_last_candidate();
         let Some(term) = &mut process.terms.term else { return };
         term.is_ending |= must_end;
         if !term.is_ending || term.is_last || !term.unasked.is_empty() {
             return;
         }
-        term.is_last =
-            process.is_leaving && (bid.is_for_backlog || is_alone(process.view.topology(), &process.id));
+        term.is_last = process.is_leaving && (bid.is_for_backlog || is_last_candidate);
         if term.is_last {
             self.note_change_of_terms(me);
         } else {

@@ -115,7 +115,13 @@ impl World {
         let term: Option<&Term> = process.terms.term.as_ref().filter(|_| process.holds(SINGLETON, self.now));
         let accepts =
             |term: &Term| if cast.is_forwarded() { term.unasked.contains(&sender) } else { !term.is_ending };
-        if term.is_some_and(accepts) { self.mailbox(me, SINGLETON).push(cast) } else { Code::NotHere }
+        let is_stopping: bool = process.actor(SINGLETON).is_some() && process.holds(SINGLETON, self.now);
+        let waits_here: bool = is_stopping && !cast.is_forwarded() && !term.is_some_and(|term| term.is_last);
+        if waits_here || term.is_some_and(accepts) {
+            self.mailbox(me, SINGLETON).push(cast)
+        } else {
+            Code::NotHere
+        }
     }
 
     /// Answers the holder of a new term, once our casts have been forwarded to that holder.

@@ -15,7 +15,7 @@ use super::{
     api::{Api, ApiFault, date},
     broken::BrokenRule,
     callers::Workload,
-    candidate::Candidate,
+    candidate::{Candidate, NAME},
     catalog::Host,
     event::{Event, Undo},
     exceptions::Facts,
@@ -25,7 +25,7 @@ use super::{
     terms::Terms,
 };
 use crate::{
-    membership::{ClockLimit, MemberKey, PROTOCOL, Readiness, Record, View},
+    membership::{ClockLimit, MemberKey, PROTOCOL, Readiness, Record, Registration, View},
     mesh::reachability::Reachability,
     ownership::{
         Timing,
@@ -214,6 +214,9 @@ impl World {
             Record::new(id.clone(), 1, kinds.iter().map(|kind| (*kind).into()).collect(), started);
         record.protocol = Some(if spec.is_older { PROTOCOL - 1 } else { PROTOCOL });
         record.standing = Some(first_standing());
+        let singleton =
+            Registration { kind: NAME.into(), role: "singleton".into(), options: Default::default() };
+        record.registered.extend(spec.hosts[KINDS.len()].then_some(singleton));
         record.was_ready = !self.probes && !spec.is_older;
         let pod =
             PodName { namespace: NAMESPACES[namespace].into(), name: id.clone(), uid: id.clone(), started };

@@ -20,6 +20,7 @@ const LONGEST_REST: Duration = Duration::from_secs(30);
 /// What the candidate `me` knows of the cluster at one moment.
 pub(crate) struct Outlook<'a> {
     pub me: &'a str,
+    pub singleton: &'a str,
     pub topology: &'a Topology,
     pub findings: &'a Findings,
     pub has_mesh: bool,
@@ -61,9 +62,29 @@ impl Outlook<'_> {
         }
     }
 
-    /// With a mesh, a member that is not `up` still runs singletons while no member is `up`.
+    /// Whether no other candidate could run the next term, once this member has left.
+    #[cfg(feature = "cluster")]
+    pub fn is_last_candidate(&self) -> bool {
+        !self.topology.staying(self.me).any(|member| self.may_be_candidate(member))
+    }
+
+    /// Whether a member that is leaving should bid for the sake of its messages. Delayed casts gain nothing from a
+    /// term here, so they wait for as long as another candidate may come.
+    #[cfg(feature = "cluster")]
+    pub fn needs_last_term(&self, has_waiting: bool) -> bool {
+        has_waiting || self.is_last_candidate()
+    }
+
+    /// With a mesh, a member that is not `up` still runs a singleton while no candidate is `up`.
     fn is_last_resort(&self) -> bool {
-        self.has_mesh && self.topology.members().all(|member| member.status() != Status::Up)
+        let is_better = |member: &Member| member.status() == Status::Up && self.may_be_candidate(member);
+        self.has_mesh && !self.topology.members().any(is_better)
+    }
+
+    /// Records list only callable singletons. So if our own record lacks the singleton, any member may be a candidate.
+    fn may_be_candidate(&self, member: &Member) -> bool {
+        let lists = |member: &Member| member.registrations().iter().any(|it| it.is_singleton(self.singleton));
+        lists(member) || !self.topology.member(self.me).is_some_and(lists)
     }
 
     fn own_status(&self) -> Option<Status> {

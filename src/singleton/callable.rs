@@ -8,16 +8,23 @@
 mod census;
 mod hosting;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
 
 pub(crate) use self::census::SingletonCensus;
 use super::{
     Inbox, Singleton, TermControl,
-    succession::{COLLECTION_TIMEOUT, has_missed_term, is_alone},
+    bidding::Outlook,
+    succession::{COLLECTION_TIMEOUT, has_missed_term},
 };
 use crate::{
     host::{Factory, KindContext, Mailbox, Route},
@@ -25,9 +32,13 @@ use crate::{
         CallId, Envelope, Loss, Refused, ReplyTo,
         protocol::{Code, Head},
     },
+    provider::Snapshot,
     runtime::LocalLease,
     time::after,
 };
+
+/// How long a holder that is leaving waits for its view to catch up.
+const VIEW_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct CallableSingleton {
     /// Set when the mesh starts, which is before any term.
@@ -173,14 +184,28 @@ impl CallableSingleton {
         context.discard(&"".into(), overtaken, Loss::NoSuccessor);
     }
 
+    fn judge(&self, question: impl FnOnce(Outlook<'_>) -> bool) -> bool {
+        let KindContext { member, settings, .. } = &**self.kind();
+        let Snapshot { topology, findings, .. } = &member.topology.snapshot();
+        question(Outlook { me: &member.me, singleton: settings.name, topology, findings, has_mesh: true })
+    }
+
     /// Returns when the term should end.
     async fn wind_down(&self, control: &TermControl) {
         let member = &self.kind().member;
         control.ending.cancelled().await;
         // A term that ends without having asked would look to the peers like a term that they have missed.
         self.until(|state| state.term.as_ref().is_none_or(|term| term.unasked.is_empty())).await;
-        let is_alone: bool = is_alone(&member.topology.current(), &member.me);
-        if member.shutdown.leaving.is_cancelled() && (is_alone || control.is_for_backlog) {
+        if !member.shutdown.leaving.is_cancelled() {
+            return;
+        }
+        if self.judge(|outlook| outlook.is_last_candidate()) {
+            // A candidate that has only just joined may not be in the view yet.
+            let mut views = member.topology.watch();
+            let _ =
+                timeout(VIEW_TIMEOUT, views.wait_for(|view| view.topology.shows_leave_of(&member.me))).await;
+        }
+        if control.is_for_backlog || self.judge(|outlook| outlook.is_last_candidate()) {
             member.shutdown.next_stop_by(None).await;
             self.update(|state| state.term.iter_mut().for_each(|term| term.is_last = true));
             self.until(|state| state.term.is_none()).await;
@@ -193,14 +218,16 @@ impl CallableSingleton {
         let Some(mailbox) = &state.mailbox else { return Err(Refused(Code::NotHere, envelope)) };
         let term: Option<&Term> = state.term.as_ref().filter(|term| term.control.lease.is_held());
         let is_stopping: bool = state.actor.as_ref().is_some_and(LocalLease::is_held);
-        // While the actor is stopping, senders have to wait for the next term. The exception is a sender that the
-        // singleton is waiting for, because the next term cannot begin until that sender is done.
+        // While the actor is stopping, casts wait here for the next term, and callers try again. A last term takes only
+        // what other actors need to finish their own work.
+        let is_last: bool = term.is_some_and(|term| term.is_last);
         let is_accepted: bool = match envelope.call() {
             None if envelope.is_forwarded() => {
                 term.is_some_and(|term| term.unasked.iter().any(|it| **it == *sender))
             }
             _ if term.is_some_and(|term| !term.control.ending.is_cancelled()) => true,
-            None => is_stopping && envelope.metadata.is_awaited,
+            _ if is_last => envelope.metadata.is_from_actor,
+            None => is_stopping,
             Some(call) if is_stopping && !call.chain.is_empty() && mailbox.awaited_by(&call.chain) => {
                 return Err(Refused(Code::Cycle, envelope));
             }
@@ -214,8 +241,11 @@ impl CallableSingleton {
 }
 
 impl Inbox for CallableSingleton {
-    fn has_backlog(&self) -> bool {
-        self.state.lock().mailbox.is_some()
+    fn needs_term(&self) -> bool {
+        let mailbox: Option<Arc<Mailbox>> = self.state.lock().mailbox.clone();
+        mailbox.is_some_and(|mailbox| {
+            self.judge(|outlook| outlook.needs_last_term(mailbox.status().0.has_waiting))
+        })
     }
 
     fn until_empty(&self) -> BoxFuture<'_, ()> {

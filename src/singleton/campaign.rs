@@ -35,7 +35,8 @@ pub(crate) struct TermControl {
 
 /// The messages that a callable singleton keeps from one term to the next.
 pub(crate) trait Inbox: Send + Sync {
-    fn has_backlog(&self) -> bool;
+    /// Whether a member that is leaving should bid for the sake of these messages.
+    fn needs_term(&self) -> bool;
 
     fn until_empty(&self) -> BoxFuture<'_, ()>;
 }

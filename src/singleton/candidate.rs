@@ -276,7 +276,7 @@ async fn until_done(campaign: &Campaign) {
 /// Whether this member may bid, as far as its own state is concerned.
 fn is_eligible(campaign: &Campaign, snapshot: &Snapshot) -> bool {
     if campaign.shutdown.is_ending() {
-        return campaign.singleton.inbox.as_ref().is_some_and(|inbox| inbox.has_backlog());
+        return campaign.singleton.inbox.as_ref().is_some_and(|inbox| inbox.needs_term());
     }
     outlook(campaign, snapshot).is_eligible()
 }
@@ -284,6 +284,7 @@ fn is_eligible(campaign: &Campaign, snapshot: &Snapshot) -> bool {
 fn outlook<'a>(campaign: &'a Campaign, snapshot: &'a Snapshot) -> Outlook<'a> {
     Outlook {
         me: &campaign.registrar.id,
+        singleton: &campaign.singleton.name,
         topology: &snapshot.topology,
         findings: &snapshot.findings,
         has_mesh: campaign.serving_states.is_some(),

@@ -3,8 +3,6 @@
 
 use std::time::Duration;
 
-use crate::{Status, Topology};
-
 /// How long a new holder waits for its peers' casts. A silent link is cut sooner.
 pub(crate) const COLLECTION_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -12,11 +10,4 @@ pub(crate) const COLLECTION_TIMEOUT: Duration = Duration::from_secs(5);
 /// handled later casts, so this member has to give up the casts that it still has.
 pub(crate) fn has_missed_term(last_token: u64, token: u64) -> bool {
     token != last_token.saturating_add(1)
-}
-
-/// Whether no member besides `me` could run the next term.
-pub(crate) fn is_alone(topology: &Topology, me: &str) -> bool {
-    topology
-        .members()
-        .all(|member| member.id() == me || matches!(member.status(), Status::Leaving | Status::Down))
 }

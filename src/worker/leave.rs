@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::Pool;
 use crate::{
@@ -27,8 +28,8 @@ impl Pool {
     }
 
     /// Once the member leaves, gives the waiting jobs to other hosts, and has the workers do the jobs that no host
-    /// takes.
-    pub(super) async fn wind_up(&self) {
+    /// takes. The jobs are offered again whenever the cluster changes, until the workers are gone.
+    pub(super) async fn wind_up(&self, workers_gone: &CancellationToken) {
         let member = &self.context.member;
         let Some(mut deadline) = member.killed.run_until_cancelled(member.shutdown.next_stop_by(None)).await
         else {
@@ -36,16 +37,35 @@ impl Pool {
         };
         let began = Instant::now();
         self.send_calls_back();
-        self.send_casts_on(last_feed(began, deadline)).await;
-        loop {
+        while !member.killed.is_cancelled() {
+            let cluster_changed = member.cluster_changed.notified();
+            let emptied = self.emptied.notified();
+            let are_gone: bool = workers_gone.is_cancelled();
+            self.send_casts_on(deadline).await;
+            let last_start: Instant = last_feed(began, deadline);
+            let is_late: bool = last_start <= Instant::now();
+            let has_waiting: bool = !self.jobs.lock().is_empty();
+            let has_delayed: bool = self.jobs.lock().next_due().is_some();
+            if is_late || !has_waiting {
+                self.wound_up.cancel();
+            }
+            let may_hand_over: bool = (has_waiting || has_delayed)
+                && member.topology.current().expects_successor(self.kind(), &member.me);
+            if are_gone && (is_late || !may_hand_over) {
+                return;
+            }
             tokio::select! {
                 biased;
-                () = member.killed.cancelled() => return,
-                _ = timeout_at(last_feed(began, deadline), self.until_no_job_waits()) => break,
+                () = member.killed.cancelled() => {}
+                () = workers_gone.cancelled(), if !are_gone => {}
                 moved = member.shutdown.next_stop_by(Some(deadline)) => deadline = moved,
+                () = cluster_changed => {}
+                () = emptied => {}
+                () = sleep_until(last_start), if !is_late => {}
+                // A host that has refused a job may have room later.
+                () = sleep(PATIENCE), if may_hand_over => {}
             }
         }
-        self.wound_up.cancel();
     }
 
     /// Refuses the waiting calls. Their callers will try another host.
@@ -81,16 +101,6 @@ impl Pool {
                     _ => self.put_back(cast),
                 }
             }
-        }
-    }
-
-    async fn until_no_job_waits(&self) {
-        loop {
-            let emptied = self.emptied.notified();
-            if self.jobs.lock().is_empty() {
-                return;
-            }
-            emptied.await;
         }
     }
 }

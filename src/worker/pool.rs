@@ -59,15 +59,17 @@ impl Pool {
     pub fn start(self: &Arc<Self>, admitted: impl Future<Output = bool> + Send + 'static) {
         let pool: Arc<Self> = self.clone();
         self.context.member.shutdown.tasks.spawn(self.running.track_future(async move {
+            let workers_gone = CancellationToken::new();
             let work = async {
                 tokio::select! {
                     biased;
                     () = runner::run_workers(&pool) => {}
                     () = pool.queue_due_jobs() => {}
                 }
+                workers_gone.cancel();
             };
             if admitted.await {
-                tokio::join!(biased; work, pool.wind_up());
+                tokio::join!(biased; work, pool.wind_up(&workers_gone));
             }
             let left: Vec<Envelope> = pool.jobs.lock().take_all();
             pool.context.discard(&"".into(), left, Loss::NoSuccessor);

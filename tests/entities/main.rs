@@ -36,6 +36,7 @@ mod stand_ins;
 mod start_limit;
 mod starts;
 mod subscribers;
+mod successors;
 #[path = "../support/mod.rs"]
 mod support;
 mod tenants;

@@ -28,6 +28,10 @@ pub enum Step {
     Call(String, Script),
     /// Calls an entity with this timeout.
     CallWithin(u64, String, Script),
+    /// Casts to an entity, with this delay.
+    CastAfter(u64, String, Script),
+    /// Calls the singleton, and then a worker.
+    CallOthers,
     /// Calls all of these entities at once.
     CallAll(Vec<String>),
     Answer,
@@ -186,6 +190,13 @@ impl Player {
                 Step::Call(identity, script) => self.call(entity(identity), script).await,
                 Step::CallWithin(time, identity, script) => {
                     self.call(entity(identity).timeout(millis(time)), script).await;
+                }
+                Step::CastAfter(delay, identity, script) => {
+                    entity(identity).cast_after(millis(delay), script).await?
+                }
+                Step::CallOthers => {
+                    self.call(self.cluster.singleton(SINGLETON), ping()).await;
+                    self.call(self.cluster.worker(WORKER), ping()).await;
                 }
                 Step::CallAll(identities) => {
                     join_all(identities.into_iter().map(|identity| self.call(entity(identity), ping())))

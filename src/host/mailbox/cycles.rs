@@ -39,10 +39,6 @@ impl Mailbox {
 
     /// The chain for a message from the actor's hook to `target`. If a waiting call's chain already contains
     /// `target`, that chain is used, so that the cycle is found.
-    pub fn chain_to(&self, target: u64) -> Chain {
-        self.chain_from(&self.state.lock(), &self.hop(), target)
-    }
-
     fn chain_from(&self, state: &State, me: &Hop, target: u64) -> Chain {
         let chain = state.chains().find(|chain| chain.has(target)).or_else(|| state.chains().next());
         match self.context.role {

@@ -15,6 +15,7 @@ fn a_request_with_every_field_matches_its_vector() {
         b"\x02\0\0\0\x10\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x03",
         b"\x03\0\0\0\x0f\0\0\0\0\0\0\0\x04\0\0\0\x03k/y",
         b"\x04\0\0\0\x14\0\0\0\x01a\0\0\0\0\0\0\0\x01b\0\0\0\x02xy",
+        b"\x06\0\0\0\0",
         b"\x85\0\0\0\x08\0\0\0\0\0\0\x07\xd0",
         b"\0",
     ]
@@ -24,6 +25,7 @@ fn a_request_with_every_field_matches_its_vector() {
         stamp: Some(Stamp { time: 2, place: 3 }),
         chain: Chain(vec![Hop { key: 4, name: "k/y".into() }]),
         headers: Headers::default().with("b", "xy").with("a", ""),
+        is_from_actor: true,
         delay: Some(Duration::from_millis(2)),
         ..basic()
     };
