@@ -163,6 +163,7 @@ impl Ownership {
         self.topology = topology.clone();
         self.profiles = profiles.clone();
         self.claims.iter_mut().for_each(|claims| claims.observe(topology));
+        self.peers.spans_namespaces = versions.len() > 1;
         let missed = self.peers.observe(self.me, &self.role.kinds, topology, profiles, &self.tokens, now);
         let listed = std::mem::replace(&mut self.lists, lists) != lists;
         if listed {

@@ -31,6 +31,15 @@ pub(super) struct Peers {
     pub changed: bool,
     /// How often a run has been found to be over.
     pub stops: u64,
+    pub spans_namespaces: bool,
+    unconfirmed: BTreeMap<MemberKey, RecordedStop>,
+}
+
+/// A record's word that a peer's runs up to `run` are over, and had no token above `ceiling`.
+struct RecordedStop {
+    run: u64,
+    ceiling: u64,
+    seen: Instant,
 }
 
 impl Peers {
@@ -119,6 +128,43 @@ impl Peers {
         }
     }
 
+    /// Like `stop`, for what a record shows.
+    ///
+    /// A member that has been removed must not learn its successor's clock, or its tokens would rise above the
+    /// successor's. One watch shows our removal before any record that has such a clock, but the watch of another
+    /// namespace can be ahead. So with several namespaces, a higher clock waits for a read of our own pod.
+    fn note_recorded_stop(
+        &mut self,
+        member_key: MemberKey,
+        run: u64,
+        ceiling: u64,
+        tokens: &Tokens,
+        now: Instant,
+    ) {
+        if !self.spans_namespaces || ceiling <= tokens.clock() {
+            return self.stop(member_key, run, ceiling, tokens);
+        }
+        let is_news: bool = self.known.get(&member_key).is_some_and(|peer| peer.stopped < run);
+        if is_news && self.unconfirmed.get(&member_key).is_none_or(|stop| stop.run < run) {
+            self.unconfirmed.insert(member_key, RecordedStop { run, ceiling, seen: now });
+        }
+    }
+
+    /// Applies the recorded stops that were seen before `confirmed`, which is when a read was sent that showed this
+    /// process as a member. Returns whether other stops still wait for such a read.
+    pub fn confirm_stops(&mut self, confirmed: Option<Instant>, tokens: &Tokens) -> bool {
+        let is_due = |_: &MemberKey, stop: &mut RecordedStop| {
+            Some(stop.seen) <= confirmed || stop.ceiling <= tokens.clock()
+        };
+        for (member_key, stop) in self.unconfirmed.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.stop(member_key, stop.run, stop.ceiling, tokens);
+        }
+        self.unconfirmed.retain(|member_key, stop| {
+            self.known.get(member_key).is_some_and(|peer| peer.stopped < stop.run)
+        });
+        !self.unconfirmed.is_empty()
+    }
+
     /// Takes in the view. `kinds` are the kinds of entity that this member hosts.
     ///
     /// Returns whether a member has left that may have begun a run which our view never showed.
@@ -166,9 +212,11 @@ impl Peers {
                     Some(PodName { namespace, name, uid: profile.uid.clone(), started: profile.started });
             }
             match down {
-                Some((verdict, _)) => self.stop(member_key, verdict.run, verdict.ceiling, tokens),
+                Some((verdict, _)) => {
+                    self.note_recorded_stop(member_key, verdict.run, verdict.ceiling, tokens, now)
+                }
                 None if standing.run == 0 => {
-                    self.stop(member_key, standing.generation, standing.clock, tokens)
+                    self.note_recorded_stop(member_key, standing.generation, standing.clock, tokens, now)
                 }
                 None => {}
             }

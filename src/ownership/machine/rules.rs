@@ -89,6 +89,7 @@ impl Ownership {
     fn review(&mut self, now: Instant, effects: &mut impl Effects) {
         let me = self.me;
         let timing = self.role.timing;
+        let for_stops: bool = self.peers.confirm_stops(self.reads.member, &self.tokens);
         self.peers.review(self.role.runs_actors, timing, now);
         self.witness.review(me, &mut self.peers, now, effects);
         let in_touch = self.is_in_touch(timing.in_touch(), now);
@@ -119,7 +120,7 @@ impl Ownership {
             self.runs.current.as_ref().is_some_and(|run| run.lease.needs_read(&self.reads, timing, now));
         let for_peers = self.staleness.is_ahead && !self.is_in_touch(timing.lease() / 2, now);
         let for_start = self.blind_spot.needs_read(self.reads.member, now);
-        if for_lease || for_peers || for_start || for_takeover {
+        if for_lease || for_peers || for_start || for_takeover || for_stops {
             self.reader.read(&self.role.id, &self.role.pod, now, effects);
         }
     }
