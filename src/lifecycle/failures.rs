@@ -14,7 +14,7 @@ const MEMORY: Duration = Duration::from_secs(1);
 /// After this many failed starts in a row, the waiting calls fail. That takes under a second.
 const STARTS_FOR_CALLS: u32 = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Failures {
     /// How many activations in a row have failed.
     in_a_row: u32,

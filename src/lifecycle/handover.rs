@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// actor is gone.
 const LIMIT: Duration = Duration::from_secs(60);
 
+#[derive(Clone)]
 pub(super) struct Handover {
     /// When the backlog last became shorter, or else when the identity was lost.
     progress_at: Instant,

@@ -17,6 +17,7 @@ pub(crate) const LONG_WAIT: Duration = Duration::from_secs(10);
 /// An actor that has run this long counts as healthy, even if it has had no message.
 const STABLE: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub(crate) struct Lifecycle {
     pub(super) state: State,
     /// When the state was entered.
@@ -44,7 +45,7 @@ pub(crate) struct Lifecycle {
 }
 
 /// The action that is under way, of the three that replace each other.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Request {
     Release { holder: Arc<str>, calls_from_actors: u64 },
     Slot,
@@ -59,7 +60,7 @@ pub(super) enum Slot {
 }
 
 /// What the machine remembers of the present run of the actor.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Activation {
     /// `Ownership::changes` when the actor was spawned.
     pub changes: u64,

@@ -62,7 +62,7 @@ pub(crate) struct Situation {
     pub evicted: bool,
     /// The application has asked this member to stand aside.
     pub requested: bool,
-    /// A singleton is running here.
+    /// A singleton is running here, or has messages that wait for its next term.
     pub has_terms: bool,
 }
 

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     host::{WINDOW, may_have_arrived},
-    lifecycle::{self, Action, Next, Rules, Situation},
+    lifecycle::{self, Action, Lifecycle, Next, Rules, Situation},
     message::{Envelope, protocol::Code},
 };
 
@@ -126,11 +126,15 @@ impl World {
             // An alarm rings a few microseconds late, because true times are rounded.
             let is_asleep =
                 |it: &Mailbox| !it.is_woken && !it.awaits_pacer && !it.alarm.is_due(self.now + 10);
-            if self.processes[me].host.mailboxes[identity].as_deref().is_some_and(is_asleep)
-                && let (Next::Do(action), _) = self.ask_lifecycle(me, identity)
-            {
+            if !self.processes[me].host.mailboxes[identity].as_deref().is_some_and(is_asleep) {
+                continue;
+            }
+            // The question must not change what the lifecycle waits for.
+            let asleep: Lifecycle = self.mailbox(me, identity).lifecycle.clone();
+            if let (Next::Do(action), _) = self.ask_lifecycle(me, identity) {
                 panic!("at {}, {identity} on m{me:02} {MISSED_WAKE_UP} for {action:?}", self.now);
             }
+            self.mailbox(me, identity).lifecycle = asleep;
         }
     }
 

@@ -130,7 +130,9 @@ impl Process {
     }
 
     pub fn has_term(&self) -> bool {
-        self.candidate.as_ref().is_some_and(Candidate::has_term)
+        let has_waiting: bool =
+            self.host.mailboxes[SINGLETON].as_ref().is_some_and(|it| !it.queue.is_empty());
+        has_waiting || self.candidate.as_ref().is_some_and(Candidate::has_term)
     }
 
     pub fn actor(&self, identity: usize) -> Option<&Actor> {

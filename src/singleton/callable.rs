@@ -242,10 +242,12 @@ impl CallableSingleton {
 
 impl Inbox for CallableSingleton {
     fn needs_term(&self) -> bool {
-        let mailbox: Option<Arc<Mailbox>> = self.state.lock().mailbox.clone();
-        mailbox.is_some_and(|mailbox| {
-            self.judge(|outlook| outlook.needs_last_term(mailbox.status().0.has_waiting))
-        })
+        let has_backlog: bool = self.state.lock().mailbox.is_some();
+        has_backlog && self.judge(|outlook| outlook.needs_last_term(self.has_waiting()))
+    }
+
+    fn has_waiting(&self) -> bool {
+        self.state.lock().mailbox.as_ref().is_some_and(|mailbox| mailbox.status().0.has_waiting)
     }
 
     fn until_empty(&self) -> BoxFuture<'_, ()> {

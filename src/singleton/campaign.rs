@@ -38,6 +38,9 @@ pub(crate) trait Inbox: Send + Sync {
     /// Whether a member that is leaving should bid for the sake of these messages.
     fn needs_term(&self) -> bool;
 
+    /// Whether calls or casts wait. Delayed casts do not count.
+    fn has_waiting(&self) -> bool;
+
     fn until_empty(&self) -> BoxFuture<'_, ()>;
 }
 
@@ -84,7 +87,8 @@ pub(crate) struct Campaign {
     pub shutdown: Shutdown,
     /// `None` without a mesh, where the Lease alone decides.
     pub serving_states: Option<watch::Receiver<ServingState>>,
-    /// Tracks each term from its bid until the release that follows. All singletons of a member share this tracker.
+    /// Tracks each term from its bid until the release that follows, and until the messages that waited then have
+    /// gone to the next term. All singletons of a member share this tracker.
     pub terms: TaskTracker,
 }
 

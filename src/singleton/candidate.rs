@@ -11,7 +11,7 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 use super::{
     Campaign, TermControl,
@@ -63,14 +63,16 @@ impl Candidate<'_> {
         let mut not_before = Instant::now();
         let mut rests = Rests::new();
         let mut has_warned = false;
+        let mut last_term: Option<TaskTrackerToken> = None;
         loop {
             let run = tokio::select! {
                 biased;
                 () = until_done(campaign) => return,
+                () = hold_for_backlog(campaign, &mut last_term) => return,
                 run = self.wait_for_turn(not_before) => run,
             };
             let is_for_backlog: bool = campaign.shutdown.is_ending();
-            let _term = campaign.terms.token();
+            last_term = Some(campaign.terms.token());
             let sent = Instant::now();
             match self.bid(run.as_ref().map(|(run, _)| *run)).await {
                 Ok(term) => {
@@ -271,6 +273,15 @@ async fn until_done(campaign: &Campaign) {
     if let Some(inbox) = &campaign.singleton.inbox {
         campaign.shutdown.evicted.run_until_cancelled(inbox.until_empty()).await;
     }
+}
+
+/// Keeps the last term counted until the messages that wait after it have gone on. This function never returns.
+async fn hold_for_backlog(campaign: &Campaign, last_term: &mut Option<TaskTrackerToken>) {
+    if let Some(inbox) = campaign.singleton.inbox.as_ref().filter(|inbox| inbox.has_waiting()) {
+        inbox.until_empty().await;
+    }
+    *last_term = None;
+    pending().await
 }
 
 /// Whether this member may bid, as far as its own state is concerned.

@@ -194,9 +194,12 @@ impl Ownership {
 
     /// Whether the run should end as soon as its actors have stopped.
     fn is_retiring(&self) -> bool {
-        // A request to stand aside takes effect when the view shows it, because only then do calls go elsewhere.
-        let requested =
-            self.runs.written.aside == Some(Aside::Requested) && self.own_status() == Some(Status::Aside);
+        // A request to stand aside takes effect when the view shows it, because only then do calls go elsewhere. The run
+        // outlasts a singleton's waiting messages, so that this member can still handle them if it turns out to be the
+        // last candidate to leave.
+        let requested = self.runs.written.aside == Some(Aside::Requested)
+            && self.own_status() == Some(Status::Aside)
+            && !self.situation.has_terms;
         self.situation.leaving
             || requested
             || self.runs.current.as_ref().is_some_and(|run| run.hurried.is_some())
