@@ -172,6 +172,7 @@ impl Listening {
             api: api.clone(),
             registrar: registrar.clone()?,
             topology: topology.clone(),
+            other_namespaces: provider.namespaces[1..].to_vec(),
             links: links.clone(),
             inbox,
             hosts: runners.catalogs.iter().map(|catalog| catalog.clone() as Arc<dyn Host>).collect(),

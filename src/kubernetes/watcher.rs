@@ -58,6 +58,17 @@ impl<T: Object + 'static> Watcher<T> {
         Ok(updates)
     }
 
+    /// Makes one consistent list, and opens no watch.
+    #[cfg(feature = "cluster")]
+    pub async fn list_once(api: Arc<Api>, namespace: &str) -> Result<Vec<T>, Error> {
+        let mut watcher = Self::new(api, namespace, watch::Sender::new(0).subscribe());
+        loop {
+            if let Update::Listed { objects, .. } = watcher.step().await? {
+                return Ok(objects);
+            }
+        }
+    }
+
     /// The next update. A failure is returned as an update too, and the next attempt first waits for the retry delay.
     pub async fn next(&mut self) -> Update<T> {
         self.step().await.unwrap_or_else(|error| {

@@ -37,6 +37,7 @@ pub(crate) struct Wiring {
     pub api: Arc<Api>,
     pub registrar: Arc<Registrar>,
     pub topology: TopologyHandle,
+    pub other_namespaces: Vec<String>,
     pub links: Links,
     pub inbox: Inbox,
     pub hosts: Vec<Arc<dyn Host>>,
@@ -67,8 +68,7 @@ pub(crate) struct OwnershipActor {
 
 impl OwnershipActor {
     pub fn start(wiring: Wiring, supervisor: &Supervisor) -> watch::Receiver<ServingState> {
-        let Wiring { api, registrar, topology, links, inbox, hosts, terms, requested, timing, time_of_day } =
-            wiring;
+        let Wiring { api, registrar, topology, links, inbox, hosts, terms, requested, timing, .. } = wiring;
         let Registrar { id, namespace, pod, uid, .. } = &*registrar;
         let started = registrar.record().started;
         let role = Role {
@@ -77,7 +77,7 @@ impl OwnershipActor {
             kinds: hosts.iter().map(|host| host.kind()).collect(),
             runs_actors: !hosts.is_empty() || terms.is_some(),
             timing,
-            time_of_day,
+            time_of_day: wiring.time_of_day,
         };
         let machine = Ownership::new(role, Instant::now());
         let first =
@@ -92,6 +92,7 @@ impl OwnershipActor {
             api,
             registrar,
             topology,
+            other_namespaces: wiring.other_namespaces,
             links,
             hosts,
             tokens,
@@ -159,6 +160,7 @@ impl OwnershipActor {
     fn finish(&mut self, done: Done) {
         match done {
             Done::Read(number, pod_state) => self.machine.read(number, pod_state.as_ref(), Instant::now()),
+            Done::Listed(run, runners) => self.machine.listed_runners(run, runners, Instant::now()),
             Done::Written(date) => self.machine.written(date, Instant::now(), &mut self.outputs),
         }
     }

@@ -19,6 +19,10 @@ pub(crate) trait Effects {
     /// `Ownership::read` within the length of a lease.
     fn read(&mut self, id: &str, pod: &PodName) -> u64;
 
+    /// Begins a consistent list of the other namespaces, on behalf of our `run`. The members there that have a run come
+    /// to `Ownership::listed_runners`.
+    fn list_runners(&mut self, run: u64);
+
     /// Writes our standing, and retries until the write succeeds. `Ownership::written` is called then.
     fn write(&mut self, standing: &Standing);
 

@@ -231,7 +231,7 @@ impl Ownership {
         }
     }
 
-    /// Takes the result of the read with this number. `pod state` is `None` if the read failed.
+    /// Takes the result of the read with this number. `pod_state` is `None` if the read failed.
     pub fn read(&mut self, number: u64, pod_state: Option<&PodState>, now: Instant) {
         self.step(true, now);
         self.witness.read(self.me, &mut self.peers, number, pod_state, now);
@@ -252,6 +252,14 @@ impl Ownership {
         }
         if let Some(run) = self.runs.current.as_mut().filter(|_| !is_member) {
             run.hurried.get_or_insert(now);
+        }
+    }
+
+    /// Takes the members of other namespaces that have a run. `runners` is `None` if the list failed.
+    pub fn listed_runners(&mut self, run: u64, runners: Option<Vec<MemberKey>>, now: Instant) {
+        self.step(true, now);
+        if let Some(run) = self.runs.current.as_mut().filter(|current| current.id == run) {
+            run.roll_call.listed(runners, now);
         }
     }
 

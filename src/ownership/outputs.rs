@@ -9,15 +9,15 @@ use super::{
     Host, Permit, Timing,
     control::{Control, PodName},
     effects::Effects,
-    pod_state::{PodState, date_of_write},
+    pod_state::{PodState, date_of_write, runner_on},
     snapshot::ClaimsSnapshot,
     telemetry::Telemetry,
     token::Tokens,
 };
 use crate::{
     codec,
-    kubernetes::Api,
-    membership::{Pod, Standing},
+    kubernetes::{Api, Watcher},
+    membership::{MemberKey, Pod, Standing},
     mesh::{Links, wire},
     provider::{Registrar, TopologyHandle},
     runtime::LocalLease,
@@ -26,6 +26,8 @@ use crate::{
 /// A request to the API server that has ended.
 pub(super) enum Done {
     Read(u64, Option<PodState>),
+    /// Has the run for which the list was made.
+    Listed(u64, Option<Vec<MemberKey>>),
     /// Has the API server's time, or `None` if this member has been removed.
     Written(Option<u64>),
 }
@@ -34,6 +36,7 @@ pub(super) struct Outputs {
     pub api: Arc<Api>,
     pub registrar: Arc<Registrar>,
     pub topology: TopologyHandle,
+    pub other_namespaces: Vec<String>,
     pub links: Links,
     pub hosts: Vec<Arc<dyn Host>>,
     pub tokens: Arc<Tokens>,
@@ -79,6 +82,23 @@ impl Effects for Outputs {
         self.requests
             .push(timeout(limit, read).map(move |read| Done::Read(number, read.ok().flatten())).boxed());
         number
+    }
+
+    fn list_runners(&mut self, run: u64) {
+        let api = self.api.clone();
+        let namespaces: Vec<String> = self.other_namespaces.clone();
+        let list = async move {
+            let mut runners: Vec<MemberKey> = Vec::new();
+            for namespace in namespaces {
+                let pods: Vec<Pod> = Watcher::list_once(api.clone(), &namespace)
+                    .await
+                    .inspect_err(|error| tracing::debug!(%error, "cannot list another namespace"))
+                    .ok()?;
+                runners.extend(pods.iter().filter_map(|pod| runner_on(pod, api.date())));
+            }
+            Some(runners)
+        };
+        self.requests.push(list.map(move |runners| Done::Listed(run, runners)).boxed());
     }
 
     fn write(&mut self, standing: &Standing) {

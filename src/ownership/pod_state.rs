@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::membership::{Pod, Standing, pod::Absence};
+use crate::membership::{MemberKey, Pod, Standing, pod::Absence};
 
 use super::control::PodName;
 
@@ -54,6 +54,12 @@ impl PodState {
         });
         Self { presence, standing: record.and_then(|record| record.standing), date: microseconds(date) }
     }
+}
+
+/// The member on `pod`, if that member has a run.
+pub(crate) fn runner_on(pod: &Pod, date: Timestamp) -> Option<MemberKey> {
+    let record = pod.credible_record(date).ok().filter(|record| pod.judge(record, date).is_ok())?;
+    record.standing.filter(|standing| standing.run != 0).map(|_| MemberKey::of(&record.id))
 }
 
 /// The API server's time in microseconds, from its answer to a member's write. `None` if the member has been removed.

@@ -29,6 +29,7 @@ use crate::{
 pub enum Output {
     Send(usize, Control),
     Read(u64, String, PodName),
+    ListRunners(u64),
     Write(Standing),
     Relist,
     /// The pacer has to wake the driver of this identity.
@@ -132,6 +133,10 @@ impl Effects for Host {
         self.reads += 1;
         self.outputs.push(Output::Read(self.reads, id.into(), pod.clone()));
         self.reads
+    }
+
+    fn list_runners(&mut self, run: u64) {
+        self.outputs.push(Output::ListRunners(run));
     }
 
     fn write(&mut self, standing: &Standing) {

@@ -10,7 +10,7 @@ use super::{
     network::Answer,
 };
 use crate::{
-    membership::Standing,
+    membership::{MemberKey, Standing},
     message::protocol::Stamp,
     ownership::{
         control::{Control, PodName},
@@ -73,6 +73,8 @@ pub enum Request {
     Write(Standing),
     /// Lists the pods of this namespace.
     List(usize),
+    /// Lists the other namespace, for the roll call of this run.
+    Runners(u64),
     Lease(LeaseWrite),
 }
 
@@ -84,6 +86,7 @@ pub enum Reply {
         generation: u64,
         date: Option<u64>,
     },
+    Runners(u64, Option<Vec<MemberKey>>),
     /// A list as of this position in the history, with the version of each pod in the list.
     List {
         namespace: usize,

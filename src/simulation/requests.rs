@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Event as Change,
     membership::{PROTOCOL, Pod},
-    ownership::pod_state::{PodState, Presence, date_of_write},
+    ownership::pod_state::{PodState, Presence, date_of_write, runner_on},
 };
 
 const REQUEST_TIMEOUT: Time = 10 * SECOND;
@@ -58,6 +58,9 @@ impl World {
                 let reply =
                     Reply::Lease { token: write.token, sent: write.sent, outcome: LeaseOutcome::Failed };
                 self.schedule(self.now + failure, me, Event::Reply(Box::new(reply)));
+            }
+            Request::Runners(run) => {
+                self.schedule(self.now + failure, me, Event::Reply(Box::new(Reply::Runners(*run, None))));
             }
             Request::List(_) | Request::Lease(_) => {}
         }
@@ -118,6 +121,11 @@ impl World {
                 Reply::Written { generation, date: date_of_write(self.api.pod(me).unwrap(), now) }
             }
             Request::List(namespace) => self.list(namespace),
+            Request::Runners(run) => {
+                let own: &str = &self.processes[me].pod.namespace;
+                let others = self.api.listed.values().filter(|version| NAMESPACES[version.namespace] != own);
+                Reply::Runners(run, Some(others.filter_map(|version| runner_on(&version.pod, now)).collect()))
+            }
             Request::Lease(write) => Reply::Lease {
                 token: write.token,
                 sent: write.sent,
@@ -148,6 +156,7 @@ impl World {
         process.told = None;
         match reply {
             Reply::Read(number, pod_state) => process.machine.read(number, pod_state.as_ref(), now),
+            Reply::Runners(run, runners) => process.machine.listed_runners(run, runners, now),
             Reply::OwnPodIsGone(number, pod_state) => {
                 process.machine.read(number, Some(&pod_state), now);
                 self.note_told(me, AFTER_SERVERS_WORD);

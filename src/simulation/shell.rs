@@ -176,6 +176,7 @@ impl World {
                 self.processes[me].writing = Some(standing.clone());
                 self.request(me, Request::Write(standing));
             }
+            Output::ListRunners(run) => self.request(me, Request::Runners(run)),
             Output::Relist => {
                 (0..self.namespaces).for_each(|namespace| self.request(me, Request::List(namespace)))
             }

@@ -166,7 +166,8 @@ impl Ownership {
         // Once our view shows our run, it also shows every member of our namespace that began a run earlier. The roll
         // call finds those in other namespaces. So we will wait for all those members to hear our claims.
         if !run.begun && shown && can_see && self.runs.written.run == run.id {
-            run.begun = run.roll_call.review(&self.role.pod.namespace, &self.peers, timing, now, effects);
+            run.begun =
+                run.roll_call.review(run.id, &self.role.pod.namespace, &self.peers, timing, now, effects);
         }
 
         if self.profiles.down(self.me).is_some_and(|(verdict, _)| verdict.run >= run.id) {

@@ -35,6 +35,8 @@ impl Effects for Recorder {
         self.writes.push(standing.clone());
     }
 
+    fn list_runners(&mut self, _: u64) {}
+
     fn relist(&mut self) {}
 
     fn lease(&mut self, _: Instant) {}
