@@ -98,7 +98,8 @@ impl Topology {
     /// The members other than `me` that can take over from a member that leaves. Their pods need not be Ready yet.
     #[cfg(feature = "cluster")]
     pub(crate) fn staying<'a>(&'a self, me: &'a str) -> impl Iterator<Item = &'a Member> {
-        self.members().filter(move |member| member.id() != me && member.is_staying())
+        self.members()
+            .filter(move |member| member.id() != me && member.is_staying() && !member.has_older_protocol())
     }
 
     /// Whether another member may yet take the messages that the leaving member `me` has for `kind`.

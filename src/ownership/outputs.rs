@@ -118,8 +118,10 @@ impl Effects for Outputs {
     }
 
     fn lease(&mut self, until: Instant) {
+        let was_held: bool = self.lease.is_held();
         self.lease.set(until);
-        if self.lease.is_held() && self.tokens.can_issue() {
+        // Forwarding needs only the lease, and a start needs a token too.
+        if self.lease.is_held() && (!was_held || self.tokens.can_issue()) {
             self.hosts.iter().for_each(|host| host.lease_renewed());
         }
         self.telemetry.lease(Some(until), Instant::now());

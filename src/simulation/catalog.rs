@@ -155,7 +155,10 @@ impl Effects for Host {
         let is_held: bool = self.holds_lease(self.now);
         self.has_lease_changed |= is_held && !was_held;
         for kind in 0..KINDS.len() {
-            if is_held && self.tokens.can_issue() && mem::take(&mut self.catalogs[kind].awaits_renewal) {
+            if is_held
+                && (!was_held || self.tokens.can_issue())
+                && mem::take(&mut self.catalogs[kind].awaits_renewal)
+            {
                 self.note_cluster_change();
             }
         }

@@ -204,10 +204,20 @@ fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
             tally.activations > 50 * seeds && tally.moves > 10 * seeds && tally.declarations > seeds / 2;
         let casts =
             [tally.delayed, tally.forwarded, tally.forwarded_to_next_term, tally.dead_letters, tally.died];
-        let overlaps = [tally.overlaps_of_begun_work, tally.overlaps_of_removed_members];
-        let has_every_case: bool = !casts.contains(&0) && !overlaps.contains(&0);
+        let has_every_case: bool = !casts.contains(&0) && tally.overlaps_of_removed_members > 0;
         assert!(enough && has_every_case && tally.single_releases > seeds, "too little happened: {tally}");
     }
+}
+
+/// Few seeds have this case, so the test above cannot count on it.
+#[test]
+fn the_faults_include_work_that_goes_on_after_a_freeze() {
+    let has_case = |seed: u64| {
+        let mut world = World::new(seed);
+        many_faults(&mut world, seed);
+        world.ledger.tally.overlaps_of_begun_work > 0
+    };
+    assert!((0..1000).any(has_case));
 }
 
 /// A member is cut off, and also stalls, or has most of the members on its side, or has a stale view. Each of these
