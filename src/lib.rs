@@ -21,6 +21,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `cluster` | Links between members, entities, workers, topics, and calls to singletons. Turn it on whenever anything turns on ractor's own `cluster` feature, or this crate fails to compile with "the trait `Message` is not implemented" |
+//! | `postgres`, `sqlite` | A store for durable entities, whose state survives a crash. Each turns on `cluster` |
 //! | `opentelemetry_0_33` | W3C trace context on every call, for applications with `opentelemetry` 0.33 and `tracing-opentelemetry` 0.34 |
 //! | `local` | An embedded stand-in for Kubernetes, for tests |
 //! | `backoff` | `backoff::ExponentialBackoff` as a [`Retry`] policy |
@@ -32,6 +33,8 @@ mod api;
 mod client;
 #[cfg(feature = "cluster")]
 mod codec;
+#[cfg(feature = "cluster")]
+mod durable;
 #[cfg(feature = "cluster")]
 mod entity;
 mod error;
@@ -56,6 +59,8 @@ mod runtime;
 #[cfg(all(test, feature = "cluster"))]
 mod simulation;
 mod singleton;
+#[cfg(feature = "cluster")]
+pub mod store;
 mod telemetry;
 mod text;
 mod time;
@@ -71,6 +76,8 @@ pub use api::fuzzing::send_frames;
 pub use api::{Builder, Cluster, Health, Report, Term, shutdown_signal};
 #[cfg(feature = "cluster")]
 pub use client::{EntityRef, Hosts, MessagesRef};
+#[cfg(feature = "cluster")]
+pub use durable::{Durable, OldState, Turn};
 pub use error::{Error, ErrorKind};
 /// The version of kube whose types are in this crate's signatures.
 pub use kube;

@@ -10,12 +10,17 @@ pub(crate) fn describe() {
         ("ractor_kube_view_age_seconds", Unit::Seconds, "Time since the API server last confirmed the view"),
         ("ractor_kube_links", Unit::Count, "Links that are up"),
         ("ractor_kube_entities", Unit::Count, "Entities that run on this member"),
-        ("ractor_kube_queued_bytes", Unit::Bytes, "Bytes that wait for actors, or to be sent on links"),
+        (
+            "ractor_kube_queued_bytes",
+            Unit::Bytes,
+            "Bytes that wait for actors, for the store, or to be sent on links",
+        ),
         (
             "ractor_kube_certificate_expiry_timestamp_seconds",
             Unit::Seconds,
             "When the certificate of `tls` or `tls_files` expires, in Unix time",
         ),
+        ("ractor_kube_store_up", Unit::Count, "1 while this member reaches its store and may use it"),
         ("ractor_kube_singleton_held", Unit::Count, "1 while this member runs the singleton"),
     ] {
         describe_gauge!(name, unit, text);
@@ -35,11 +40,18 @@ pub(crate) fn describe() {
             "ractor_kube_lease_lapses_total",
             "Times that this member's lease ran out, which suspends its actors",
         ),
+        ("ractor_kube_store_rows_total", "Rows of entities that were claimed, read or written"),
+        ("ractor_kube_store_errors_total", "Requests to the store that have failed"),
+        (
+            "ractor_kube_store_rollbacks_total",
+            "Times that the store had lost writes, or had gone to another cluster",
+        ),
         ("ractor_kube_declarations_total", "Silent members that this member has declared, as their witness"),
     ] {
         describe_counter!(name, Unit::Count, text);
     }
     for (name, text) in [
+        ("ractor_kube_store_seconds", "Time of a request to the store"),
         ("ractor_kube_call_seconds", "Time of a call or a cast, as its caller sees it"),
         (
             "ractor_kube_handover_seconds",

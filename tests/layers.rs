@@ -7,7 +7,7 @@ use std::{
 };
 
 /// `docs/architecture.md` says what each layer does.
-const LAYERS: [&str; 23] = [
+const LAYERS: [&str; 25] = [
     "text",
     "time",
     "telemetry",
@@ -28,6 +28,8 @@ const LAYERS: [&str; 23] = [
     "worker",
     "topic",
     "remote",
+    "store",
+    "durable",
     "local",
     "api",
     "simulation",

@@ -1,6 +1,8 @@
 //! The settings of a member or an observer.
 
 #[cfg(feature = "cluster")]
+mod durable;
+#[cfg(feature = "cluster")]
 mod entities;
 #[cfg(feature = "local")]
 mod local;

@@ -13,6 +13,7 @@ use tokio::{
 pub(super) use self::waits::record_long_waits;
 use crate::{
     Member, Status,
+    durable::Storage,
     host::MemberContext,
     membership::{Aside, MemberKey, Unlinked},
     provider::Registrar,
@@ -97,12 +98,13 @@ pub(super) async fn record_link_faults(
 }
 
 /// The sizes of the queues change with every message, so the gauges are sampled and not updated on each change.
-pub(super) async fn sample_queues(member: Arc<MemberContext>) {
+pub(super) async fn sample_queues(member: Arc<MemberContext>, storage: Option<Arc<Storage>>) {
     let gauge = |queue: &'static str| metrics::gauge!("ractor_kube_queued_bytes", "cluster" => member.cluster.clone(), "queue" => queue);
     loop {
         gauge("actors").set(member.budgets.waiting.bytes() as f64);
         gauge("delayed").set(member.budgets.delayed.bytes() as f64);
         gauge("links").set(member.links.all().iter().map(|link| link.queued()).sum::<usize>() as f64);
+        storage.iter().for_each(|storage| gauge("store").set(storage.held_bytes() as f64));
         sleep(SAMPLE).await;
     }
 }

@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 use super::{
     diagnostics,
     drain::Runners,
+    durable::{DurableParts, DurableSetup},
     hosted::{Hosted, warn_of_other_roles},
     options::CallerOptions,
 };
@@ -53,6 +54,7 @@ pub(super) struct MeshSetup {
     pub tls: Option<Box<LoadTls>>,
     pub timing: Timing,
     pub hosted: Hosted,
+    pub durable: DurableSetup,
     pub on_dead_letter: Option<Box<OnDeadLetter>>,
 }
 
@@ -63,6 +65,7 @@ pub(super) struct Listening {
     key: ProcessKey,
     tls: Option<Tls>,
     network: Box<dyn Network>,
+    durable: Option<DurableParts>,
 }
 
 pub(super) struct MeshParts {
@@ -77,6 +80,7 @@ pub(super) struct MeshParts {
     ownership: OwnershipHandle,
     timing: Timing,
     pub runners: Runners,
+    durable: Option<DurableParts>,
 }
 
 impl MeshSetup {
@@ -113,6 +117,7 @@ impl MeshSetup {
         let tls: Option<Tls> = OptionFuture::from(self.tls.take().map(load_tls)).await.transpose()?;
         let key = ProcessKey::generate()?;
         self.hosted.check()?;
+        let durable: Option<DurableParts> = self.durable.build(&settings.cluster)?;
         let network = match network {
             Some(network) => network,
             None => {
@@ -125,7 +130,7 @@ impl MeshSetup {
         settings.registered = self.hosted.registrations();
         settings.standing = Some(first_standing());
         settings.key = Some(key.public.clone());
-        Ok(Some(Listening { setup: self, secrets, key, tls, network }))
+        Ok(Some(Listening { setup: self, secrets, key, tls, network, durable }))
     }
 }
 
@@ -178,12 +183,14 @@ impl Listening {
             hosts: runners.catalogs.iter().map(|catalog| catalog.clone() as Arc<dyn Host>).collect(),
             terms,
             requested,
+            obstacles: self.durable.as_ref().map_or_else(|| watch::channel(None).1, DurableParts::obstacles),
             timing,
         };
         let serving_states = OwnershipActor::start(wiring, supervisor);
 
         let sampled = member.clone();
-        supervisor.keep("queues", move || diagnostics::sample_queues(sampled.clone()));
+        let storage = self.durable.as_ref().map(|durable| durable.storage.clone());
+        supervisor.keep("queues", move || diagnostics::sample_queues(sampled.clone(), storage.clone()));
         supervisor.keep("diagnostics", {
             let member = member.clone();
             let registrar = registrar.clone()?;
@@ -219,6 +226,7 @@ impl Listening {
             ownership,
             timing,
             runners,
+            durable: self.durable,
         })
     }
 }
@@ -230,7 +238,8 @@ impl MeshParts {
     }
 
     /// Starts the actors that run without a first message: the workers, and the entities that always run.
-    pub fn start_actors(&self) {
+    pub fn start_actors(&self, provider: &Provider) {
+        self.durable.iter().for_each(|durable| durable.start(provider));
         warn_of_other_roles(&self.runners, &self.member.topology.current());
         self.runners.pools.iter().for_each(|pool| pool.start(self.admission()));
         self.runners.catalogs.iter().for_each(Catalog::start_kept);

@@ -10,6 +10,8 @@ mod context;
 mod diagnostics;
 #[cfg(feature = "cluster")]
 mod drain;
+#[cfg(feature = "cluster")]
+mod durable;
 #[cfg(all(any(test, fuzzing), feature = "cluster", feature = "local"))]
 pub(crate) mod fuzzing;
 mod health;

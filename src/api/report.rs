@@ -10,6 +10,7 @@ use crate::{
     Member, Status, Topology,
     membership::{MemberKey, Profile, Registration, WaitGroup, link_fault::LinkFault},
     provider::Snapshot,
+    text::Escaped,
 };
 
 /// What a member or an observer knows at one moment, from [`Cluster::report`]. Serialize it to read it.
@@ -66,6 +67,8 @@ struct Entry {
     cannot_reach: Vec<Fault>,
     registered: Vec<Registration>,
     waits: Vec<WaitGroup>,
+    /// The id of the member's store.
+    store: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -190,7 +193,12 @@ impl Entry {
         let standing = profile.map(|profile| profile.standing.clone()).unwrap_or_default();
         let unlinked = profile.map_or(&[][..], |profile| &profile.unlinked);
         let (reason, explanation) = match (member.status(), standing.aside) {
-            (Status::Aside, Some(aside)) => (Some(aside.name()), Some(aside.to_string())),
+            (Status::Aside, Some(aside)) => {
+                let store_fault: Option<&String> = profile.and_then(|profile| profile.store_fault.as_ref());
+                let of_store =
+                    store_fault.map(|fault| format!("it cannot use its store: {}", Escaped(fault)));
+                (Some(aside.name()), Some(of_store.unwrap_or_else(|| aside.to_string())))
+            }
             (Status::Down, _) => (
                 Some("silent"),
                 Some("it has stopped answering its peers: it is frozen, dead or cut off".into()),
@@ -233,6 +241,7 @@ impl Entry {
                 .filter_map(|member_key| Some(member_keys.get(member_key)?.id().into()))
                 .collect(),
             cannot_reach,
+            store: member.store().map(|mark| mark.id.clone()),
             registered: member.registrations().into(),
             waits: profile.filter(|_| is_current).map(|profile| profile.waits.clone()).unwrap_or_default(),
         }

@@ -13,7 +13,7 @@ use tokio::{
 use super::{Caller, Target, balancer::Search, failure::Failure};
 use crate::{
     Member, Topology,
-    host::{CURRENT, LentSlot, Mailbox},
+    host::{CURRENT, EarlierTurns, LentSlot, Mailbox},
     membership::MemberKey,
     message::{
         CallErrorKind::*,
@@ -61,6 +61,12 @@ impl<'a> Call<'a> {
     /// Takes the encoded message, and gives the encoded reply. The reply to a cast is empty.
     pub async fn make(&mut self, message: &[u8]) -> Result<Bytes, Failure> {
         self.check_sizes()?;
+        if let Some(turns) = EarlierTurns::of_current_actor() {
+            Box::pin(turns.until_stored(self.deadline))
+                .await
+                .map_err(|why| Failure::new(NotDelivered, why))?;
+            self.note_time_left();
+        }
         let caller = self.caller;
         let kind = self.head.kind;
         let identity = self.target.identity();

@@ -77,6 +77,10 @@ impl Failure {
                     "{owner} runs an earlier release of ractor-kube, which cannot do what was asked"
                 ),
             ),
+            Code::BadState => {
+                Self::new(Undecodable, format_args!("{owner} cannot load its stored state: {detail}"))
+            }
+            Code::StateTooLarge => Self::of_reply(TooLarge, format_args!("on {owner}, its handler {detail}")),
             Code::Cycle => Self::new(Cycle, "it would wait for itself"),
             Code::ReplyRefused => {
                 Self::of_reply(Overloaded, format_args!("{owner} has too much queued to send its reply"))

@@ -11,13 +11,14 @@ mod format;
 mod json;
 mod read;
 mod retry;
+mod unknown;
 mod view;
 mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::error::Error;
 use self::format::{Input, Token};
+pub(crate) use self::{error::Error, unknown::UnknownFields};
 
 /// Encodes a value of any size.
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Error> {

@@ -102,8 +102,9 @@ impl Hosting for Identity {
         let context = &self.catalog.context;
         self.gauge().decrement(1);
         self.catalog.running.fetch_sub(1, Relaxed);
-        let missed_post_stop: bool =
-            outcome.killed_for.is_some_and(|it| !matches!(it, KillCause::StartTimeout(_)));
+        let missed_post_stop: bool = outcome
+            .killed_for
+            .is_some_and(|it| !matches!(it, KillCause::StartTimeout(_) | KillCause::Unneeded));
         // Once all actors are being killed, the catalog has counted this entity already.
         if missed_post_stop
             && context.member.shutdown.leaving.is_cancelled()

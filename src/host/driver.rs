@@ -196,6 +196,7 @@ impl<H: Hosting> Driver<H> {
                 self.handle(Event::Spawned);
             }
             Err(cause) => {
+                self.hosting.mailbox().set_loading(false);
                 let ending = Ending { has_failed: true, ..Ending::default() };
                 self.finish(Outcome { ending, failure: Some(cause), killed_for: None });
             }
@@ -242,6 +243,6 @@ fn missed_deadline(cause: KillCause) -> Option<String> {
         KillCause::StopTimeout(timeout) => {
             Some(format!("it did not stop within {timeout:?}, and was killed"))
         }
-        KillCause::LeaveTimeout | KillCause::Revoked => None,
+        KillCause::LeaveTimeout | KillCause::Revoked | KillCause::Unneeded => None,
     }
 }

@@ -79,7 +79,7 @@ impl WaitReporter {
         self.mailbox.context.warn_of_long_wait(&self.mailbox.identity, state, since.elapsed());
         match state {
             State::BackingOff => _ = self.failing_since.get_or_insert(since),
-            State::Starting if self.failing_since.is_some() => {}
+            State::Loading | State::Starting if self.failing_since.is_some() => {}
             _ => self.list(Some(Wait { state, since })),
         }
     }

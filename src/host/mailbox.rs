@@ -6,6 +6,7 @@
 
 mod activation;
 mod cycles;
+mod durability;
 mod feeding;
 mod status;
 mod tracking;
@@ -21,7 +22,9 @@ use tokio::{
 
 pub(super) use self::status::Eviction;
 use self::{activation::ActorState, turn::Turn};
-pub(crate) use self::{activation::SubscriptionGuard, feeding::CURRENT, status::Summary};
+pub(crate) use self::{
+    activation::SubscriptionGuard, durability::EarlierTurns, feeding::CURRENT, status::Summary,
+};
 use super::{Ahead, KindContext, Queue, capacity::Capacity};
 use crate::{
     lifecycle::{self, LONG_WAIT},

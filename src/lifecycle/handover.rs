@@ -91,7 +91,8 @@ impl Lifecycle {
         let has_no_successor: bool = ownership.successor == Successor::None;
         if can_work_off && (has_no_successor || timer.has_lasted(progress_at, PATIENCE)) {
             self.handover.work_off = WorkOff::UnderWay;
-            return matches!(self.state, State::Starting | State::Running).then_some(Action::Resume);
+            return matches!(self.state, State::Loading | State::Starting | State::Running)
+                .then_some(Action::Resume);
         }
         let is_too_late: bool = ownership.leave_by.is_some_and(|deadline| timer.has_passed(deadline));
         // A singleton's next term cannot begin before its actor is gone.

@@ -74,6 +74,8 @@ impl Backlog {
 /// What the present activation is doing. It means nothing while there is no actor.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ActorStatus {
+    /// A durable actor waits for its state.
+    pub is_loading: bool,
     pub has_started: bool,
     /// The actor will handle nothing more, because it has failed or has begun `post_stop`.
     pub is_ending: bool,

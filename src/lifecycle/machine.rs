@@ -81,6 +81,8 @@ pub(super) enum StopReason {
     Idle,
     /// The identity's owner has changed, or this member is leaving.
     Move,
+    /// The actor was still loading when nothing waited for it any more.
+    Unneeded,
 }
 
 impl Lifecycle {
@@ -218,7 +220,7 @@ impl Lifecycle {
         // An actor that stops itself is at fault only if it has to start again at once, with nothing achieved.
         let has_quit_early: bool =
             has_quit && (rules.always_runs || (ending.left_messages && !ending.has_begun));
-        let has_failed: bool = ending.has_failed || has_quit_early;
+        let has_failed: bool = (ending.has_failed && stop_reason != StopReason::Unneeded) || has_quit_early;
         if ending.has_finished || was_stable || !has_failed {
             self.failures.recover();
         }

@@ -19,7 +19,10 @@
 //!       +-------------- AwaitingToken                                 | messages        |
 //!       |                     | the lease is held, a token is issued  |                 |
 //!       |                     v                                       |                 |
-//!       | the identity    Starting ------. too slow, failed           |                 |
+//!       |                  Loading ------. only if durable; not       |                 |
+//!       |                     |          | needed any more or revoked |                 |
+//!       |                     v          |                            |                 |
+//!       | the identity    Starting ------+ too slow, failed           |                 |
 //!       | is lost, or         |          | or revoked                 |                 |
 //!       | no actor is         v          |                            |                 |
 //!       | needed           Running       |                            |                 |

@@ -67,6 +67,8 @@ pub(crate) enum KillCause {
     StopTimeout(Duration),
     /// The time for this member's leave is up.
     LeaveTimeout,
+    /// The actor is still loading, and has nothing to do any more.
+    Unneeded,
     Revoked,
 }
 

@@ -14,6 +14,8 @@ pub(crate) enum State {
     AwaitingSlot,
     /// The member's lease has run out, or its peers have yet to allow higher tokens.
     AwaitingToken,
+    /// A durable actor waits for the store.
+    Loading,
     Starting,
     Running,
     Stopping(StopStep),
@@ -42,7 +44,7 @@ pub(crate) enum StopStep {
 
 impl State {
     pub fn has_actor(self) -> bool {
-        matches!(self, Self::Starting | Self::Running | Self::Stopping(_))
+        matches!(self, Self::Loading | Self::Starting | Self::Running | Self::Stopping(_))
     }
 
     /// The name for logs, reports and records.
@@ -52,6 +54,7 @@ impl State {
             Self::AwaitingRelease => "awaiting_release",
             Self::AwaitingSlot => "awaiting_slot",
             Self::AwaitingToken => "awaiting_token",
+            Self::Loading => "loading",
             Self::Starting => "starting",
             Self::Running => "running",
             Self::Stopping(_) => "stopping",
@@ -69,6 +72,7 @@ impl State {
             Self::AwaitingRelease => "its earlier owner to stop it",
             Self::AwaitingSlot => "room under `max_active` or `max_starting`",
             Self::AwaitingToken => "this member's lease",
+            Self::Loading => "the store to give its state",
             Self::Starting => "`pre_start` or `post_start` to return",
             Self::Running | Self::Stopping(StopStep::FinishingMessage | StopStep::FinishingOwnMessages) => {
                 "its handler to return"

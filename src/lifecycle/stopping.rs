@@ -10,7 +10,11 @@ use super::{
     rules::StopDeadline,
     timer::Timer,
 };
-use crate::time::LONGEST;
+use crate::time::{LONGEST, later};
+
+/// A load that nobody waits for gets this long. After that the store seems to be out, and the actor must not hold up
+/// its identity's next owner or its member's leave.
+const UNNEEDED_LOAD: Duration = Duration::from_secs(1);
 
 impl Lifecycle {
     /// Kills an actor that has lost its lease, or has missed the deadline of its start or its stop.
@@ -31,13 +35,20 @@ impl Lifecycle {
             self.activation.awaited_until = self.activation.awaited_until.max(actor.owed_until);
         }
         let deadline = self.activation.stop_since.map(|since| self.stop_deadline(since, situation, rules));
-        let is_starting: bool = self.state == State::Starting && !actor.has_started;
+        let is_starting: bool = self.state == State::Starting && !actor.has_started && !actor.is_loading;
+        let is_loading: bool = self.state == State::Loading && actor.is_loading;
         let cause: KillCause = if let Some(deadline) = deadline.filter(|it| timer.has_passed(it.at)) {
             deadline.cause
         } else if ownership.is_revoked {
             KillCause::Revoked
         } else if is_starting && timer.has_lasted(self.since, rules.start_timeout) {
             KillCause::StartTimeout(rules.start_timeout)
+        } else if is_loading
+            && !self.needs_actor(situation, rules)
+            && timer.has_lasted(self.since, UNNEEDED_LOAD)
+        {
+            self.activation.stop_reason = StopReason::Unneeded;
+            KillCause::Unneeded
         } else {
             return None;
         };
@@ -51,11 +62,23 @@ impl Lifecycle {
         rules: &Rules,
         timer: &mut Timer,
     ) -> Option<Action> {
+        if matches!(self.state, State::Loading | State::Starting) {
+            self.enter(if situation.actor.is_loading { State::Loading } else { State::Starting }, timer.now);
+        }
         if self.state == State::Starting && situation.actor.has_started {
             self.activation.started_at = Some(timer.now);
             self.enter(State::Running, timer.now);
         }
         match self.state {
+            State::Loading if !self.needs_actor(situation, rules) => {
+                timer.wake_by(self.since + UNNEEDED_LOAD);
+                None
+            }
+            // `enforce_deadlines` saw the state before this one, and has not asked for a wake-up.
+            State::Starting => {
+                timer.wake_by(later(self.since, rules.start_timeout));
+                None
+            }
             State::Running if situation.actor.is_ending => {
                 self.enter(State::Stopping(StopStep::Ending), timer.now);
                 None
@@ -64,6 +87,12 @@ impl Lifecycle {
             State::Stopping(step) => self.stop(step, situation, rules, timer),
             _ => None,
         }
+    }
+
+    /// Whether anything waits for an actor that has not started yet.
+    fn needs_actor(&self, situation: &Situation, rules: &Rules) -> bool {
+        let runs_without_messages: bool = rules.always_runs || situation.backlog.wants_restart;
+        situation.backlog.has_waiting || (runs_without_messages && self.departing_since.is_none())
     }
 
     fn stop_deadline(&self, since: Instant, situation: &Situation, rules: &Rules) -> StopDeadline {

@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Aside, Pod, Record, Registration, Status, priority::Priority};
+use super::{Aside, Pod, Record, Registration, Status, StoreMark, priority::Priority};
 use crate::text::Escaped;
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
@@ -39,6 +39,7 @@ struct Facts {
     protocol: u32,
     key: Option<Box<str>>,
     container_guessed: bool,
+    store: Option<Box<StoreMark>>,
 }
 
 /// Where a member can be dialled.
@@ -83,7 +84,7 @@ impl Member {
         let is_staying: bool = !record.leaving
             && status != Status::Down
             && matches!(record.aside(), None | Some(Aside::Starting));
-        let Record { id, port, kinds, meta, started, host, protocol, key, registered, .. } = record;
+        let Record { id, port, kinds, meta, started, host, protocol, key, registered, store, .. } = record;
         let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
         let addresses = match host {
             Some(host) => vec![host.parse().map_or(Address::Dns(host, port), at)],
@@ -113,6 +114,7 @@ impl Member {
             protocol,
             key: key.map(Into::into),
             container_guessed,
+            store: store.map(Box::new),
         }))
     }
 
@@ -162,6 +164,11 @@ impl Member {
     #[cfg(feature = "cluster")]
     pub(crate) fn key(&self) -> Option<&str> {
         self.0.key.as_deref()
+    }
+
+    /// The store that the member's record names.
+    pub(crate) fn store(&self) -> Option<&StoreMark> {
+        self.0.store.as_deref()
     }
 
     /// How the member runs its kinds, as far as its record says.

@@ -26,6 +26,7 @@ pub(crate) struct Profile {
     pub ready: bool,
     pub unlinked: Vec<Unlinked>,
     pub waits: Vec<WaitGroup>,
+    pub store_fault: Option<String>,
 }
 
 /// The profiles of the members in a view, and the verdicts on the members that are down. Cheap to clone.
@@ -46,6 +47,7 @@ impl Profile {
     pub(super) fn new(pod: &Pod, record: &Record) -> Option<Arc<Self>> {
         Some(Arc::new(Self {
             standing: record.standing.clone()?,
+            store_fault: record.store_fault.clone(),
             id: record.id.clone(),
             uid: pod.uid.clone(),
             started: record.started,

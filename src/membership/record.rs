@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Aside, ImpossibleNumber, Registration, Standing, Unlinked, WaitGroup};
+use super::{Aside, ImpossibleNumber, Registration, Standing, StoreMark, Unlinked, WaitGroup};
 use crate::text::{Escaped, is_dns_name};
 
 /// The label whose value is the cluster's name.
@@ -78,6 +78,12 @@ pub(crate) struct Record {
     /// Every kind that the member has a factory for, or no kind if that list would be too large.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub registered: Vec<Registration>,
+    /// The store that a host of durable entities uses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store: Option<StoreMark>,
+    /// Why the member cannot use its store. This field is only for diagnosis.
+    #[serde(default, rename = "storeFault", skip_serializing_if = "Option::is_none")]
+    pub store_fault: Option<String>,
     /// Set while the pod has the deletion cost of a singleton's holder. This is the pod's earlier cost, which is put
     /// back afterwards, or empty if the pod had no cost.
     #[serde(default, rename = "replacedCost", skip_serializing_if = "Option::is_none")]
@@ -135,6 +141,8 @@ impl Record {
             unlinked: Vec::new(),
             waits: Vec::new(),
             registered: Vec::new(),
+            store: None,
+            store_fault: None,
             replaced_cost: None,
             aside_kinds: Vec::new(),
         }
@@ -171,6 +179,13 @@ impl Record {
         serde_json::to_string(&written).expect("a record holds only strings and numbers")
     }
 
+    /// Takes the mark of the member's store, or why the member cannot use its store.
+    #[cfg(feature = "cluster")]
+    pub fn set_store(&mut self, outcome: Result<StoreMark, String>) {
+        self.store_fault = outcome.as_ref().err().cloned();
+        self.store = outcome.ok();
+    }
+
     pub fn aside(&self) -> Option<Aside> {
         self.standing.as_ref()?.aside
     }
@@ -197,6 +212,8 @@ impl Record {
             unlinked: Vec::new(),
             waits: Vec::new(),
             registered: Vec::new(),
+            store: None,
+            store_fault: None,
             ..self.clone()
         };
         match counted.encode().len() {

@@ -57,6 +57,11 @@ pub(crate) enum Aside {
     Requested,
     /// Members of an older protocol are in the cluster.
     Protocol,
+    StoreUnusable,
+    /// Other hosts have another store.
+    StoreDiffers,
+    /// The store serves another cluster.
+    StoreTaken,
     /// A reason that a later version writes and this build does not know.
     #[serde(other)]
     Other,
@@ -112,6 +117,9 @@ impl Aside {
             Self::Stale => "stale",
             Self::Requested => "requested",
             Self::Protocol => "protocol",
+            Self::StoreUnusable => "store_unusable",
+            Self::StoreDiffers => "store_differs",
+            Self::StoreTaken => "store_taken",
             Self::Other => "other",
         }
     }
@@ -132,6 +140,9 @@ impl fmt::Display for Aside {
                 "members of an older release are in the cluster, and their protocol is too old to link with; a rolling \
                  update cannot replace them, so deploy with the `Recreate` strategy"
             }
+            Self::StoreUnusable => "it cannot reach or open its store; its log has the cause",
+            Self::StoreDiffers => "its store is not the store that the other hosts use; give every host the same store",
+            Self::StoreTaken => "its store serves another cluster; give each cluster a store of its own",
             Self::Other => "for a reason of a later version",
         })
     }

@@ -31,10 +31,11 @@ pub(crate) enum Loss {
     Killed,
     Interrupted,
     Conversion,
+    Unstored,
 }
 
 impl Loss {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::NoStart,
         Self::Stopped,
         Self::NoSuccessor,
@@ -42,6 +43,7 @@ impl Loss {
         Self::Killed,
         Self::Interrupted,
         Self::Conversion,
+        Self::Unstored,
     ];
 
     pub fn label(self) -> &'static str {
@@ -53,6 +55,7 @@ impl Loss {
             Self::Killed => "killed",
             Self::Interrupted => "interrupted",
             Self::Conversion => "conversion",
+            Self::Unstored => "unstored",
         }
     }
 
@@ -67,6 +70,7 @@ impl Loss {
             Self::Killed => "this member lost its lease, or ran out of time to leave",
             Self::Interrupted => "its handler was killed before it had finished",
             Self::Conversion => "its actor's `From` panicked",
+            Self::Unstored => "it was handled, but its turn may not be stored",
         }
     }
 }

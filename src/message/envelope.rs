@@ -35,7 +35,7 @@ pub(crate) struct Metadata {
     /// `Serialize` on a host.
     pub encoded: Bytes,
     /// The cast is only for the present activation, and is never forwarded.
-    is_broadcast: bool,
+    pub is_broadcast: bool,
 }
 
 /// An envelope that was not queued, and why. `Done` means that the queue already has the same envelope.

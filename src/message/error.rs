@@ -31,9 +31,10 @@ pub enum CallErrorKind {
     /// A queue on the way is full.
     Overloaded,
     /// The message or the reply is larger than 4 MiB when encoded, or the identity, the headers or the delay
-    /// are over their limit.
+    /// are over their limit. Or the turn of a durable entity was undone, because its state was too large.
     TooLarge,
-    /// The message or the reply could not be encoded, or not decoded as the type at the other end.
+    /// The message or the reply could not be encoded, or not decoded as the type at the other end. Or the stored
+    /// state of a durable entity cannot be loaded.
     Undecodable,
     /// The actor never got the message: the actor could not start, or the deadline passed while the message waited.
     NotDelivered,

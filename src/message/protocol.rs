@@ -240,6 +240,10 @@ pub(crate) enum Code {
     Busy = 13,
     /// The request has an addressee or a required field that only a later release knows.
     Unsupported = 14,
+    /// The call was not begun, because the actor's stored state cannot be loaded. The cause follows.
+    BadState = 15,
+    /// The call's turn was undone, because its state is too large. What became of its handler follows.
+    StateTooLarge = 16,
 }
 
 impl Code {
@@ -249,7 +253,8 @@ impl Code {
         use Code::*;
         let first =
             [Done, NotHere, NoSuchKind, Overloaded, BadMessage, Dropped, NoReply, ReplyTooLarge, BadReply];
-        let later = [Withdrawn, ReplyRefused, Cycle, UnknownMessage, Busy, Unsupported];
+        let later =
+            [Withdrawn, ReplyRefused, Cycle, UnknownMessage, Busy, Unsupported, BadState, StateTooLarge];
         first.into_iter().chain(later).nth(byte.into()).unwrap_or(NoReply)
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
+    Gate,
     chain::Chain,
     protocol::{Code, MESSAGE_LIMIT, brief},
 };
@@ -60,6 +61,8 @@ pub(crate) struct ReplyTo {
     /// `None` if the caller has given no deadline.
     pub deadline: Option<Instant>,
     pub chain: Chain,
+    /// Set once a durable actor has the call.
+    pub gate: Option<Arc<dyn Gate>>,
 }
 
 pub(crate) enum Path {
@@ -70,7 +73,7 @@ pub(crate) enum Path {
 impl ReplyTo {
     pub fn new(path: Path, number: u64, deadline: Option<Instant>, chain: Chain) -> Self {
         let id = CallId::new(if let Path::Remote(link) = &path { Some(link) } else { None }, number);
-        Self { path: Some(path), id, deadline, chain }
+        Self { path: Some(path), id, deadline, chain, gate: None }
     }
 
     pub fn link(&self) -> Option<&Arc<Link>> {
@@ -104,7 +107,10 @@ impl ReplyTo {
     }
 
     pub fn respond(mut self, code: Code, body: Vec<u8>) {
-        self.send(code, body);
+        match self.gate.take() {
+            Some(gate) => gate.pass(self, code, body),
+            None => self.send(code, body),
+        }
     }
 
     fn send(&mut self, code: Code, body: Vec<u8>) {

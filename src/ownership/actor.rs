@@ -45,6 +45,8 @@ pub(crate) struct Wiring {
     pub terms: Option<TaskTracker>,
     /// Whether the application wants this member to stand aside.
     pub requested: watch::Receiver<bool>,
+    /// See [`Situation::obstacle`].
+    pub obstacles: watch::Receiver<Option<Aside>>,
     pub timing: Timing,
     /// See [`Role::time_of_day`].
     pub time_of_day: Duration,
@@ -58,6 +60,7 @@ pub(crate) struct OwnershipActor {
     shutdown: Shutdown,
     terms: Option<TaskTracker>,
     requested: watch::Receiver<bool>,
+    obstacles: watch::Receiver<Option<Aside>>,
     outputs: Outputs,
     serving: watch::Sender<ServingState>,
     /// [`Ownership::stops`] as of the last serving state.
@@ -111,6 +114,7 @@ impl OwnershipActor {
             shutdown,
             terms,
             requested,
+            obstacles: wiring.obstacles,
             outputs,
             serving,
             stops: 0,
@@ -138,6 +142,7 @@ impl OwnershipActor {
                 1.. = this.inbox.0.recv_many(&mut messages, BATCH) => {}
                 Ok(()) = this.snapshots.changed() => view_changed = true,
                 Ok(()) = this.requested.changed() => {}
+                Ok(()) = this.obstacles.changed() => {}
                 () = &mut timer => {}
             }
             this.machine.tokens.set_limit(ClockLimit::at(this.outputs.api.now()));
@@ -200,6 +205,7 @@ impl OwnershipActor {
             leaving: self.shutdown.drained.is_cancelled(),
             evicted: self.shutdown.evicted.is_cancelled(),
             requested: *self.requested.borrow(),
+            obstacle: *self.obstacles.borrow(),
             has_terms: self.terms.as_ref().is_some_and(|terms| !terms.is_empty()),
         };
         let next = self.machine.advance(situation, now, &mut self.outputs);

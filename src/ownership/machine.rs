@@ -34,7 +34,7 @@ use super::{
 };
 use crate::{
     LeftReason, Status, Topology,
-    membership::{ImpossibleNumber, MemberKey, Profiles},
+    membership::{Aside, ImpossibleNumber, MemberKey, Profiles},
     text::Escaped,
 };
 
@@ -62,6 +62,8 @@ pub(crate) struct Situation {
     pub evicted: bool,
     /// The application has asked this member to stand aside.
     pub requested: bool,
+    /// A fault outside ownership for which this member has to stand aside.
+    pub obstacle: Option<Aside>,
     /// A singleton is running here, or has messages that wait for its next term.
     pub has_terms: bool,
 }

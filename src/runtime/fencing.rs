@@ -58,7 +58,7 @@ pub(crate) fn contain<T>(code: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(code)).map_err(describe_panic)
 }
 
-fn describe_panic(panic: Box<dyn Any + Send>) -> String {
+pub(crate) fn describe_panic(panic: Box<dyn Any + Send>) -> String {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
     format!("it panicked: {}", text.unwrap_or("with a value that is no text"))
 }

@@ -91,7 +91,7 @@ impl LocalLease {
     }
 
     /// Waits for a lease that has run out to come back. Returns whether the lease is held again.
-    pub(super) async fn resumed(&self) -> bool {
+    pub async fn resumed(&self) -> bool {
         let Shared { until, suspension, .. } = &*self.0.within.as_ref().unwrap_or(self).0;
         let mut until = until.subscribe();
         if !suspension.is_zero() {

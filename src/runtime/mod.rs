@@ -13,6 +13,8 @@ mod shutdown;
 mod supervisor;
 
 pub(crate) use fencing::contain;
+#[cfg(feature = "cluster")]
+pub(crate) use fencing::describe_panic;
 pub(crate) use instance::Instance;
 pub(crate) use local_lease::LocalLease;
 #[cfg(feature = "cluster")]

@@ -10,6 +10,7 @@ use super::{
     event::Event,
     faults::FOR_GOOD,
     mailbox::{Turn, number_of},
+    sessions::Session,
     world::World,
 };
 use crate::lifecycle::{self, Ending, KillCause};
@@ -26,6 +27,7 @@ pub struct Activation {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
+    Loading,
     PreStart,
     Idle,
     Handler,
@@ -37,6 +39,8 @@ pub struct Actor {
     pub activation: Activation,
     pub has_started: bool,
     pub handling_since: Option<Instant>,
+    /// Only a durable actor has a session.
+    pub session: Option<Box<Session>>,
     phase: Phase,
     /// When the actor takes its next step. `None` while it waits for a message.
     due: Option<Time>,
@@ -59,8 +63,12 @@ impl Actor {
         self.phase == Phase::Killed
     }
 
+    pub fn is_loading(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.is_loading())
+    }
+
     fn is_in_hook(&self) -> bool {
-        matches!(self.phase, Phase::PreStart | Phase::Handler | Phase::PostStop)
+        matches!(self.phase, Phase::Loading | Phase::PreStart | Phase::Handler | Phase::PostStop)
     }
 }
 
@@ -73,7 +81,9 @@ impl World {
         self.ledger.tally.activations += 1;
         let activation =
             Activation { serial: self.ledger.tally.activations, member: me, token, started: self.now };
+        let session: Option<Box<Session>> = self.new_session(identity, token);
         self.mailbox(me, identity).actor = Some(Actor {
+            session,
             activation,
             has_started: false,
             handling_since: None,
@@ -100,10 +110,14 @@ impl World {
         actor.activation.started = now;
         let activation: Activation = actor.activation;
         self.check_start(identity, activation);
+        if self.actor(me, identity).is_loading() {
+            self.actor(me, identity).phase = Phase::Loading;
+            return self.step_after(me, identity, 0);
+        }
         self.begin_hook(me, identity, Phase::PreStart);
     }
 
-    fn step_after(&mut self, me: usize, identity: usize, time: Time) {
+    pub fn step_after(&mut self, me: usize, identity: usize, time: Time) {
         self.actor(me, identity).due = Some(self.now + time);
         self.schedule(self.now + time, me, Event::Actor(identity));
     }
@@ -139,6 +153,13 @@ impl World {
         actor.must_stop = true;
         if actor.phase == Phase::Idle {
             self.step_after(me, identity, 0);
+        }
+    }
+
+    /// Every turn of a durable actor is stored, so the actor may stop.
+    pub fn continue_stop(&mut self, me: usize, identity: usize) {
+        if self.actor(me, identity).must_stop {
+            self.stop_actor(me, identity);
         }
     }
 
@@ -208,6 +229,13 @@ impl World {
         actor.suspended_until = None;
         actor.due = None;
         match phase {
+            Phase::Loading => {
+                if self.continue_load(me, identity) {
+                    self.mailbox(me, identity).is_woken = true;
+                    self.begin_hook(me, identity, Phase::PreStart);
+                }
+            }
+            Phase::Idle if actor.must_stop && actor.session.as_ref().is_some_and(|it| !it.is_stored()) => {}
             Phase::Idle if actor.must_stop => {
                 self.mailbox(me, identity).is_woken = true;
                 self.begin_hook(me, identity, Phase::PostStop);
@@ -221,6 +249,9 @@ impl World {
                 let mailbox = self.mailbox(me, identity);
                 mailbox.turn = None;
                 mailbox.is_woken |= phase == Phase::PreStart;
+                if phase == Phase::Handler {
+                    self.end_turn(me, identity);
+                }
                 self.feed(me, identity);
                 if must_stop {
                     self.stop_actor(me, identity);
@@ -234,6 +265,7 @@ impl World {
         self.actor(me, identity).handling_since = Some(self.clock(me));
         let cast: usize = number_of(&self.mailbox(me, identity).turn.as_ref().unwrap().cast);
         self.check_handling(me, cast);
+        self.begin_turn(me, identity);
         self.begin_hook(me, identity, Phase::Handler);
     }
 

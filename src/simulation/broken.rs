@@ -14,6 +14,7 @@ use super::{
     graceful::only_graceful_events,
     many_faults,
     removals::{a_minority_is_removed, a_removed_majority_has_an_outage_limit, a_removed_majority_is_told},
+    store::{SHOWN_UNSTORED, TURN_LOST, faults_of_members_and_store},
     world::World,
 };
 use crate::ownership::control::Control;
@@ -70,6 +71,12 @@ pub enum BrokenRule {
     MovesDoNotWaitForHandlers,
     /// A lifecycle's interest in the changes of the cluster is ignored.
     ChangesWakeNobody,
+    /// The store takes a write from any activation.
+    TheStoreChecksNoFence,
+    /// A reply leaves before its turn is stored.
+    RepliesDoNotWait,
+    /// A write that gets no answer counts as failed, and the actor goes on from the state before.
+    ATimeoutIsAFailure,
 }
 
 impl BrokenRule {
@@ -247,4 +254,19 @@ fn the_checker_catches_a_graceful_move_that_kills_a_handler() {
 #[test]
 fn the_checker_catches_a_missed_wake_up() {
     BrokenRule::ChangesWakeNobody.assert_caught(MISSED_WAKE_UP, 12);
+}
+
+#[test]
+fn the_checker_catches_a_store_that_checks_no_fence() {
+    BrokenRule::TheStoreChecksNoFence.assert_caught_in(faults_of_members_and_store, TURN_LOST, 0);
+}
+
+#[test]
+fn the_checker_catches_a_reply_before_the_commit() {
+    BrokenRule::RepliesDoNotWait.assert_caught_in(faults_of_members_and_store, SHOWN_UNSTORED, 0);
+}
+
+#[test]
+fn the_checker_catches_a_timeout_that_is_taken_for_a_failure() {
+    BrokenRule::ATimeoutIsAFailure.assert_caught_in(faults_of_members_and_store, TURN_LOST, 0);
 }

@@ -8,6 +8,7 @@ use super::{
     Time,
     api::{LeaseOutcome, LeaseWrite},
     network::Answer,
+    store::StoreEvent,
 };
 use crate::{
     membership::{MemberKey, Standing},
@@ -56,6 +57,7 @@ pub enum Event {
     /// The pacer stops an entity that has not been used since this instant.
     IdleStop(usize, Instant),
     Actor(usize),
+    Store(Box<StoreEvent>),
     Candidate,
     Burst(usize),
     RetryCast(usize),

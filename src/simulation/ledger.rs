@@ -53,6 +53,16 @@ tally! {
     overlaps_of_begun_work,
     /// The activations that overlapped with a successor, because their member was removed and did not hear of it.
     overlaps_of_removed_members,
+    /// The replies of durable actors.
+    replies,
+    /// The replies that lacked a successor's turn, because their member was removed and did not hear of it.
+    stale_replies_of_removed_members,
+    /// The writes that were sent again after their deadline.
+    repeated_writes,
+    /// The writes whose row another activation had claimed.
+    refused_writes,
+    /// The loads that replaced a higher token.
+    replaced_tokens,
 }
 
 #[derive(Default)]

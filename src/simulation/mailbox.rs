@@ -83,6 +83,7 @@ impl Mailbox {
         let handling_since: Option<Instant> = actor.and_then(|actor| actor.handling_since);
         let unopened: Option<&Turn> = self.turn.as_ref().filter(|_| handling_since.is_none());
         ActorStatus {
+            is_loading: actor.is_some_and(Actor::is_loading),
             has_started: self.has_started(),
             is_ending: actor.is_some_and(Actor::is_ending),
             is_paused: self.is_paused,

@@ -6,8 +6,8 @@
 //! are no calls, no workers and no topics.
 //!
 //! A *checker* sees all members from outside. `checker.rs` fails the test if an identity runs twice or a token goes
-//! back, and `delivery.rs` does so if a cast is lost, repeated, early or out of order. `broken.rs` shows that each
-//! check can fail.
+//! back, and `delivery.rs` does so if a cast is lost, repeated, early or out of order. `store.rs` does so if a
+//! durable actor loses a turn. `broken.rs` shows that each check can fail.
 //!
 //! A member is named by its index in the `World`. An identity is a number: the entities come first, and then the
 //! singleton.
@@ -36,7 +36,9 @@ mod network;
 mod process;
 mod removals;
 mod requests;
+mod sessions;
 mod shell;
+mod store;
 mod table;
 mod terms;
 mod upgrades;

@@ -9,15 +9,23 @@ use super::{
     catalog::Output,
     event::{Event, Frame, Request},
     member_index,
+    store::StoreEvent,
     world::{TICK, World},
 };
 use crate::{membership::ClockLimit, ownership::machine::Situation};
 
 impl World {
     pub fn handle(&mut self, me: usize, event: Event) {
-        if let Event::Request { request, answer_lag } = event {
-            return self.serve(me, *request, answer_lag);
-        }
+        let event: Event = match event {
+            Event::Request { request, answer_lag } => return self.serve(me, *request, answer_lag),
+            Event::Store(event) => match *event {
+                StoreEvent::Request { identity, number, operation } => {
+                    return self.serve_store(me, identity, number, operation);
+                }
+                other => Event::Store(Box::new(other)),
+            },
+            other => other,
+        };
         let process = &mut self.processes[me];
         if !process.alive {
             return;
@@ -65,6 +73,13 @@ impl World {
                 }
             }
             Event::Actor(identity) => self.poll_actor(me, identity),
+            Event::Store(event) => match *event {
+                StoreEvent::Answer { identity, number, answer } => {
+                    self.store_answered(me, identity, number, answer)
+                }
+                StoreEvent::Deadline { identity, number } => self.store_missed_deadline(me, identity, number),
+                StoreEvent::Request { .. } => {}
+            },
             Event::Candidate => self.ring_candidate(me),
             Event::Burst(identity) => self.send_next(me, identity),
             Event::RetryCast(identity) => self.attempt_cast(me, identity),

@@ -109,6 +109,8 @@ pub struct World {
     /// The sides of partitions. Each is a group of members that is also cut off from any newcomer, until the given
     /// time.
     pub islands: Vec<(Vec<usize>, Time)>,
+    /// If set, all actors are durable.
+    pub store: Option<super::store::Store>,
     pub ledger: Ledger,
     /// Prints what happens.
     pub verbose: bool,
@@ -131,6 +133,7 @@ impl World {
         let salt: u64 = random.u64(..);
         Self {
             now: 0,
+            store: None,
             api: Api::default(),
             processes: Vec::new(),
             ids: Vec::new(),

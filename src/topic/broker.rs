@@ -31,7 +31,7 @@ use crate::{
     CallError,
     CallErrorKind::{self, *},
     Event, Member, Status, codec,
-    host::{MemberContext, SubscriptionGuard},
+    host::{EarlierTurns, MemberContext, SubscriptionGuard},
     mesh::{Link, LinkEvent, Service, wire},
     message::protocol::MESSAGE_LIMIT,
     text::Escaped,
@@ -40,6 +40,8 @@ use crate::{
 
 /// How long to wait for a peer to confirm our subscription, or to list the peer's own subscriptions.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a durable actor's message waits for the store, which is the default timeout of a call.
+const STORE_WAIT: Duration = Duration::from_secs(10);
 /// After publishing a message of this size, a task lets the links write.
 const LARGE: usize = 16 << 10;
 
@@ -94,6 +96,9 @@ impl Broker {
                 codec::Error::TooLarge => failed((TooLarge, &"the message has over 4 MiB")),
                 cause => failed((Undecodable, &format_args!("cannot encode the message: {cause}"))),
             })?;
+            if let Some(turns) = EarlierTurns::of_current_actor() {
+                turns.until_stored(after(STORE_WAIT)).await.map_err(|why| failed((NotDelivered, &why)))?;
+            }
             if !broker.knows_audience.load(Relaxed) {
                 broker.await_peers(&broker.listed, |peer| broker.audience.lock().has_listed(peer)).await;
                 broker.knows_audience.store(true, Relaxed);

@@ -2,6 +2,7 @@ mod generated;
 mod limits;
 mod properties;
 mod shapes;
+mod unknown;
 mod vectors;
 
 use std::fmt::Debug;

@@ -12,7 +12,7 @@ use super::{CURRENT, Locked, Mailbox, State, turn::Turn};
 use crate::{
     host::{LentSlot, slots::Loan},
     lifecycle::{Ending, KillCause},
-    message::{Envelope, Loss, ReplyTo, chain::Chain, protocol::Code},
+    message::{Envelope, Gate, Loss, ReplyTo, chain::Chain, protocol::Code},
     runtime::send_marker,
 };
 
@@ -24,6 +24,8 @@ pub(super) struct ActorState {
     /// Set from the end of the actor's start until the actor begins to end.
     pub cell: Option<ActorCell>,
     pub has_started: bool,
+    pub is_loading: bool,
+    pub gate: Option<Weak<dyn Gate>>,
     pub is_ending: bool,
     pub handling_since: Option<Instant>,
     /// The next call is held back until the caller's link has room for the reply.
@@ -81,6 +83,11 @@ impl ActorState {
         self.cell.is_some()
     }
 
+    /// `None` unless the actor is durable.
+    pub fn gate(&self) -> Option<Arc<dyn Gate>> {
+        self.gate.as_ref()?.upgrade()
+    }
+
     pub fn is_handling(&self) -> bool {
         self.handling_since.is_some()
     }
@@ -99,10 +106,17 @@ impl ActorState {
             KillCause::StopTimeout(timeout) => {
                 format!("the actor did not stop within its `stop_timeout` of {timeout:?}")
             }
+            KillCause::Unneeded => "nobody waited for its state any more".into(),
             KillCause::LeaveTimeout => "the member ran out of time to leave".into(),
             KillCause::Revoked => "the member lost its lease, or the application killed the actor".into(),
         };
         Some(format!("was killed, because {cause}"))
+    }
+
+    /// The first cause counts.
+    pub fn note_kill(&mut self, cause: KillCause) {
+        self.killed_for.get_or_insert(cause);
+        self.begin_to_end();
     }
 
     fn begin_to_end(&mut self) {
@@ -178,12 +192,12 @@ impl Mailbox {
         self.killing(KillCause::Revoked);
     }
 
-    /// The actor is about to be killed. The first cause counts.
+    /// The actor is about to be killed.
     pub(in crate::host) fn killing(&self, cause: KillCause) {
         let is_late: bool = self.context.member.shutdown.stop_by().is_some_and(|time| time <= Instant::now());
         let cause = if cause == KillCause::Revoked && is_late { KillCause::LeaveTimeout } else { cause };
-        self.state.lock().actor.killed_for.get_or_insert(cause);
-        self.ending();
+        self.state.lock().actor.note_kill(cause);
+        self.wake();
     }
 
     pub(in crate::host) fn dropping_state(&self) {

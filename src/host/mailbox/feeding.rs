@@ -199,6 +199,8 @@ impl Mailbox {
         if let Some(envelope) = turn.returned {
             let code = if turn.may_have_begun { Code::NoReply } else { Code::Dropped };
             MutexGuard::unlocked(state, || envelope.refuse(code));
+        } else if let Some((cast, gate)) = turn.opened_cast.zip(state.actor.gate()) {
+            MutexGuard::unlocked(state, || gate.keep_cast(cast));
         }
     }
 

@@ -51,6 +51,7 @@ impl Mailbox {
             calls_from_actors: state.calls_from_actors,
         };
         let actor = ActorStatus {
+            is_loading: state.actor.is_loading,
             has_started: state.actor.has_started,
             is_ending: state.actor.is_ending || (state.actor.has_started && !state.actor.takes_messages()),
             is_paused: state.is_paused,

@@ -25,6 +25,9 @@ impl Tracker for Mailbox {
         let state = &mut *self.state.lock();
         let agreed = state.open_requests.open(headers);
         progress.is_open = true;
+        if let Some(reply_to) = &mut progress.reply_to {
+            reply_to.gate = state.actor.gate();
+        }
         let opener: Opener = self.note_opener(state, progress);
         if opener == Opener::Hook {
             open::note_opened(headers, agreed);
@@ -42,7 +45,8 @@ impl Tracker for Mailbox {
         if self.note_opener(&mut state, progress) == Opener::Hook {
             // A handler can act on a message without opening it, as with `Message::Reload(_)`.
             let Envelope { message, mut metadata } = envelope;
-            if let Some(reply_to) = metadata.reply_to.take() {
+            if let Some(mut reply_to) = metadata.reply_to.take() {
+                reply_to.gate = state.actor.gate();
                 self.leave_unanswered(&mut state, progress, reply_to);
             } else if let Some(turn) = state.turn(progress.turn).filter(|turn| turn.is_cast) {
                 turn.opened_cast = Some(metadata);

@@ -42,13 +42,13 @@ fn addressees_statuses_and_loads_match_their_vectors() {
         addressees.collect::<Vec<_>>().join(" "),
         "0=Entity 1=Singleton 2=Worker 3=FreeWorker 4=ActiveEntities 5=Release 6=Restart 7=NextTerm"
     );
-    let statuses = (0..16).map(|byte| format!("{:?}", Code::from_byte(byte))).collect::<Vec<_>>().join(" ");
+    let statuses = (0..18).map(|byte| format!("{:?}", Code::from_byte(byte))).collect::<Vec<_>>().join(" ");
     assert_eq!(
         statuses,
         "Done NotHere NoSuchKind Overloaded BadMessage Dropped NoReply ReplyTooLarge BadReply \
-         Withdrawn ReplyRefused Cycle UnknownMessage Busy Unsupported NoReply"
+         Withdrawn ReplyRefused Cycle UnknownMessage Busy Unsupported BadState StateTooLarge NoReply"
     );
-    assert!((0..15).all(|byte| Code::from_byte(byte) as u8 == byte));
+    assert!((0..17).all(|byte| Code::from_byte(byte) as u8 == byte));
     let load = Load { jobs: 3, workers: 2 };
     let bytes = b"\0\0\0\x03\0\0\0\x02";
     assert_eq!((load.encode(), Load::decode(bytes)), (bytes.into(), Some(load)));

@@ -139,7 +139,10 @@ impl Ownership {
 
     /// The fault for which this member stands aside.
     fn fault(&self) -> Option<Aside> {
-        self.staleness.is_stale.then_some(Aside::Stale).or(self.connectivity.reason())
+        let own: Option<Aside> =
+            self.staleness.is_stale.then_some(Aside::Stale).or(self.connectivity.reason());
+        // `Starting` says the least, so any other reason comes first.
+        [self.situation.obstacle, own].into_iter().flatten().min_by_key(|reason| *reason == Aside::Starting)
     }
 
     /// Whether the members that we never saw are no obstacle to a run. Only entities have to wait for those members,

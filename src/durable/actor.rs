@@ -1,0 +1,197 @@
+//! Runs an application's [`Durable`] as a ractor actor.
+
+use std::{marker::PhantomData, panic::AssertUnwindSafe, sync::Arc};
+
+use futures::{FutureExt, future::BoxFuture};
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
+use tokio::time::Instant;
+
+use super::{
+    Durable, Storage, Turn,
+    pipeline::Change,
+    session::{Failure, Session},
+    snapshots::{self, Snapshots, Unstorable},
+};
+use crate::{
+    host::{ActivationLease, Mailbox},
+    message::protocol::{Code, brief},
+    runtime::{contain, describe_panic},
+    store::Content,
+};
+
+type Outcome<T = ()> = Result<T, ActorProcessingErr>;
+
+/// Where and under which right an activation runs.
+pub(crate) struct Placement {
+    pub storage: Arc<Storage>,
+    pub mailbox: Arc<Mailbox>,
+    pub lease: ActivationLease,
+}
+
+pub(crate) struct DurableActor<D> {
+    placement: Placement,
+    handler: PhantomData<fn() -> D>,
+}
+
+pub(crate) struct Running<D: Durable> {
+    handler: D,
+    state: D::State,
+    row: HeldRow,
+}
+
+/// The part of a running actor that does not depend on its types. Dropping it ends the session.
+struct HeldRow {
+    session: Arc<Session>,
+    snapshots: Snapshots,
+    /// From this time the row may have expired, so the actor loads the row again before its next turn.
+    kept_until: Option<Instant>,
+}
+
+impl<D: Durable> DurableActor<D> {
+    pub fn new(placement: Placement) -> Self {
+        placement.mailbox.set_loading(true);
+        Self { placement, handler: PhantomData }
+    }
+
+    async fn load(&self, actor: ActorCell) -> Outcome<(D::State, HeldRow)> {
+        let (session, content) = self.placement.load(actor).await?;
+        match snapshots::restore::<D>(content) {
+            Ok((state, snapshots)) => {
+                Ok((state, HeldRow { kept_until: session.stored().kept_until, session, snapshots }))
+            }
+            Err(cause) => {
+                session.close();
+                Err(self.placement.refuse_calls(&cause))
+            }
+        }
+    }
+}
+
+impl Placement {
+    #[inline(never)]
+    fn load(&self, actor: ActorCell) -> BoxFuture<'_, Outcome<(Arc<Session>, Option<Content>)>> {
+        Box::pin(async {
+            let opened = Session::open(self, actor).await;
+            self.mailbox.set_loading(false);
+            opened.map_err(|error| {
+                if error.is_rejection() { self.refuse_calls(&error.to_string()) } else { error.into() }
+            })
+        })
+    }
+
+    /// Tells the waiting callers why the state cannot be loaded. Waiting casts stay, in case a later start succeeds.
+    fn refuse_calls(&self, cause: &str) -> ActorProcessingErr {
+        self.mailbox.take_calls().into_iter().for_each(|call| call.refuse_with(Code::BadState, brief(cause)));
+        format!("its stored state cannot be loaded: {cause}").into()
+    }
+}
+
+impl<D: Durable> Running<D> {
+    /// Ends a turn whose hook has returned or panicked.
+    async fn end_turn(&mut self, turn: Turn, outcome: std::thread::Result<Outcome>) -> Outcome {
+        let change: Result<Option<Change>, Failed> = match outcome {
+            Ok(Ok(())) => contain(|| self.change(turn.deletes))
+                .unwrap_or_else(|cause| Err(Unstorable::Invalid(cause)))
+                .map_err(Failed::State),
+            Ok(Err(error)) => Err(Failed::Hook(error)),
+            Err(panic) => Err(Failed::Hook(describe_panic(panic).into())),
+        };
+        self.row.end_turn(change).await
+    }
+
+    fn change(&mut self, deletes: bool) -> Result<Option<Change>, Unstorable> {
+        if !deletes {
+            return self.row.snapshots.after_turn::<D>(&self.state, Instant::now());
+        }
+        let existed: bool = self.row.snapshots.exists;
+        (self.state, self.row.snapshots) = snapshots::restore::<D>(None).map_err(Unstorable::Invalid)?;
+        Ok(existed.then(|| snapshots::deletion(Instant::now())))
+    }
+}
+
+/// Why a turn is undone.
+enum Failed {
+    Hook(ActorProcessingErr),
+    State(Unstorable),
+}
+
+impl HeldRow {
+    fn begin_turn(&self) -> Turn {
+        self.session.begin_turn();
+        Turn { identity: self.session.identity(), exists: self.snapshots.exists, deletes: false }
+    }
+
+    fn may_have_expired(&self) -> bool {
+        self.kept_until.is_some_and(|time| time <= Instant::now())
+    }
+
+    async fn end_turn(&mut self, change: Result<Option<Change>, Failed>) -> Outcome {
+        let (failure, error): (Failure, ActorProcessingErr) = match change {
+            Ok(change) => {
+                self.kept_until = change.as_ref().map_or(self.kept_until, |change| change.kept_until);
+                if !self.session.end_turn(change) {
+                    self.session.until_stored().await?;
+                }
+                return Ok(());
+            }
+            Err(Failed::Hook(error)) => {
+                (Failure::unknown("failed or panicked, so its turn was undone"), error)
+            }
+            Err(Failed::State(cause)) => {
+                let code =
+                    if let Unstorable::TooLarge(..) = cause { Code::StateTooLarge } else { Code::NoReply };
+                (Failure { code, text: cause.to_string().into() }, format!("its handler {cause}").into())
+            }
+        };
+        self.session.undo_turn(failure);
+        // The next activation's claim would refuse the writes of the earlier turns, which have not failed.
+        let _ = self.session.until_stored().await;
+        Err(error)
+    }
+}
+
+impl Drop for HeldRow {
+    fn drop(&mut self) {
+        self.session.close();
+    }
+}
+
+// A hook that is not an `async fn` runs as soon as it is called. So each call is made inside an `async` block.
+impl<D: Durable> Actor for DurableActor<D> {
+    type Msg = D::Msg;
+    type State = Running<D>;
+    type Arguments = D;
+
+    async fn pre_start(&self, myself: ActorRef<D::Msg>, handler: D) -> Outcome<Running<D>> {
+        let (state, row) = self.load(myself.get_cell()).await?;
+        Ok(Running { handler, state, row })
+    }
+
+    async fn post_start(&self, myself: ActorRef<D::Msg>, running: &mut Running<D>) -> Outcome {
+        let mut turn: Turn = running.row.begin_turn();
+        let hook = async { running.handler.on_start(&mut turn, myself, &mut running.state).await };
+        let outcome = AssertUnwindSafe(hook).catch_unwind().await;
+        running.end_turn(turn, outcome).await
+    }
+
+    async fn handle(&self, _: ActorRef<D::Msg>, message: D::Msg, running: &mut Running<D>) -> Outcome {
+        if running.row.may_have_expired() {
+            running.row.session.until_stored().await?;
+            let content: Option<Content> = running.row.session.reload(&self.placement).await?;
+            (running.state, running.row.snapshots) = snapshots::restore::<D>(content)?;
+            running.row.kept_until = running.row.session.stored().kept_until;
+        }
+        let mut turn: Turn = running.row.begin_turn();
+        let hook = async { running.handler.handle(&mut turn, message, &mut running.state).await };
+        let outcome = AssertUnwindSafe(hook).catch_unwind().await;
+        running.end_turn(turn, outcome).await
+    }
+
+    async fn post_stop(&self, _: ActorRef<D::Msg>, running: &mut Running<D>) -> Outcome {
+        running.row.session.until_stored().await?;
+        if !running.row.snapshots.exists {
+            running.row.session.release_empty_row();
+        }
+        running.handler.on_stop(&running.state).await
+    }
+}

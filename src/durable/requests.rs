@@ -1,0 +1,225 @@
+//! Makes the requests to the store, with deadlines, delays after failures, metrics and spans.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+use tracing::{Instrument, Span};
+
+use crate::{
+    runtime::describe_panic,
+    store::{AnyStore, Claim, Key, Row, StoreError, Write},
+    time::Backoff,
+};
+
+/// The deadline of a request doubles each time that it passes, so that even a slow store gets a large batch done.
+const DEADLINES: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(60) };
+/// The longest delay is short, because a member has only a few lanes, and service has to be back soon after the store.
+const DELAYS: Backoff = Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(400) };
+
+pub(super) struct Requests {
+    store: Box<dyn AnyStore>,
+    cluster: Arc<str>,
+    /// How many requests have failed so far.
+    pub failures: AtomicU64,
+    /// The last request has failed.
+    is_out: AtomicBool,
+    /// Notified when the monitor gets an answer again after it got none.
+    pub is_back: Notify,
+}
+
+/// A series of attempts. After a failure, each method waits before it returns.
+pub(super) struct Retries<'a> {
+    requests: &'a Requests,
+    failures: u32,
+    timeouts: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Open,
+    Claim,
+    Read,
+    Write,
+    RemoveExpired,
+}
+
+impl Operation {
+    const ALL: [Self; 5] = [Self::Open, Self::Claim, Self::Read, Self::Write, Self::RemoveExpired];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Claim => "claim",
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::RemoveExpired => "remove_expired",
+        }
+    }
+}
+
+impl Requests {
+    pub fn new(store: Box<dyn AnyStore>, cluster: Arc<str>) -> Self {
+        let requests = Self {
+            store,
+            cluster,
+            failures: AtomicU64::new(0),
+            is_out: AtomicBool::new(false),
+            is_back: Notify::new(),
+        };
+        // Export the counters from the start, so that an alert sees the first event.
+        Operation::ALL.into_iter().for_each(|operation| requests.errors(operation).increment(0));
+        requests.rollbacks().increment(0);
+        requests
+    }
+
+    pub fn retries(&self) -> Retries<'_> {
+        Retries { requests: self, failures: 0, timeouts: 0 }
+    }
+
+    pub fn rollbacks(&self) -> metrics::Counter {
+        metrics::counter!("ractor_kube_store_rollbacks_total", "cluster" => self.cluster.clone())
+    }
+
+    fn errors(&self, operation: Operation) -> metrics::Counter {
+        let cluster: Arc<str> = self.cluster.clone();
+        metrics::counter!("ractor_kube_store_errors_total", "cluster" => cluster, "operation" => operation.name())
+    }
+
+    pub async fn open(&self, limit: Duration) -> Result<(), StoreError> {
+        self.send(Operation::Open, limit, self.store.open()).await
+    }
+
+    pub async fn claim(&self, claims: &[Claim], limit: Duration) -> Result<Vec<bool>, StoreError> {
+        one_each(claims, self.send(Operation::Claim, limit, self.store.claim(claims)).await?)
+    }
+
+    pub async fn read(&self, keys: &[Key], limit: Duration) -> Result<Vec<Option<Row>>, StoreError> {
+        one_each(keys, self.send(Operation::Read, limit, self.store.read(keys)).await?)
+    }
+
+    pub async fn write(&self, writes: &[Write], limit: Duration) -> Result<Vec<bool>, StoreError> {
+        one_each(writes, self.send(Operation::Write, limit, self.store.write(writes)).await?)
+    }
+
+    pub async fn remove_expired(&self, count: usize, limit: Duration) -> Result<usize, StoreError> {
+        self.send(Operation::RemoveExpired, limit, self.store.remove_expired(count)).await
+    }
+
+    async fn send<T>(
+        &self,
+        operation: Operation,
+        limit: Duration,
+        request: BoxFuture<'_, Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        let began = Instant::now();
+        let outcome: Result<T, StoreError> =
+            match timeout(limit, AssertUnwindSafe(request).catch_unwind()).await {
+                Ok(Ok(outcome)) => outcome,
+                Ok(Err(panic)) => Err(StoreError::unavailable(describe_panic(panic))),
+                Err(_) => Err(StoreError::unavailable(format_args!(
+                    "the store gave no answer within {limit:?}; check its address, the network and its load"
+                ))),
+            };
+        let cluster: Arc<str> = self.cluster.clone();
+        metrics::histogram!("ractor_kube_store_seconds", "cluster" => cluster, "operation" => operation.name())
+            .record(began.elapsed());
+        if let Err(error) = &outcome {
+            self.errors(operation).increment(1);
+            self.failures.fetch_add(1, Relaxed);
+            tracing::debug!(%error, operation = operation.name(), "a request to the store has failed");
+        }
+        outcome
+    }
+
+    /// Logs the beginning and the end of an outage of the entities' requests.
+    fn note(&self, error: Option<&StoreError>) {
+        match (self.is_out.swap(error.is_some(), Relaxed), error) {
+            (false, Some(error)) => tracing::warn!(%error, "the store fails; durable entities wait for it"),
+            (true, None) => tracing::info!("the store works again"),
+            _ => {}
+        }
+    }
+}
+
+fn one_each<T, R>(rows: &[T], results: Vec<R>) -> Result<Vec<R>, StoreError> {
+    if results.len() != rows.len() {
+        return Err(StoreError::unavailable("the store does not give one result for each row"));
+    }
+    Ok(results)
+}
+
+impl Retries<'_> {
+    pub async fn claim(&mut self, claims: &[Claim]) -> Result<Vec<bool>, StoreError> {
+        let span: Span = tracing::info_span!(parent: None, "store claim", rows = claims.len());
+        self.attempt(
+            Operation::Claim,
+            claims.len(),
+            self.requests.claim(claims, self.limit()).instrument(span),
+        )
+        .await
+    }
+
+    /// A read changes nothing, so no error counts as a rejection.
+    pub async fn read(&mut self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
+        let span: Span = tracing::info_span!(parent: None, "store read", rows = keys.len());
+        let read = self.requests.read(keys, self.limit()).map(|rows| rows.map_err(StoreError::unavailable));
+        self.attempt(Operation::Read, keys.len(), read.instrument(span)).await
+    }
+
+    pub async fn write(&mut self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
+        let span: Span = tracing::info_span!(parent: None, "store write", rows = writes.len());
+        self.attempt(
+            Operation::Write,
+            writes.len(),
+            self.requests.write(writes, self.limit()).instrument(span),
+        )
+        .await
+    }
+
+    fn limit(&self) -> Duration {
+        DEADLINES.delay(self.timeouts + 1)
+    }
+
+    async fn attempt<T>(
+        &mut self,
+        operation: Operation,
+        rows: usize,
+        request: impl Future<Output = Result<Vec<T>, StoreError>>,
+    ) -> Result<Vec<T>, StoreError> {
+        if rows == 0 {
+            return Ok(Vec::new());
+        }
+        let began = Instant::now();
+        let outcome: Result<Vec<T>, StoreError> = tokio::select! {
+            biased;
+            outcome = request => outcome,
+            // This attempt may be waiting out a long deadline on a dead connection.
+            () = self.requests.is_back.notified(), if self.timeouts > 0 => {
+                return Err(StoreError::unavailable("the request began during an outage"));
+            }
+        };
+        let outage: Option<&StoreError> = outcome.as_ref().err().filter(|error| !error.is_rejection());
+        self.requests.note(outage);
+        if outage.is_some() {
+            self.timeouts += u32::from(began.elapsed() >= self.limit());
+            self.failures = self.failures.saturating_add(1);
+            sleep(DELAYS.delay(self.failures)).await;
+        } else if outcome.is_ok() {
+            let cluster: Arc<str> = self.requests.cluster.clone();
+            metrics::counter!("ractor_kube_store_rows_total", "cluster" => cluster, "operation" => operation.name())
+                .increment(rows as u64);
+        }
+        outcome
+    }
+}

@@ -1,0 +1,344 @@
+//! Connects one activation's [`Pipeline`] to its actor, to its callers and to the member's lanes.
+
+use std::{
+    mem,
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use ractor::{ActorCell, ActorProcessingErr};
+use tokio::{sync::oneshot, time::Instant};
+
+use super::{
+    Placement, Storage,
+    pipeline::{Change, Pipeline, Position},
+};
+use crate::{
+    host::Mailbox,
+    message::{
+        Gate, Metadata, ReplyTo,
+        protocol::{Code, brief},
+    },
+    runtime::LocalLease,
+    store::{Content, StoreError, Write},
+};
+
+/// The most bytes that one entity, and all entities of a member, may hold back. Past either limit, an entity waits for
+/// the store before it takes its next message.
+const ENTITY_LIMIT: usize = 1 << 20;
+const MEMBER_LIMIT: usize = 64 << 20;
+/// What a waiter costs besides its bytes. So an entity is at most 1,024 turns ahead of the store.
+const OVERHEAD: usize = 1024;
+
+pub(super) struct Session {
+    storage: Arc<Storage>,
+    mailbox: Arc<Mailbox>,
+    pub lease: LocalLease,
+    actor: ActorCell,
+    state: Mutex<State>,
+}
+
+struct State {
+    pipeline: Pipeline<Waiter>,
+    /// The replies that were sent during the running turn. `None` between turns.
+    turn: Option<Vec<Waiter>>,
+    /// The session is in the queue of writes, or a lane has its write.
+    is_queued: bool,
+    /// The sum of the costs of the pipeline's waiters.
+    held: usize,
+    /// Set once a turn has been undone. No reply may then leave but those that the pipeline holds.
+    undone: Option<Failure>,
+    /// Set once no turn will be stored any more.
+    lost: Option<Failure>,
+    /// When the store last confirmed a claim or a write of this session.
+    confirmed_at: Instant,
+}
+
+/// What must not be seen before the turns so far are stored.
+enum Waiter {
+    Reply(ReplyTo, Vec<u8>),
+    /// A cast that has been handled. It becomes a dead letter if its turn may be lost.
+    Cast(Box<Metadata>),
+    /// A hook that waits. Dropping the sender says that the turns may be lost.
+    Hook(oneshot::Sender<()>),
+}
+
+/// What a caller is told in place of a reply.
+#[derive(Clone)]
+pub(super) struct Failure {
+    pub code: Code,
+    /// Continues the words "its handler".
+    pub text: Arc<str>,
+}
+
+impl Failure {
+    pub fn unknown(text: impl Into<Arc<str>>) -> Self {
+        Self { code: Code::NoReply, text: text.into() }
+    }
+
+    fn unconfirmed(why: &str) -> Self {
+        Self::unknown(format!("has run, but its turn may not be stored, because {why}"))
+    }
+
+    fn tell(&self, reply_to: ReplyTo) {
+        reply_to.respond(self.code, brief(&self.text).to_vec());
+    }
+}
+
+impl Waiter {
+    fn cost(&self) -> usize {
+        match self {
+            Self::Reply(_, body) => OVERHEAD + body.len(),
+            Self::Cast(cast) => OVERHEAD + cast.size,
+            Self::Hook(_) => OVERHEAD,
+        }
+    }
+
+    fn release(self) {
+        match self {
+            Self::Reply(reply_to, body) => reply_to.respond(Code::Done, body),
+            Self::Cast(_) => {}
+            Self::Hook(hook) => _ = hook.send(()),
+        }
+    }
+}
+
+// What the actor calls.
+impl Session {
+    /// Loads the row. The error is a row that the store refuses, or a store that this member may not use.
+    pub async fn open(
+        placement: &Placement,
+        actor: ActorCell,
+    ) -> Result<(Arc<Self>, Option<Content>), StoreError> {
+        let Placement { storage, mailbox, lease } = placement;
+        let (position, content) = storage.load(placement).await?;
+        let state = State {
+            pipeline: Pipeline::new(position),
+            turn: None,
+            is_queued: false,
+            held: 0,
+            undone: None,
+            lost: None,
+            confirmed_at: Instant::now(),
+        };
+        let session = Arc::new(Self {
+            storage: storage.clone(),
+            mailbox: mailbox.clone(),
+            lease: lease.lease.clone(),
+            actor,
+            state: Mutex::new(state),
+        });
+        mailbox.set_gate(Arc::downgrade(&session) as Weak<dyn Gate>);
+        storage.register(&session)?;
+        Ok((session, content))
+    }
+
+    /// Loads a row again that may have expired. Every turn has to be stored.
+    pub async fn reload(&self, placement: &Placement) -> Result<Option<Content>, StoreError> {
+        let (position, content) = self.storage.load(placement).await?;
+        self.state.lock().pipeline = Pipeline::new(position);
+        Ok(content)
+    }
+
+    pub fn identity(&self) -> Arc<str> {
+        self.mailbox.identity.clone()
+    }
+
+    pub fn begin_turn(&self) {
+        self.state.lock().turn = Some(Vec::new());
+    }
+
+    /// Returns whether the actor has room for another turn.
+    pub fn end_turn(self: &Arc<Self>, change: Option<Change>) -> bool {
+        let mut state = self.state.lock();
+        if let Some(change) = change.filter(|_| state.lost.is_none()) {
+            state.pipeline.change(change);
+            if !mem::replace(&mut state.is_queued, true) {
+                self.storage.writes.push(Arc::downgrade(self));
+            }
+        }
+        let replies: Vec<Waiter> = state.turn.take().unwrap_or_default();
+        let unheld: Vec<Waiter> =
+            replies.into_iter().filter_map(|reply| self.hold(&mut state, reply)).collect();
+        let is_full: bool = state.held >= ENTITY_LIMIT || self.storage.held.load(Relaxed) >= MEMBER_LIMIT;
+        let lost: Option<Failure> = state.lost.clone();
+        drop(state);
+        self.settle(unheld, lost.as_ref());
+        !is_full
+    }
+
+    pub fn undo_turn(&self, failure: Failure) {
+        let mut state = self.state.lock();
+        let replies: Vec<Waiter> = state.turn.take().unwrap_or_default();
+        state.undone = Some(failure.clone());
+        drop(state);
+        self.settle(replies, Some(&failure));
+    }
+
+    /// Returns once the turns that have ended are stored, and their replies have left.
+    pub async fn until_stored(&self) -> Result<(), ActorProcessingErr> {
+        match self.earlier_turns() {
+            Some(stored) => stored.await.map_err(|_| "its last turns may not be stored".into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Lets the store remove a row that holds only the fence of an activation that is stopping.
+    pub fn release_empty_row(&self) {
+        let Position { key, fence, sequence, .. } = self.stored();
+        let lifetime = Some(Duration::ZERO);
+        self.storage.release(Write {
+            key,
+            fence,
+            sequence: sequence + 1,
+            content: None,
+            summary: None,
+            lifetime,
+        });
+    }
+
+    /// The actor is gone.
+    pub fn close(self: &Arc<Self>) {
+        self.storage.unregister(self);
+        self.abandon(|| Failure::unconfirmed("the actor was killed"));
+    }
+}
+
+// What the lanes and the monitor call.
+impl Session {
+    pub fn stored(&self) -> Position {
+        self.state.lock().pipeline.stored()
+    }
+
+    pub fn confirmed_at(&self) -> Instant {
+        self.state.lock().confirmed_at
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.state.lock().lost.is_some()
+    }
+
+    pub fn write(&self) -> Option<Write> {
+        self.state.lock().pipeline.write()
+    }
+
+    /// The store has confirmed the last [`write`](Self::write).
+    pub fn confirm(self: &Arc<Self>, now: Instant) {
+        let mut state = self.state.lock();
+        let waiters: Vec<Waiter> = state.pipeline.confirm();
+        self.refund(&mut state, &waiters);
+        state.confirmed_at = now;
+        state.is_queued = !state.pipeline.is_empty();
+        if state.is_queued {
+            self.storage.writes.push(Arc::downgrade(self));
+        }
+        // The lock is still held, so that no later reply overtakes these replies.
+        self.release(waiters);
+    }
+
+    /// Ends the actor, whose state is no longer that of its row. `why` continues the word "because".
+    pub fn end(&self, why: &str) {
+        if self.abandon(|| Failure::unconfirmed(why)) {
+            self.mailbox.kill_durable(self, &self.actor, why);
+        }
+    }
+}
+
+impl Session {
+    /// Returns the waiter if it need not wait, or cannot.
+    fn hold(&self, state: &mut State, waiter: Waiter) -> Option<Waiter> {
+        let cost: usize = waiter.cost();
+        let unheld: Option<Waiter> = state.pipeline.hold(waiter);
+        if unheld.is_none() {
+            state.held += cost;
+            self.storage.held.fetch_add(cost, Relaxed);
+        }
+        unheld
+    }
+
+    fn refund(&self, state: &mut State, waiters: &[Waiter]) {
+        let cost: usize = waiters.iter().map(Waiter::cost).sum();
+        state.held -= cost;
+        self.storage.held.fetch_sub(cost, Relaxed);
+    }
+
+    /// Holds a waiter until the turns that have ended are stored.
+    fn wait(&self, waiter: Waiter) {
+        let mut state = self.state.lock();
+        let unheld: Option<Waiter> = self.hold(&mut state, waiter);
+        let lost: Option<Failure> = state.lost.clone();
+        drop(state);
+        self.settle(unheld.into_iter().collect(), lost.as_ref());
+    }
+
+    /// Returns whether the session had not been lost before.
+    fn abandon(&self, failure: impl FnOnce() -> Failure) -> bool {
+        let mut state = self.state.lock();
+        let is_first: bool = state.lost.is_none();
+        let failure: Failure = state.lost.get_or_insert_with(failure).clone();
+        let mut waiters: Vec<Waiter> = state.pipeline.abandon();
+        self.refund(&mut state, &waiters);
+        waiters.extend(state.turn.take().into_iter().flatten());
+        drop(state);
+        self.settle(waiters, Some(&failure));
+        is_first
+    }
+
+    /// Releases the waiters, or tells them of the failure. That can run an application's hook, so hold no lock.
+    fn settle(&self, waiters: Vec<Waiter>, failure: Option<&Failure>) {
+        let Some(failure) = failure else { return self.release(waiters) };
+        let mut casts: Vec<Metadata> = Vec::new();
+        for waiter in waiters {
+            match waiter {
+                Waiter::Reply(reply_to, _) => failure.tell(reply_to),
+                Waiter::Cast(cast) => casts.push(*cast),
+                Waiter::Hook(_) => {}
+            }
+        }
+        self.mailbox.lose_unstored(casts);
+    }
+
+    /// Replies leave only while this member holds its lease. If the lease does not come back, they are dropped.
+    fn release(&self, waiters: Vec<Waiter>) {
+        if waiters.is_empty() || self.lease.is_held() {
+            return waiters.into_iter().for_each(Waiter::release);
+        }
+        let lease: LocalLease = self.lease.clone();
+        self.mailbox.context.member.shutdown.spawn(async move {
+            if lease.resumed().await {
+                waiters.into_iter().for_each(Waiter::release);
+            }
+        });
+    }
+}
+
+impl Gate for Session {
+    fn pass(&self, reply_to: ReplyTo, code: Code, body: Vec<u8>) {
+        let mut state = self.state.lock();
+        match (code, state.undone.as_ref().or(state.lost.as_ref())) {
+            (Code::Done | Code::NoReply, Some(failure)) => failure.tell(reply_to),
+            (Code::Done, None) => match &mut state.turn {
+                Some(replies) => replies.push(Waiter::Reply(reply_to, body)),
+                None => {
+                    self.release(self.hold(&mut state, Waiter::Reply(reply_to, body)).into_iter().collect())
+                }
+            },
+            _ => reply_to.respond(code, body),
+        }
+    }
+
+    fn keep_cast(&self, cast: Box<Metadata>) {
+        self.wait(Waiter::Cast(cast));
+    }
+
+    fn earlier_turns(&self) -> Option<oneshot::Receiver<()>> {
+        let is_stored = |state: &State| state.pipeline.is_empty() && state.lost.is_none();
+        if is_stored(&self.state.lock()) {
+            return None;
+        }
+        let (sender, stored) = oneshot::channel();
+        self.wait(Waiter::Hook(sender));
+        Some(stored)
+    }
+}

@@ -1,0 +1,163 @@
+//! The conformance of the stores that need no server, and a store that counts its requests.
+
+use ractor_kube::store::{Claim, Key, Row, Store, StoreError, Write, conformance};
+
+use crate::*;
+
+/// [`Counting`] rejects a write with this balance.
+pub const REJECTED: i64 = -666;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Counts {
+    pub claims: usize,
+    /// The writes of entities.
+    pub writes: usize,
+}
+
+#[derive(Clone)]
+pub struct Counting(Memory, Arc<Mutex<Counts>>);
+
+impl Counting {
+    pub fn new(store: Memory) -> Self {
+        Self(store, Arc::default())
+    }
+
+    pub fn take(&self) -> Counts {
+        std::mem::take(&mut self.1.lock().unwrap())
+    }
+}
+
+impl Store for Counting {
+    async fn open(&self) -> Result<(), StoreError> {
+        self.0.open().await
+    }
+
+    async fn claim(&self, claims: &[Claim]) -> Result<Vec<bool>, StoreError> {
+        assert!(claims.is_sorted_by(|one, next| one.name.key < next.name.key));
+        self.1.lock().unwrap().claims += usize::from(!claims[0].name.kind.is_empty());
+        self.0.claim(claims).await
+    }
+
+    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
+        self.0.read(keys).await
+    }
+
+    async fn write(&self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
+        assert!(writes.is_sorted_by(|one, next| one.key < next.key));
+        let mut summaries = writes.iter().filter_map(|write| write.summary.as_ref());
+        self.1.lock().unwrap().writes += usize::from(summaries.clone().next().is_some());
+        if summaries.any(|summary| summary.contains(&REJECTED.to_string())) {
+            return Err(StoreError::rejected("a constraint"));
+        }
+        self.0.write(writes).await
+    }
+
+    async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {
+        self.0.remove_expired(limit).await
+    }
+}
+
+/// Stores the entities' tokens as a cluster would whose clock is ages ahead.
+pub struct TokensAhead(pub Memory);
+
+const AHEAD: u64 = 1 << 60;
+
+impl Store for TokensAhead {
+    async fn open(&self) -> Result<(), StoreError> {
+        self.0.open().await
+    }
+
+    async fn claim(&self, claims: &[Claim]) -> Result<Vec<bool>, StoreError> {
+        let mut claims = claims.to_vec();
+        claims.iter_mut().for_each(|claim| claim.token += AHEAD);
+        self.0.claim(&claims).await
+    }
+
+    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
+        let mut rows = self.0.read(keys).await?;
+        rows.iter_mut().flatten().for_each(|row| row.token -= AHEAD);
+        Ok(rows)
+    }
+
+    async fn write(&self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
+        self.0.write(writes).await
+    }
+
+    async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {
+        self.0.remove_expired(limit).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_store_in_memory_conforms_also_when_it_is_slow() {
+    let store = Memory::new();
+    conformance::check(&store).await;
+    store.slow_down(millis(3));
+    conformance::check(&store).await;
+}
+
+#[cfg(feature = "sqlite")]
+mod sqlite {
+    use std::path::PathBuf;
+
+    use ractor_kube::store::Sqlite;
+
+    use super::*;
+
+    struct Folder(PathBuf);
+
+    impl Folder {
+        fn new(name: &str) -> Self {
+            let path = std::env::temp_dir().join(format!("ractor-kube {name} é?{}", std::process::id()));
+            std::fs::create_dir_all(&path).unwrap();
+            Self(path)
+        }
+    }
+
+    impl Drop for Folder {
+        fn drop(&mut self) {
+            std::fs::remove_dir_all(&self.0).unwrap();
+        }
+    }
+
+    #[tokio::test]
+    async fn conforms() {
+        let folder = Folder::new("conformance");
+        conformance::check(&Sqlite::new(folder.0.join("bank.db"))).await;
+    }
+
+    /// Builds a file as this release stores it, from SQL and bytes that must never change.
+    #[tokio::test(start_paused = true)]
+    async fn opens_the_test_vector_of_its_format() {
+        let folder = Folder::new("vector");
+        let path = folder.0.join("bank.db");
+        rusqlite::Connection::open(&path)
+            .unwrap()
+            .execute_batch(include_str!("format-1.sqlite.sql"))
+            .unwrap();
+        let host = Bank::default().host_with("a", |builder| builder.store(Sqlite::new(&path))).await;
+        assert_eq!(deposit(&host.cluster, "ann", 1).await, Ok(43));
+    }
+
+    #[tokio::test]
+    async fn names_the_cause_of_each_mistake() {
+        let folder = Folder::new("mistakes");
+        std::fs::write(folder.0.join("notes.txt"), "These are somebody's notes, and no database.").unwrap();
+        let newer = folder.0.join("newer.db");
+        Sqlite::new(&newer).open().await.unwrap();
+        let migrate = |sql| rusqlite::Connection::open(&newer).unwrap().execute(sql, []).unwrap();
+        migrate("INSERT INTO ractor_kube_format VALUES (2, 1)");
+        Sqlite::new(&newer).open().await.unwrap();
+        migrate("INSERT INTO ractor_kube_format VALUES (3, 3)");
+        for (path, words) in [
+            (folder.0.join("missing/bank.db"), "check that its folder exists"),
+            (folder.0.join("notes.txt"), "not a database"),
+            (":memory:".into(), "needs the path of a file"),
+            ("".into(), "needs the path of a file"),
+            (newer, "a newer release"),
+        ] {
+            let error = Sqlite::new(path).open().await.unwrap_err().to_string();
+            assert!(error.contains(words), "{error}");
+        }
+    }
+}
