@@ -19,7 +19,7 @@ type Outcome = Result<(), Box<dyn Error>>;
 /// Sets up the API server of docker-compose.yml.
 #[derive(Parser)]
 enum Command {
-    /// Write keys, tokens and kubeconfigs to /server and /member, unless they are there
+    /// Write keys, kubeconfigs and passwords to /server, /member and /password, unless they are there
     Credentials,
     /// Grant members their role, and create a running pod for each NAME=IP
     Pods { pods: Vec<String> },
@@ -48,17 +48,23 @@ async fn main() -> Outcome {
     }
 }
 
+fn random_secret() -> Result<String, &'static str> {
+    let random =
+        aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new()).map_err(|_| "no random numbers")?;
+    Ok(format!("{:032x}", u128::from_be_bytes(random.expose())))
+}
+
 fn credentials() -> Outcome {
     let tls = rcgen::generate_simple_self_signed(["kubernetes".into(), "127.0.0.1".into()])?;
     let signing = rcgen::KeyPair::generate()?;
     fs::write("/server/tls.key", tls.signing_key.serialize_pem())?;
     fs::write("/server/sa.key", signing.serialize_pem())?;
     fs::write("/server/sa.pub", signing.public_key_pem())?;
+    fs::write("/password/postgres", random_secret()?)?;
+    fs::write("/password/mesh", random_secret()?)?;
     let mut tokens = String::new();
     for (directory, user) in [("/server", "admin,1,system:masters"), ("/member", "member,2")] {
-        let random =
-            aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new()).map_err(|_| "no random numbers")?;
-        let token = format!("{:032x}", u128::from_be_bytes(random.expose()));
+        let token: String = random_secret()?;
         let cluster = json!({"server": "https://kubernetes:6443", "certificate-authority": "tls.crt"});
         let config = json!({
             "current-context": "compose",

@@ -1,9 +1,9 @@
 //! Three hosts and a gateway on the stand-in. One host is killed while devices report.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use futures::future::try_join_all;
-use ractor_kube::{Cluster, Headers, Subscription, local::Kubernetes};
+use ractor_kube::{Cluster, Headers, Subscription, local::Kubernetes, store::Memory};
 use tokio::time::{sleep, timeout};
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     fleet::{FLEET, TooHot},
     host,
     poller::{POLLER, SITES},
-    store::Store,
+    settings::{LIMIT, SETTING, Set},
     twin::{Diagnose, Read, Reload, Report, TWIN, UPDATES, Update},
 };
 
@@ -22,11 +22,12 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 pub async fn run() -> Outcome {
     let kubernetes = Kubernetes::new();
-    let store = Store::open(Path::new(":memory:"))?;
+    let store = Memory::new();
     let member = |pod| Cluster::builder("devices").local(pod).mesh("a secret for this process alone");
     let pods = ["host-0", "host-1", "host-2"].map(|name| kubernetes.add_pod(name));
     let outside = kubernetes.add_pod("gateway");
-    let _hosts = try_join_all(pods.iter().map(|pod| host(member(pod), store.clone()).join())).await?;
+    let _hosts =
+        try_join_all(pods.iter().map(|pod| host(member(pod).store(store.connection())).join())).await?;
     let gateway = member(&outside).join().await?;
     let topology = gateway.wait_for(|topology| topology.hosts(TWIN.name()).count() == 3, PATIENCE).await?;
     println!("Three hosts and a gateway have joined.");
@@ -59,7 +60,7 @@ pub async fn run() -> Outcome {
     let polled = gateway.entity(TWIN, &thermostat).call(Read {}).await?.reports;
     until(&mut updates, |update| update.device == thermostat && update.reports > polled + 1).await?;
     println!("The poller that ran on {} has started again by itself.", victim.name());
-    tour(&gateway, &store).await
+    tour(&gateway).await
 }
 
 /// Returns how many of a device's reports were acknowledged.
@@ -79,7 +80,7 @@ async fn report(gateway: &Cluster, device: &str) -> Outcome<u64> {
 }
 
 /// Shows the other ways to reach actors.
-async fn tour(gateway: &Cluster, store: &Store) -> Outcome {
+async fn tour(gateway: &Cluster) -> Outcome {
     let twin = gateway.entity(TWIN, "device-0");
     let analysis = Headers::current().with("operator", "night shift").scope(twin.call(Diagnose {})).await??;
     let operator = analysis.operator.ok_or("the header was lost")?;
@@ -92,7 +93,7 @@ async fn tour(gateway: &Cluster, store: &Store) -> Outcome {
     for (member, model) in gateway.hosts(ANALYST).call(Model {}).await {
         println!("{} has the model {}.", member.pod(), model?);
     }
-    store.set_limit(50.0).await?;
+    gateway.entity(SETTING, LIMIT).call(Set(50.0)).await?;
     for (member, count) in gateway.hosts(TWIN).cast_to_active(Reload {}).await {
         println!("{} active twins on {} reload the lowered limit.", count?, member.pod());
     }

@@ -1,9 +1,9 @@
-//! One actor for the cluster, which follows the updates and knows which devices are too hot.
+//! One durable actor for the cluster, which follows the updates and knows which devices are too hot.
 
 use std::collections::BTreeSet;
 
-use ractor::{Actor, ActorRef};
-use ractor_kube::{Kind, Missed, PerMessage, Term};
+use ractor::ActorRef;
+use ractor_kube::{Durable, Kind, Missed, PerMessage, Term, Turn};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -25,24 +25,24 @@ pub struct TooHot {}
 
 pub struct Fleet(pub Term);
 
-impl Actor for Fleet {
+impl Durable for Fleet {
     type Msg = FleetMessage;
     type State = BTreeSet<String>;
-    type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<FleetMessage>, (): ()) -> Outcome<Self::State> {
+    async fn on_start(
+        &mut self,
+        _: &mut Turn,
+        myself: ActorRef<FleetMessage>,
+        _: &mut Self::State,
+    ) -> Outcome {
         self.0.cluster().subscribe_to(&UPDATES).await?.forward(&myself, FleetMessage::Updated);
-        Ok(BTreeSet::new())
+        Ok(())
     }
 
-    async fn handle(
-        &self,
-        _: ActorRef<FleetMessage>,
-        message: FleetMessage,
-        too_hot: &mut Self::State,
-    ) -> Outcome {
+    /// Most updates leave the list as it is, and so write nothing.
+    async fn handle(&mut self, _: &mut Turn, message: FleetMessage, too_hot: &mut Self::State) -> Outcome {
         match message {
-            FleetMessage::TooHot(request) => request.into_parts().1.send(too_hot.clone()),
+            FleetMessage::TooHot(request) => request.respond(|_| too_hot.clone()),
             FleetMessage::Updated(Ok(Update { device, is_too_hot: true, .. })) => _ = too_hot.insert(device),
             FleetMessage::Updated(Ok(Update { device, .. })) => _ = too_hot.remove(&device),
             // Each device's next report corrects the list.

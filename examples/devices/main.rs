@@ -7,34 +7,41 @@ mod analyst;
 mod demo;
 mod fleet;
 mod gateway;
+#[path = "../service/logs.rs"]
+mod logs;
 mod poller;
+#[path = "../service/mod.rs"]
+mod service;
+mod settings;
+#[path = "../service/store.rs"]
 mod store;
 mod telemetry;
 mod twin;
 
-use std::{error::Error, path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use ractor_kube::{Builder, Cluster};
+use ractor_kube::Builder;
 
 use crate::{
     analyst::{ANALYST, Analyst},
     fleet::{FLEET, Fleet},
     poller::{POLLER, Poller, SITES},
-    store::Store,
+    service::{Outcome, Service},
+    settings::{SETTING, Setting},
+    store::StoreChoice,
     twin::{TWIN, Twin},
 };
 
-type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
-
 /// Makes a member a host of all the application's actors.
-fn host(builder: Builder, store: Store) -> Builder {
+fn host(builder: Builder) -> Builder {
     builder
-        .entity(TWIN, move |activation| (Twin { activation, store: store.clone() }, ()))
+        .durable(TWIN, Twin::new)
+        .durable(SETTING, |_| Setting)
         .entity(POLLER, |activation| (Poller(activation), ()))
         .keep_running(POLLER, SITES)
         .workers(ANALYST, 2, |cluster| (Analyst(cluster), ()))
-        .callable_singleton(FLEET, |term| (Fleet(term), ()))
+        .durable_singleton(FLEET, Fleet)
 }
 
 #[derive(Parser)]
@@ -48,18 +55,10 @@ struct Arguments {
 enum Command {
     /// Be a member. The secret comes from RACTOR_KUBE_COOKIE, the pod from POD_NAME and POD_NAMESPACE
     Serve {
-        /// The cluster's name
-        #[arg(long)]
-        cluster: String,
-        /// The port for links between members
-        #[arg(long, value_parser = |text: &str| text.trim().parse::<u16>())]
-        port: u16,
-        /// The port for HTTP
-        #[arg(long, value_parser = |text: &str| text.trim().parse::<u16>())]
-        http: u16,
-        /// The SQLite file that all members share. It stands for a database server, and needs them on one machine
-        #[arg(long)]
-        database: PathBuf,
+        #[command(flatten)]
+        service: Service,
+        #[command(flatten)]
+        store: StoreChoice,
     },
 }
 
@@ -67,26 +66,13 @@ enum Command {
 async fn main() -> ExitCode {
     let command = Arguments::parse().command;
     telemetry::init(command.is_some());
-    let outcome = match command {
+    service::exit_code(match command {
         None => demo::run().await,
-        Some(Command::Serve { cluster, port, http, database }) => {
-            serve(Cluster::builder(cluster).port(port), http, database).await
-        }
-    };
-    outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+        Some(Command::Serve { service, store }) => serve(service, store).await,
+    })
 }
 
-async fn serve(builder: Builder, http: u16, database: PathBuf) -> Outcome {
-    let secret =
-        std::env::var("RACTOR_KUBE_COOKIE").map_err(|_| "set RACTOR_KUBE_COOKIE to the cluster's secret")?;
-    let mut signal = Box::pin(ractor_kube::shutdown_signal()?);
-    let store =
-        Store::open(&database).map_err(|error| format!("cannot open {}: {error}", database.display()))?;
-    let cluster = tokio::select! {
-        cluster = host(builder.mesh(secret), store).join() => cluster?,
-        () = &mut signal => return Ok(()),
-    };
-    let served = gateway::serve(&cluster, http, signal).await;
-    cluster.leave().await?;
-    Ok(served.map_err(|error| format!("cannot serve HTTP on port {http}: {error}"))?)
+async fn serve(service: Service, store: StoreChoice) -> Outcome {
+    let builder: Builder = host(store.add_to(service.builder()?)?);
+    service.run(builder, gateway::routes()).await
 }

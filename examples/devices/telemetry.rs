@@ -1,6 +1,6 @@
-//! Logs go to standard error. Spans go to standard output, where a real application would export them by OTLP.
+//! Logs and traces. Spans go to standard output, where a real application would export them by OTLP.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{
@@ -9,13 +9,12 @@ use opentelemetry_sdk::{
 };
 use serde_json::json;
 use tracing::Level;
-use tracing_subscriber::{EnvFilter, filter::Targets, fmt, prelude::*};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::logs;
 
 pub fn init(is_member: bool) {
-    let default = if is_member { "warn,ractor_kube=info" } else { "error" };
-    let logs = fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
-    let logs =
-        logs.with_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default)));
+    let logs = logs::layer(if is_member { "warn,ractor_kube=info" } else { "error" });
     let tracer = SdkTracerProvider::builder().with_simple_exporter(JsonLines).build().tracer("devices");
     // ractor's own spans are left out, because each lasts as long as its actor.
     let targets = Targets::new().with_target("devices", Level::INFO).with_target("ractor_kube", Level::INFO);

@@ -1,17 +1,18 @@
-//! One entity for each device. The entity saves each of the device's reports before it acknowledges the report.
+//! One durable entity for each device. A report is stored before it is acknowledged.
 
-use ractor::{Actor, ActorRef};
-use ractor_kube::{Activation, CallError, Kind, PerMessage, Topic};
+use ractor::ActorRef;
+use ractor_kube::{Activation, CallError, Durable, Kind, PerMessage, Topic, Turn};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Outcome,
     analyst::{ANALYST, Analyse, Analysis},
-    store::Store,
+    settings::{Get, LIMIT, SETTING},
 };
 
 pub const TWIN: Kind<TwinMessage, PerMessage> = Kind::new("devices.v1/Twin");
 pub const UPDATES: Topic<Update> = Topic::new("devices.v1/updates");
+const DEFAULT_LIMIT: f64 = 80.0;
 
 ractor_kube::messages! {
     pub enum TwinMessage {
@@ -19,8 +20,9 @@ ractor_kube::messages! {
         Report(Report) -> u64,
         Read(Read) -> State,
         Diagnose(Diagnose) -> Result<Analysis, CallError>,
-        /// The settings in the store have changed.
+        /// The settings have changed.
         Reload(Reload) -> (),
+        Announce(Update),
     }
 }
 
@@ -53,27 +55,35 @@ pub struct Update {
     pub is_too_hot: bool,
 }
 
+/// These fields are not stored.
 pub struct Twin {
-    pub activation: Activation,
-    pub store: Store,
+    activation: Activation,
+    myself: Option<ActorRef<TwinMessage>>,
+    limit: f64,
 }
 
-impl Actor for Twin {
-    type Msg = TwinMessage;
-    /// The device's state, and the temperature limit from the settings.
-    type State = (State, f64);
-    type Arguments = ();
-
-    async fn pre_start(&self, _: ActorRef<TwinMessage>, (): ()) -> Outcome<Self::State> {
-        Ok((self.store.claim(&self.activation).await?, self.store.limit().await?))
+impl Twin {
+    pub fn new(activation: Activation) -> Self {
+        Self { activation, myself: None, limit: DEFAULT_LIMIT }
     }
 
-    async fn handle(
-        &self,
-        _: ActorRef<TwinMessage>,
-        message: TwinMessage,
-        (state, limit): &mut Self::State,
-    ) -> Outcome {
+    async fn read_limit(&mut self) -> Outcome {
+        let limit: Option<f64> = self.activation.cluster().entity(SETTING, LIMIT).call(Get {}).await?;
+        self.limit = limit.unwrap_or(DEFAULT_LIMIT);
+        Ok(())
+    }
+}
+
+impl Durable for Twin {
+    type Msg = TwinMessage;
+    type State = State;
+
+    async fn on_start(&mut self, _: &mut Turn, myself: ActorRef<TwinMessage>, _: &mut State) -> Outcome {
+        self.myself = Some(myself);
+        self.read_limit().await
+    }
+
+    async fn handle(&mut self, turn: &mut Turn, message: TwinMessage, state: &mut State) -> Outcome {
         let cluster = self.activation.cluster();
         match message {
             TwinMessage::Report(request) => {
@@ -81,21 +91,22 @@ impl Actor for Twin {
                 state.reports += 1;
                 state.recent.insert(0, temperature);
                 state.recent.truncate(10);
-                self.store.save(&self.activation, state).await?;
                 reply.send(state.reports);
-                let device = self.activation.identity().into();
-                let reports = state.reports;
-                cluster
-                    .publish(&UPDATES, &Update { device, reports, is_too_hot: temperature > *limit })
-                    .await?;
+                // A publish waits only for the earlier turns to be stored, so the update gets a turn of its own.
+                let is_too_hot: bool = temperature > self.limit;
+                let update = Update { device: turn.identity().into(), reports: state.reports, is_too_hot };
+                if let Some(myself) = &self.myself {
+                    let _ = myself.cast(TwinMessage::Announce(update));
+                }
             }
-            TwinMessage::Read(request) => request.into_parts().1.send(state.clone()),
+            TwinMessage::Announce(update) => cluster.publish(&UPDATES, &update).await?,
+            TwinMessage::Read(request) => request.respond(|_| state.clone()),
             TwinMessage::Diagnose(request) => {
                 let (Diagnose {}, reply) = request.into_parts();
                 reply
                     .send(cluster.worker(ANALYST).call(Analyse { temperatures: state.recent.clone() }).await);
             }
-            TwinMessage::Reload(_) => *limit = self.store.limit().await?,
+            TwinMessage::Reload(_) => self.read_limit().await?,
         }
         Ok(())
     }
