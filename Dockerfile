@@ -13,9 +13,11 @@ COPY dist/ /usr/local/bin/
 FROM ${BUILDER_IMAGE} AS builder
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --features cluster --example member --example counter --example compose && \
+RUN cargo build --locked --release --features local,postgres,sqlite \
+        --example member --example counter --example bank --example compose && \
     cargo build --locked --release -p integration --bin busy
 
 FROM runtime AS compiled
 COPY --from=builder /source/target/release/examples/member /source/target/release/examples/counter \
-    /source/target/release/examples/compose /source/target/release/busy /usr/local/bin/
+    /source/target/release/examples/bank /source/target/release/examples/compose \
+    /source/target/release/busy /usr/local/bin/

@@ -1,5 +1,6 @@
-# A real API server and three members. Run `docker compose up`, and then in another terminal
-# `docker compose stop member-1` to see a leave. `docker compose down --volumes` removes everything.
+# A real API server, three members, and the bank on a PostgreSQL. Run `docker compose up`, and then in another terminal
+# `docker compose stop member-1` to see a leave. `docker compose port bank 8080` prints the bank's address.
+# `docker compose down --volumes` removes everything.
 
 x-examples: &examples
   image: ractor-kube-examples:dev
@@ -23,7 +24,7 @@ services:
         RUNTIME_IMAGE: ${RUNTIME_IMAGE:-debian:trixie-slim}
     command: [compose, credentials]
     user: "0"
-    volumes: ["server:/server", "member:/member"]
+    volumes: ["server:/server", "member:/member", "password:/password"]
 
   etcd:
     image: registry.k8s.io/etcd:3.5.16-0
@@ -61,7 +62,7 @@ services:
   # There is no kubelet, so this creates the pods and reports them as running.
   pods:
     <<: *examples
-    command: [compose, pods, member-1=172.29.97.101, member-2=172.29.97.102, member-3=172.29.97.103]
+    command: [compose, pods, member-1=172.29.97.101, member-2=172.29.97.102, member-3=172.29.97.103, bank=172.29.97.104]
     user: "0"
     volumes: ["server:/server:ro"]
     environment: {KUBECONFIG: /server/kubeconfig}
@@ -83,13 +84,37 @@ services:
     hostname: member-3
     networks: {default: {ipv4_address: 172.29.97.103}}
 
+  postgres:
+    image: ${POSTGRES_IMAGE:-postgres:17}
+    environment: {POSTGRES_USER: bank, POSTGRES_PASSWORD_FILE: /password/postgres}
+    volumes: ["password:/password:ro", "postgres:/var/lib/postgresql/data"]
+    networks: [database]
+    depends_on:
+      credentials: {condition: service_completed_successfully}
+
+  bank:
+    <<: *member
+    hostname: bank
+    command:
+      - sh
+      - -c
+      - RACTOR_KUBE_COOKIE=$$(cat /password/mesh) exec bank serve --cluster bank --port 4697 --http 8080
+        --store postgres://bank@postgres/bank --password-file /password/postgres
+    volumes: ["member:/member:ro", "password:/password:ro"]
+    networks: {default: {ipv4_address: 172.29.97.104}, database: {}}
+    ports: ["127.0.0.1::8080"]
+
 networks:
   default:
     ipam:
       config: [{subnet: 172.29.97.0/24}]
   storage:
     internal: true
+  database:
+    internal: true
 
 volumes:
   server:
   member:
+  password:
+  postgres:

@@ -52,6 +52,19 @@ find_api_server() {
   "$KUBEBUILDER_ASSETS/kube-apiserver" --version
 }
 
+# Sets POSTGRES_BIN to the directory of the server's programs, and PGBOUNCER to that program.
+find_postgres() {
+  local search=$PATH:/usr/sbin directory
+  for directory in /usr/lib/postgresql/*/bin; do
+    search+=:$directory
+  done
+  if ! directory=$(PATH=${POSTGRES_BIN:-$search} command -v postgres) || ! PGBOUNCER=$(PATH=$search command -v pgbouncer); then
+    fail "These tests need postgres and pgbouncer. On Debian: apt-get install postgresql pgbouncer"
+  fi
+  POSTGRES_BIN=$(dirname "$(realpath "$directory")")
+  export POSTGRES_BIN PGBOUNCER
+}
+
 target_directory() {
   cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }

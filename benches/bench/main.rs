@@ -8,6 +8,7 @@ mod hundred;
 mod mesh;
 mod owner;
 mod plot;
+mod store;
 mod subject;
 mod watch;
 
@@ -20,6 +21,9 @@ async fn main() {
     }
     if wants("calls") {
         calls::measure().await;
+    }
+    if wants("store") {
+        store::measure().await;
     }
     if wants("handover") {
         handover::measure().await;

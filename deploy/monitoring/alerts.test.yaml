@@ -122,3 +122,21 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: shop, job: app, severity: warning}
             exp_annotations: {summary: "The mesh's TLS certificate has under a week left. Renew it, or new links will fail."}
+  - interval: 1m
+    input_series:
+      - {series: 'ractor_kube_store_up{namespace="shop",job="app",pod="a"}', values: 1 0 1 0 0}
+      - {series: 'ractor_kube_store_rollbacks_total{namespace="shop",job="app",pod="a"}', values: 0 0 0 0 1}
+    alert_rule_test:
+      - {alertname: RactorStoreDown, eval_time: 3m, exp_alerts: []}
+      - {alertname: RactorStoreWentBack, eval_time: 3m, exp_alerts: []}
+      - alertname: RactorStoreDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {namespace: shop, job: app, pod: a, severity: critical}
+            exp_annotations: {summary: "a cannot use its store, so its durable entities do not answer. Its log says why."}
+      - alertname: RactorStoreWentBack
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {namespace: shop, job: app, severity: critical}
+            exp_annotations:
+              summary: "The store has lost acknowledged turns, or another cluster has taken it. Was it restored, or did a standby take over?"

@@ -65,6 +65,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} has over 128 MiB queued for {{ $labels.queue }}. Its report names the longest queues."
+      - alert: RactorStoreDown
+        expr: min by (namespace, job, pod) (ractor_kube_store_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} cannot use its store, so its durable entities do not answer. Its log says why."
+      - alert: RactorStoreWentBack
+        expr: sum by (namespace, job) (increase(ractor_kube_store_rollbacks_total[30m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The store has lost acknowledged turns, or another cluster has taken it. Was it restored, or did a standby take over?"
       # Only members with `tls` or `tls_files` have a certificate. Lower the time if yours live for under a month.
       - alert: RactorCertificateExpiring
         expr: min by (namespace, job) (ractor_kube_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600

@@ -67,9 +67,14 @@ impl Bed {
     /// On a given server.
     pub async fn on(server: &Server) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
+        Self::named(server, &format!("test-{}", COUNT.fetch_add(1, Relaxed))).await
+    }
+
+    /// In a new namespace with this name.
+    pub async fn named(server: &Server, namespace: &str) -> Self {
         let admin = server.client("admin").await;
         let member = server.client("member").await;
-        let namespace = format!("test-{}", COUNT.fetch_add(1, Relaxed));
+        let namespace: String = namespace.into();
         let kubeconfig = server.kubeconfig("member");
         let bed = Self { namespace, admin, member, kubeconfig, release_2_pods: Vec::new(), stand_in: None };
         bed.request("POST", "/api/v1/namespaces", json!({"metadata": {"name": bed.namespace}})).await;

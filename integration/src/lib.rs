@@ -1,24 +1,30 @@
 //! The harness for tests and benchmarks that need a real API server. `integration/run` starts them.
 
+mod bank;
 mod bed;
 mod counter;
 pub mod http;
 mod load;
 pub mod network;
+mod postgres;
 mod process;
 pub mod proxy;
 mod server;
+mod tap;
 pub mod tls;
 pub mod tunnel;
 
 use std::time::Duration;
 
+pub use bank::{Bank, deposit};
 pub use bed::{Bed, LEASE_VERBS, POD_VERBS, SECRET};
 pub use counter::Counter;
 pub use load::{Call, History, Load, count_clean_moves};
+pub use postgres::{Database, PASSWORD, PgBouncer, PostgresServer, Sql, postgres_program};
 pub use process::{Process, freeze, program, signal, wrapped};
 use ractor_kube::{Event, Events};
 pub use server::{Server, asset, free_port};
+pub use tap::{Caught, Stop, Tap};
 use tokio::time::{Instant, sleep, timeout};
 
 /// How long any condition is waited for. It only bounds a failing test.

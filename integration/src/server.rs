@@ -34,7 +34,10 @@ pub(crate) struct Tether(pub Child);
 
 impl Tether {
     pub fn new(script: &str, arguments: &[String], log: Stdio) -> Self {
-        let mut shell = Command::new("sh");
+        Self::with_shell(Command::new("sh"), script, arguments, log)
+    }
+
+    pub fn with_shell(mut shell: Command, script: &str, arguments: &[String], log: Stdio) -> Self {
         Self(
             shell
                 .args(["-c", script, "sh"])
@@ -62,6 +65,15 @@ impl Drop for Tether {
         drop(self.0.stdin.take());
         self.0.wait().unwrap();
     }
+}
+
+/// A new directory for the server on `port`, and the shell that removes the directory.
+pub(crate) fn scratch_directory(port: u16) -> (PathBuf, Tether) {
+    let directory: PathBuf = std::env::temp_dir().join(format!("ractor-kube-{}-{port}", std::process::id()));
+    fs::create_dir_all(&directory).unwrap();
+    let script: &str = r#"read -r _; sleep 0.2; rm -rf "$1""#;
+    let cleaner = Tether::new(script, &[directory.display().to_string()], Stdio::null());
+    (directory, cleaner)
 }
 
 /// An API server with two users: `admin`, and `member`, who may do only what a test grants.
@@ -93,19 +105,14 @@ impl Server {
     /// The same at another address of this host.
     pub async fn start_at(address: IpAddr, flags: &'static str) -> Self {
         let port = free_port();
-        let directory = std::env::temp_dir().join(format!("ractor-kube-{}-{port}", std::process::id()));
-        fs::create_dir_all(&directory).unwrap();
+        let (directory, cleaner) = scratch_directory(port);
         let key = rcgen::KeyPair::generate().unwrap();
         fs::write(directory.join("sa.key"), key.serialize_pem()).unwrap();
         fs::write(directory.join("sa.pub"), key.public_key_pem()).unwrap();
         let server = Self {
             apiserver: Mutex::new(None),
             etcd: Mutex::new(None),
-            _directory: Tether::new(
-                r#"read -r _; sleep 0.2; rm -rf "$1""#,
-                &[directory.display().to_string()],
-                Stdio::null(),
-            ),
+            _directory: cleaner,
             directory,
             address,
             port,

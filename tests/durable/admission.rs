@@ -79,7 +79,8 @@ async fn a_second_live_cluster_is_refused_even_through_an_outage_and_takes_over_
     let second = twin.builder(&twin.kubernetes.add_pod("b"), store.clone()).join().await.unwrap();
     assert_never_ready(&second, "b", "another live cluster").await;
 
-    [&store, &first.store].map(Memory::fail);
+    store.fail();
+    first.store.fail();
     sleep(seconds(60)).await;
     store.repair();
     sleep(seconds(2)).await;

@@ -25,18 +25,8 @@ async fn with_no_arguments_it_kills_a_member_and_loses_nothing_acknowledged() {
 async fn start(bed: &Bed, pod: &str) -> (Process, kube::Client) {
     bed.pod(pod).await;
     let port = free_port().to_string();
-    let database = bed.kubeconfig.with_extension("sqlite");
-    let arguments = [
-        "serve",
-        "--cluster",
-        "shop",
-        "--port",
-        "0",
-        "--http",
-        &port,
-        "--database",
-        database.to_str().unwrap(),
-    ];
+    let store = format!("sqlite:{}.sqlite", bed.kubeconfig.with_file_name(&bed.namespace).display());
+    let arguments = ["serve", "--cluster", "shop", "--port", "0", "--http", &port, "--store", &store];
     let process = bed.run("examples/devices", pod, &arguments);
     let client = http::client(&format!("http://127.0.0.1:{port}"));
     eventually(PATIENCE, async || {

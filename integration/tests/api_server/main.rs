@@ -5,6 +5,7 @@ mod clocks;
 mod counter;
 mod deploys;
 mod devices;
+mod durable;
 mod faults;
 mod fencing;
 mod formats;

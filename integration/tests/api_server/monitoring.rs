@@ -52,7 +52,9 @@ async fn every_metric_of_the_rules_and_the_dashboard_is_exported_and_described()
     b.process.exit().await;
     rises(&a, "ractor_kube_leaves_total").await;
 
-    let metrics = a.get("/metrics").await.1;
+    let bank = Bank::start(&Bed::real().await, "bank", &format!("sqlite:{}.sqlite", files.display())).await;
+    bank.deposit("ann", 1).await.unwrap().unwrap();
+    let metrics = a.get("/metrics").await.1 + &bank.get("/metrics").await.1;
     let (comments, series): (Vec<&str>, Vec<&str>) = metrics.lines().partition(|line| line.starts_with('#'));
     let series = series.join("\n");
     let used = &names(RULES) | &names(DASHBOARD);

@@ -1,5 +1,6 @@
 //! Tests with real pods, kubelets and controllers. `integration/run kind` starts them.
 
+mod bank;
 mod busy;
 mod counter;
 mod members;

@@ -110,11 +110,15 @@ impl Space {
         run("kubectl", &["apply", "-n", self.namespace, "-f", "-"], &object.to_string()).await.unwrap();
     }
 
+    /// The objects of a kustomization.
+    pub async fn objects(&self, folder: &str) -> Vec<Value> {
+        let objects = self.kubectl(&format!("create --dry-run=client -o json -k {folder}")).await;
+        serde_json::Deserializer::from_str(&objects).into_iter().map(Result::unwrap).collect()
+    }
+
     /// The example Deployment, running `examples/member` for the cluster `app`.
     pub async fn members(&self, app: &str, replicas: usize) -> Value {
-        let objects = self.kubectl("create --dry-run=client -o json -k deploy/example").await;
-        let mut objects =
-            serde_json::Deserializer::from_str(&objects).into_iter::<Value>().map(Result::unwrap);
+        let mut objects = self.objects("deploy/example").await.into_iter();
         let mut deployment = objects.find(|object| object["kind"] == "Deployment").unwrap();
         deployment["metadata"] = json!({"name": app});
         let spec = &mut deployment["spec"];

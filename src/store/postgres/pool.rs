@@ -17,6 +17,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{explain::Fault, url::Address};
 use crate::{store::StoreError, text::setting};
 
+/// The statements rely on this level, whatever the database's default is.
+const READ_COMMITTED: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;";
+
 pub(super) struct Pool {
     pub address: Address,
     idle: Mutex<Vec<Connection>>,
@@ -107,9 +110,10 @@ fn read_files(address: &Address) -> Result<(Config, MakeRustlsConnect), String> 
 }
 
 impl Connection {
-    /// Sends `sql` as one message, and gives the first value of its result.
+    /// Sends `sql` as one message, which is one transaction, and gives the first value of its result.
     pub async fn one_value(&self, sql: &str) -> Result<String, Fault> {
-        let messages: Vec<SimpleQueryMessage> = self.client.simple_query(sql).await?;
+        let messages: Vec<SimpleQueryMessage> =
+            self.client.simple_query(&[READ_COMMITTED, sql].concat()).await?;
         if self.is_unreplicated.load(SeqCst) {
             return Err(Fault::Unreplicated);
         }

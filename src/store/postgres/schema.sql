@@ -1,4 +1,5 @@
 -- The tables and functions of ractor-kube. Run this script as one transaction. Running it again changes nothing.
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
 SELECT pg_advisory_xact_lock(8241979218376092011);
 
 CREATE TABLE IF NOT EXISTS ractor_kube_format (version integer PRIMARY KEY, oldest_reader integer NOT NULL);
@@ -28,7 +29,8 @@ END $$;
 -- They return the places in the arrays of the rows that did not take effect.
 --
 -- They skip a locked row, so that the row holds up no other entity. Their plans always use the primary key, however
--- small the table was when the plan was made. Their commits are durable even if the server's default is not.
+-- small the table was when the plan was made. Their commits are durable even if the server's default is not. A
+-- commit that has stopped waiting for its standby says so only in a warning, so warnings have to reach the client.
 
 CREATE OR REPLACE FUNCTION ractor_kube_claim_1(
     keys text[], kinds text[], identities text[], tokens bigint[], fences bigint[], replaced bigint[], lifetimes bigint[]
@@ -41,6 +43,9 @@ DECLARE
 BEGIN
     IF current_setting('synchronous_commit') = 'off' THEN
         PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+    IF current_setting('client_min_messages') = 'error' THEN
+        PERFORM set_config('client_min_messages', 'warning', true);
     END IF;
     WITH claim AS MATERIALIZED (
         SELECT decode(c.key, 'base64') AS key, c.kind, c.identity, c.token, c.fence, c.replaces, c.place,
@@ -87,6 +92,9 @@ DECLARE
 BEGIN
     IF current_setting('synchronous_commit') = 'off' THEN
         PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+    IF current_setting('client_min_messages') = 'error' THEN
+        PERFORM set_config('client_min_messages', 'warning', true);
     END IF;
     WITH locked AS (
         SELECT e.key, w.sequence, w.version, w.state, w.summary, w.lifetime, w.place

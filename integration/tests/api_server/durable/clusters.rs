@@ -1,0 +1,98 @@
+//! Which cluster a database serves, and newcomers that may not use their store.
+
+use integration::*;
+use ractor_kube::store::Postgres;
+
+use crate::{assert_says, plugin::plugin};
+
+#[tokio::test]
+async fn a_new_cluster_on_another_kubernetes_finds_every_deposit_under_higher_tokens() {
+    let bed = Bed::real().await;
+    let database = PostgresServer::shared().await.database().await;
+    let url = database.url();
+    let (mut a, mut b) = tokio::join!(Bank::start(&bed, "a", &url), Bank::start(&bed, "b", &url));
+    for account in 1..=20 {
+        assert_eq!(a.deposit(&account.to_string(), account).await.unwrap(), Ok(account));
+    }
+    tokio::join!(a.process.kill(), b.process.kill());
+    let sql = database.sql().await;
+    sql.run("UPDATE ractor_kube_entities SET token = token + (1::bigint << 60) WHERE identity LIKE '1%'")
+        .await;
+
+    let server = Server::start("").await;
+    let moved = Bed::named(&server, &bed.namespace).await;
+    let (c, d) = tokio::join!(Bank::start(&moved, "c", &url), Bank::start(&moved, "d", &url));
+    for account in 1..=20 {
+        assert_eq!(c.deposit(&account.to_string(), 100).await.unwrap(), Ok(account + 100));
+        assert_eq!(d.balance(&account.to_string()).await, account + 100);
+    }
+
+    // The first Kubernetes gets a member again, so two live clusters of one name want the store.
+    bed.delete("a", 0).await;
+    bed.delete("b", 0).await;
+    refused(&bed, "returned", &url, "another live cluster").await;
+    assert_eq!(c.deposit("1", 1).await.unwrap(), Ok(102));
+}
+
+/// Starts a member that has to stay unready, and to say why without showing its password.
+async fn refused(bed: &Bed, pod: &str, url: &str, why: &str) {
+    let bank = Bank::spawn(bed, pod, url).await;
+    bank.process.logs(why).await;
+    let doctor = eventually(PATIENCE, async || {
+        let (has_passed, doctor) = plugin(bed, &["doctor"]).await;
+        let is_shown = doctor.lines().any(|line| line.contains(pod) && line.contains(why));
+        ensure(!has_passed && is_shown, &doctor).map(|()| doctor)
+    })
+    .await;
+    let (status, readiness) = bank.get("/readyz").await;
+    assert_eq!(status, 503);
+    assert_says(&readiness, &["store"]);
+    let report = bank.get("/status").await.1;
+    let all = [doctor, readiness, report, bank.process.stderr(), bed.get(pod).await.to_string()].concat();
+    assert!(!all.contains(PASSWORD), "{all}");
+}
+
+#[tokio::test]
+async fn a_newcomer_with_another_store_or_with_none_is_never_ready_and_says_why() {
+    let bed = Bed::real().await;
+    let server = PostgresServer::shared().await;
+    let database = server.database().await;
+    let a = Bank::start(&bed, "a", &database.url()).await;
+    let other_namespace = Bed::real().await;
+    let other_database = server.database().await.url();
+    let file = format!("sqlite:{}", server.directory.join(&database.name).display());
+    let unreachable = database.url_through(free_port());
+    let wrong_password = database.url().replace('@', "x@");
+    let url = database.url();
+    tokio::join!(
+        refused(&bed, "other-database", &other_database, "pod a has another store"),
+        refused(&bed, "own-file", &file, "pod a has another store"),
+        refused(&bed, "unreachable", &unreachable, "Connection refused"),
+        refused(&bed, "wrong-password", &wrong_password, "password authentication failed"),
+        refused(&other_namespace, "stranger", &url, "the store serves the cluster \"shop\""),
+    );
+    for account in 0..10 {
+        assert_eq!(a.deposit(&account.to_string(), 1).await.unwrap(), Ok(1));
+    }
+}
+
+#[tokio::test]
+async fn the_format_matches_its_version_1_vector_and_a_role_needs_no_right_to_create() {
+    let bed = Bed::named(Server::shared().await, "vector").await;
+    let server = PostgresServer::shared().await;
+    let database = server.database().await;
+    let sql = database.sql().await;
+    sql.run(include_str!("format-1.sql")).await;
+    sql.run(Postgres::SCHEMA).await;
+    let name = &database.name;
+    sql.run(&format!(
+        "ALTER DATABASE {name} OWNER TO admin; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+         GRANT SELECT, INSERT, UPDATE, DELETE ON ractor_kube_entities, ractor_kube_format TO {name}"
+    ))
+    .await;
+    let pgbouncer = server.pgbouncer(&database).await;
+    let bank = Bank::start(&bed, "a", &database.url_through(pgbouncer.port)).await;
+    assert_eq!(bank.deposit("ann", 1).await.unwrap(), Ok(43));
+    let state = sql.run("SELECT state FROM ractor_kube_entities WHERE identity = 'ann'").await;
+    assert_eq!(state, r"\xbf6563656e7473182bff");
+}
