@@ -111,6 +111,8 @@ pub mod __private {
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/delivery.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/encoding.md"))]
 #[cfg_attr(feature = "cluster", doc = include_str!("../docs/security.md"))]
+#[cfg_attr(feature = "postgres", doc = include_str!("../docs/stores.md"))]
+#[cfg_attr(all(feature = "postgres", feature = "local"), doc = include_str!("../docs/durable-start.md"))]
 struct Manual;
 
 /// The same for its pages about actors.

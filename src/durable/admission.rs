@@ -202,7 +202,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_header_matches_its_test_vector() {
+    fn the_header_matches_its_version_1_vector() {
         let vector = br#"{"id":"00000000000000ff","cluster":{"name":"shop","namespaces":["east","west"]}}"#;
         let cluster = ClusterName { name: "shop".into(), namespaces: ["east".into(), "west".into()].into() };
         let header = Header { id: hex(255), cluster };

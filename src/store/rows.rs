@@ -133,7 +133,7 @@ mod tests {
 
     /// Users' databases hold these keys. The values are from `sha256sum`.
     #[test]
-    fn keys_match_their_test_vectors() {
+    fn keys_match_their_version_1_vectors() {
         let key = |kind, identity| format!("{:?}", Name::new(kind, identity).key);
         assert_eq!(
             key("account", Some("ann")),

@@ -128,7 +128,7 @@ mod sqlite {
 
     /// Builds a file as this release stores it, from SQL and bytes that must never change.
     #[tokio::test(start_paused = true)]
-    async fn opens_the_test_vector_of_its_format() {
+    async fn opens_its_version_1_vector() {
         let folder = Folder::new("vector");
         let path = folder.0.join("bank.db");
         rusqlite::Connection::open(&path)

@@ -31,6 +31,8 @@ impl<T: Clone + UnwindSafe + RefUnwindSafe> Value for T {}
 mod actors;
 #[cfg(feature = "cluster")]
 mod calls;
+#[cfg(all(feature = "cluster", feature = "local"))]
+mod durable;
 mod membership;
 #[cfg(feature = "local")]
 mod stand_in;
