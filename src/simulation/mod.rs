@@ -222,6 +222,14 @@ fn the_faults_include_work_that_goes_on_after_a_freeze() {
     assert!((0..1000).any(has_case));
 }
 
+/// In these seeds a member begins a run while all its peers are silent, and is then removed and cut off.
+#[test]
+fn a_member_does_not_become_a_majority_by_beginning_a_new_run() {
+    for seed in [10613, 16693] {
+        many_faults(&mut World::new(seed), seed);
+    }
+}
+
 /// A member is cut off, and also stalls, or has most of the members on its side, or has a stale view. Each of these
 /// second faults would defeat a rule that only waits the member out.
 #[test]

@@ -327,7 +327,7 @@ impl Ownership {
             if is_running_low(&wanted.witnesses, &self.peers, timing, now) {
                 wanted.witnesses = choose(true);
             }
-            wanted.voters = selection::voters(&present.voters, &self.peers, timing, now);
+            wanted.voters = selection::voters(&self.peers);
         }
         Some(wanted)
     }
