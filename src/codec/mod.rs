@@ -9,6 +9,7 @@ mod depth;
 mod error;
 mod format;
 mod json;
+mod outline;
 mod read;
 mod retry;
 mod unknown;
@@ -18,7 +19,11 @@ mod write;
 use serde::{Deserialize, Serialize};
 
 use self::format::{Input, Token};
-pub(crate) use self::{error::Error, unknown::UnknownFields};
+pub(crate) use self::{
+    error::Error,
+    retry::outline,
+    unknown::{Outliner, UnknownFields},
+};
 
 /// Encodes a value of any size.
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Error> {

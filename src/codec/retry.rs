@@ -8,11 +8,12 @@
 //! A marker is dropped only if the type raises fewer errors without it. So a `Some(None)` in one field survives,
 //! although another field refuses its own marker.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     Error,
     error::Raised,
+    outline::Outline,
     read,
     view::{Markers, SITE_LIMIT, Seen, Site, View},
 };
@@ -43,6 +44,15 @@ type TryView<'a, 'de> = &'a dyn Fn(View<'_, 'de>, &mut Seen<'de>) -> Result<(), 
 fn compare_views<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T, Error> {
     let best: Choice<'de> = best_view(&|view, seen| read::read::<T>(bytes, view, seen).map(drop))?;
     Raised::during(|| read::read(bytes, best.view(), &mut Seen::default())).0
+}
+
+/// Reads a value, and says how its type has read each part.
+#[cold]
+pub(crate) fn outline<T: DeserializeOwned>(bytes: &[u8]) -> Result<Outline, Error> {
+    let best: Choice<'_> = best_view(&|view, seen| read::read::<T>(bytes, view, seen).map(drop))?;
+    let mut seen = Seen { outline: Some(Outline::default()), ..Seen::default() };
+    Raised::during(|| read::read::<T>(bytes, best.view(), &mut seen)).0?;
+    Ok(seen.outline.unwrap_or_default())
 }
 
 /// If no view suits the type, the result is the view whose error is the most telling.

@@ -1,7 +1,8 @@
-//! Keeps the fields of a stored value that this build's type lacks, so that a rollback erases nothing.
+//! Keeps the parts of a stored value that this build's type lacks, so that a rollback erases nothing.
 //!
-//! There are three encodings of a value. `stored` has every field. `known` is what the type makes of `stored`, and `new`
-//! is what the type makes of the changed value. The result is `new`, with the unknown fields of `stored` put back.
+//! There are three encodings of a value. `stored` has every part. `known` is what the type makes of `stored`, and `new`
+//! is what the type makes of the changed value. The result is `new`, with the unknown parts of `stored` put back.
+//! Where it is not certain what an unknown part belongs to, the change is refused.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -9,65 +10,109 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     Error,
-    format::{ARRAY, END, Input, MAP, TRUE, Token, VARIANT},
+    format::{ARRAY, END, Input, MAP, Token, VARIANT},
+    outline::{Outline, Read},
 };
 
-/// Two values that no type of field accepts both of. A type that decodes with either value ignores the field.
-const POISONS: [&[u8]; 2] = [&[TRUE], &[ARRAY, ARRAY, END, END]];
-/// Each name is tested with two decodings. Further names count as unknown without a test.
-const MOST_TESTED: usize = 64;
 /// Deeper than the codec lets a value nest.
 const DEEPEST: usize = 512;
 
+/// Reads bytes as the value's type.
+pub(crate) type Outliner = fn(&[u8]) -> Result<Outline, Error>;
+
 pub(crate) struct UnknownFields {
-    /// The encoded names of the fields.
-    names: BTreeSet<Vec<u8>>,
     stored: Vec<u8>,
+    outliner: Outliner,
 }
 
 /// An encoded value, cut into its parts.
 struct Node<'a> {
     bytes: &'a [u8],
+    /// See [`Outline`].
+    position: usize,
+    /// A hash of the keys that lead to this part. All elements of an array have one path.
+    path: u64,
+    is_text: bool,
     /// The elements of an array, whose keys are empty, or the entries of a map or a variant.
     parts: Vec<(&'a [u8], Node<'a>)>,
 }
 
+/// What is known of one stored value.
+struct Survey {
+    outline: Outline,
+    /// The positions of the parts that the type does not know.
+    unknown: BTreeSet<usize>,
+}
+
 impl UnknownFields {
-    /// `None` if the type knows every field. `decodes` says whether bytes decode as the type.
-    pub fn find(stored: &[u8], known: &[u8], decodes: impl Fn(&[u8]) -> bool) -> Option<Self> {
+    /// `None` if the type knows every part.
+    pub fn find(stored: &[u8], known: &[u8], outliner: Outliner) -> Result<Option<Self>, Error> {
         if stored == known {
-            return None;
+            return Ok(None);
         }
-        let root: Node<'_> = Node::parse(stored).ok()?;
-        let known_paths: HashSet<u64> = paths([&Node::parse(known).ok()?]);
-        let mut absent: BTreeMap<&[u8], HashSet<u64>> = BTreeMap::new();
-        root.visit(0, &mut |path, key| {
-            let is_absent: bool = !key.is_empty() && !known_paths.contains(&path);
-            if is_absent {
-                absent.entry(key).or_default().insert(path);
-            }
-            !is_absent
-        });
-        // A field is also absent if the type reads it under an alias, or skips it when writing.
-        let is_ignored = |paths: &HashSet<u64>| {
-            POISONS
-                .iter()
-                .all(|poison| decodes(&root.rewritten(&|path, _| paths.contains(&path).then_some(poison))))
-        };
-        let unknown = absent
-            .iter()
-            .enumerate()
-            .filter(|(index, (_, paths))| *index >= MOST_TESTED || is_ignored(paths));
-        let names: BTreeSet<Vec<u8>> = unknown.map(|(_, (name, _))| name.to_vec()).collect();
-        (!names.is_empty()).then(|| Self { names, stored: stored.to_vec() })
+        let survey = Survey::new(&Node::parse(stored)?, &Node::parse(known)?, outliner)?;
+        Ok((!survey.unknown.is_empty()).then(|| Self { stored: stored.to_vec(), outliner }))
     }
 
-    /// Returns `new` with the unknown fields. An error means that some field could not be kept.
+    /// Returns `new` with the unknown parts. An error means that some part could not be kept.
     pub fn carry_over(&mut self, known: &[u8], new: &[u8]) -> Result<Vec<u8>, Error> {
+        let stored: Node<'_> = Node::parse(&self.stored)?;
+        let known: Node<'_> = Node::parse(known)?;
         let mut merged: Vec<u8> = Vec::new();
-        self.merge(&Node::parse(&self.stored)?, &Node::parse(known)?, &Node::parse(new)?, &mut merged)?;
+        Survey::new(&stored, &known, self.outliner)?.merge(
+            &stored,
+            &known,
+            &Node::parse(new)?,
+            &mut merged,
+        )?;
         self.stored.clone_from(&merged);
         Ok(merged)
+    }
+}
+
+fn refusal() -> Error {
+    Error::invalid(
+        "the turn changes a list, a map or an enum that holds data which this build does not know; after a rollback, \
+         deploy the later build again; if you have removed a field, raise `Durable::VERSION`",
+    )
+}
+
+impl Survey {
+    fn new(stored: &Node<'_>, known: &Node<'_>, outliner: Outliner) -> Result<Self, Error> {
+        let mut facts: HashSet<u64> = HashSet::new();
+        known.collect_facts(&mut facts);
+        let mut survey = Self { outline: outliner(stored.bytes)?, unknown: BTreeSet::new() };
+        survey.search(stored, &facts);
+        Ok(survey)
+    }
+
+    fn was_read(&self, node: &Node<'_>, read: Read) -> bool {
+        self.outline.has(node.position, read)
+    }
+
+    /// Finds the unknown parts of `node`. `facts` are those of the known value.
+    fn search(&mut self, node: &Node<'_>, facts: &HashSet<u64>) {
+        let is_buffered: bool = self.was_read(node, Read::Buffered);
+        // Below a field or a variant that was read under an alias, all paths differ from the known paths.
+        let is_comparable: bool = facts.contains(&node.path);
+        if self.was_read(node, Read::OtherVariant) || (is_buffered && node.has_lost_text(facts)) {
+            self.unknown.insert(node.position);
+        }
+        let has_free_keys: bool = is_buffered || (node.head() == MAP && !self.was_read(node, Read::Struct));
+        for (key, part) in &node.parts {
+            let is_absent: bool = !key.is_empty() && !facts.contains(&part.path);
+            let is_lost: bool =
+                is_absent && (self.was_read(part, Read::Skipped) || (has_free_keys && is_comparable));
+            if is_lost || (is_buffered && part.has_lost_text(facts)) {
+                self.unknown.insert(part.position);
+            } else {
+                self.search(part, facts);
+            }
+        }
+    }
+
+    fn has_unknown(&self, node: &Node<'_>) -> bool {
+        self.unknown.range(node.position + 1 - node.bytes.len()..=node.position).next().is_some()
     }
 
     fn merge(
@@ -77,12 +122,19 @@ impl UnknownFields {
         new: &Node<'_>,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        let has_one_shape: bool = stored.head() == new.head() && known.head() == new.head();
-        match new.head() {
-            _ if known.bytes == new.bytes => out.extend(stored.bytes),
-            MAP | VARIANT if has_one_shape => self.merge_entries(stored, known, new, out)?,
-            ARRAY if has_one_shape => self.merge_elements(stored, known, new, out)?,
-            _ => out.extend(new.bytes),
+        let is_replaced: bool = known.head() != new.head() || stored.parts.is_empty();
+        if !self.has_unknown(stored) {
+            out.extend(new.bytes);
+        } else if known.bytes == new.bytes {
+            out.extend(stored.bytes);
+        } else if is_replaced || (new.head() == VARIANT && known.parts[0].0 != new.parts[0].0) {
+            out.extend(new.bytes);
+        } else if self.was_read(stored, Read::Buffered) || stored.head() != new.head() {
+            return Err(refusal());
+        } else if new.head() == ARRAY {
+            append_elements(stored, known, new, out)?;
+        } else {
+            self.merge_entries(stored, known, new, out)?;
         }
         Ok(())
     }
@@ -94,97 +146,93 @@ impl UnknownFields {
         new: &Node<'_>,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        let mut stored_entries = stored.entries();
+        let is_struct: bool = self.was_read(stored, Read::Struct);
+        if is_struct
+            && may_have_changed_tag(known, new)
+            && self.has_unknown(&stored.parts[stored.parts.len() - 1].1)
+        {
+            return Err(refusal());
+        }
+        let stored_entries = stored.entries();
         let known_entries = known.entries();
+        let new_entries = new.entries();
         out.push(new.head());
         for (key, value) in &new.parts {
             out.extend(*key);
-            match stored_entries.remove(key).zip(known_entries.get(key)) {
+            match stored_entries.get(key).zip(known_entries.get(key)) {
                 Some((stored, known)) => self.merge(stored, known, value, out)?,
                 None => out.extend(value.bytes),
             }
         }
-        if new.head() == MAP {
-            stored_entries.retain(|key, _| self.names.contains(*key) && !known_entries.contains_key(key));
-            stored_entries.iter().for_each(|(key, value)| out.extend(key.iter().chain(value.bytes)));
-            out.push(END);
-        }
-        Ok(())
-    }
-
-    /// An element has no name, so it is recognized only by being unchanged.
-    fn merge_elements(
-        &self,
-        stored: &Node<'_>,
-        known: &Node<'_>,
-        new: &Node<'_>,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Error> {
-        let known_paths: HashSet<u64> = paths(known.parts.iter().map(|(_, element)| element));
-        let is_unknown = |path: u64, key: &[u8]| self.names.contains(key) && !known_paths.contains(&path);
-        // For each element with unknown fields: the element without those fields, and the whole element.
-        let mut richer: BTreeMap<Vec<u8>, Vec<&[u8]>> = BTreeMap::new();
-        for (_, element) in stored.parts.iter().rev() {
-            let stripped: Vec<u8> = element.rewritten(&|path, key| is_unknown(path, key).then_some(&[]));
-            if stripped != element.bytes {
-                richer.entry(stripped).or_default().push(element.bytes);
+        for (key, value) in &stored.parts {
+            if known_entries.contains_key(key) || !self.has_unknown(value) {
+                continue;
+            } else if !is_struct || !self.was_read(value, Read::Skipped) || new_entries.contains_key(key) {
+                return Err(refusal());
             }
+            out.extend(key.iter().chain(value.bytes));
         }
-        let old_elements: HashSet<&[u8]> = stored.parts.iter().map(|(_, element)| element.bytes).collect();
-        let mut has_other_element: bool = false;
-        out.push(ARRAY);
-        for (_, element) in &new.parts {
-            let whole: Option<&[u8]> = richer.get_mut(element.bytes).and_then(Vec::pop);
-            has_other_element |= whole.is_none() && !old_elements.contains(element.bytes);
-            out.extend(whole.unwrap_or(element.bytes));
-        }
-        out.push(END);
-        if has_other_element && richer.values().any(|left| !left.is_empty()) {
-            return Err(Error::invalid(
-                "it changes an element of a list that has fields of a later build, which would be erased; deploy the \
-                 later build, or raise `Durable::VERSION` to drop the fields",
-            ));
-        }
+        out.extend((new.head() == MAP).then_some(END));
         Ok(())
     }
 }
 
-/// The paths of all parts of these values.
-fn paths<'a>(values: impl IntoIterator<Item = &'a Node<'a>>) -> HashSet<u64> {
-    let mut paths: HashSet<u64> = HashSet::new();
-    for value in values {
-        value.visit(0, &mut |path, _| {
-            paths.insert(path);
-            true
-        });
+/// An enum with `tag` and `content` is read like a struct of two fields, whose first field is a text.
+fn may_have_changed_tag(known: &Node<'_>, new: &Node<'_>) -> bool {
+    match (&known.parts[..], new.parts.first()) {
+        ([(_, tag), (_, content)], Some((_, new_tag))) => {
+            tag.is_text && tag.bytes != new_tag.bytes && !content.parts.is_empty()
+        }
+        _ => false,
     }
-    paths
+}
+
+/// An element has no name, so its unknown parts can be kept only while all stored elements stay as they are.
+fn append_elements(
+    stored: &Node<'_>,
+    known: &Node<'_>,
+    new: &Node<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    let without_end = |bytes: &[u8]| bytes.len() - 1;
+    if new.parts.is_empty() {
+        out.extend(new.bytes);
+        return Ok(());
+    }
+    let appended: &[u8] =
+        new.bytes.strip_prefix(&known.bytes[..without_end(known.bytes)]).ok_or_else(refusal)?;
+    out.extend(stored.bytes[..without_end(stored.bytes)].iter().chain(appended));
+    Ok(())
 }
 
 impl<'a> Node<'a> {
     fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        Self::take(&mut Input::new(bytes), 0)
+        Self::take(&mut Input::new(bytes), 0, 0)
     }
 
-    fn take(input: &mut Input<'a>, depth: usize) -> Result<Self, Error> {
+    fn take(input: &mut Input<'a>, path: u64, depth: usize) -> Result<Self, Error> {
         if depth > DEEPEST {
             return Err(Error::invalid("the value nests too deeply"));
         }
         let start: &[u8] = input.rest();
-        let next = |input: &mut Input<'a>| Self::take(input, depth + 1);
+        let part = |input: &mut Input<'a>, has_key: bool| {
+            let key: &[u8] = if has_key { Self::take(input, path, depth + 1)?.bytes } else { &[] };
+            Ok::<_, Error>((key, Self::take(input, xxh3_64_with_seed(key, path), depth + 1)?))
+        };
         let mut parts: Vec<(&[u8], Self)> = Vec::new();
-        match input.token()? {
-            Token::Some => _ = next(input)?,
-            Token::Variant => parts.push((next(input)?.bytes, next(input)?)),
-            token @ (Token::Array | Token::Map) => {
+        let token: Token<'_> = input.token()?;
+        match token {
+            Token::Some => _ = part(input, false)?,
+            Token::Variant => parts.push(part(input, true)?),
+            Token::Array | Token::Map => {
                 while !input.eat(&[END]) {
-                    let key: &[u8] = if matches!(token, Token::Map) { next(input)?.bytes } else { &[] };
-                    parts.push((key, next(input)?));
+                    parts.push(part(input, matches!(token, Token::Map))?);
                 }
             }
             _ => {}
         }
-        Ok(Self { bytes: &start[..start.len() - input.rest().len()], parts })
+        let bytes: &[u8] = &start[..start.len() - input.rest().len()];
+        Ok(Self { bytes, position: start.len(), path, is_text: matches!(token, Token::Text(_)), parts })
     }
 
     fn head(&self) -> u8 {
@@ -195,45 +243,20 @@ impl<'a> Node<'a> {
         self.parts.iter().map(|(key, value)| (*key, value)).collect()
     }
 
-    /// Calls `enter` with the path and the key of each part, and goes into the part if the result is true. A path is a
-    /// hash of the keys that lead to a part, so all elements of an array have one path.
-    fn visit(&self, path: u64, enter: &mut impl FnMut(u64, &'a [u8]) -> bool) {
-        for (key, part) in &self.parts {
-            let path: u64 = xxh3_64_with_seed(key, path);
-            if enter(path, key) {
-                part.visit(path, enter);
-            }
-        }
+    /// A hash that says: this path has these bytes.
+    fn fact(&self) -> u64 {
+        xxh3_64_with_seed(self.bytes, !self.path)
     }
 
-    /// The value with some parts replaced. `replacement` gets a part's path and key, and gives no bytes to remove it.
-    fn rewritten<'r>(&self, replacement: &impl Fn(u64, &[u8]) -> Option<&'r [u8]>) -> Vec<u8> {
-        let mut out: Vec<u8> = Vec::new();
-        self.rewrite(0, replacement, &mut out);
-        out
+    /// Whether this part is a text, and the known value has only other values at this part's path.
+    fn has_lost_text(&self, facts: &HashSet<u64>) -> bool {
+        self.is_text && facts.contains(&self.path) && !facts.contains(&self.fact())
     }
 
-    fn rewrite<'r>(
-        &self,
-        path: u64,
-        replacement: &impl Fn(u64, &[u8]) -> Option<&'r [u8]>,
-        out: &mut Vec<u8>,
-    ) {
-        if self.parts.is_empty() {
-            return out.extend(self.bytes);
-        }
-        out.push(self.head());
-        for (key, part) in &self.parts {
-            let path: u64 = xxh3_64_with_seed(key, path);
-            match replacement(path, key) {
-                Some([]) => {}
-                Some(bytes) => out.extend(key.iter().chain(bytes)),
-                None => {
-                    out.extend(*key);
-                    part.rewrite(path, replacement, out);
-                }
-            }
-        }
-        out.extend((self.head() != VARIANT).then_some(END));
+    /// Adds the path of each part, and the [`fact`](Self::fact) of each text.
+    fn collect_facts(&self, facts: &mut HashSet<u64>) {
+        facts.insert(self.path);
+        facts.extend(self.is_text.then(|| self.fact()));
+        self.parts.iter().for_each(|(_, part)| part.collect_facts(facts));
     }
 }

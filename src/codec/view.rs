@@ -51,6 +51,8 @@ pub(super) struct Seen<'de> {
     pub json_text: bool,
     /// The sites whose markers were dropped, up to one more than [`SITE_LIMIT`].
     pub dropped: Vec<Site<'de>>,
+    /// Filled only if it is set before the reading.
+    pub outline: Option<super::outline::Outline>,
 }
 
 impl<'de> Seen<'de> {

@@ -61,7 +61,9 @@ impl<D: Durable> DurableActor<D> {
             }
             Err(cause) => {
                 session.close();
-                Err(self.placement.refuse_calls(&cause))
+                Err(self
+                    .placement
+                    .refuse_calls(&format!("{cause}; the owner's log has more"), &cause.with_cause()))
             }
         }
     }
@@ -74,15 +76,22 @@ impl Placement {
             let opened = Session::open(self, actor).await;
             self.mailbox.set_loading(false);
             opened.map_err(|error| {
-                if error.is_rejection() { self.refuse_calls(&error.to_string()) } else { error.into() }
+                if error.is_rejection() {
+                    self.refuse_calls(&error.to_string(), &error.to_string())
+                } else {
+                    error.into()
+                }
             })
         })
     }
 
     /// Tells the waiting callers why the state cannot be loaded. Waiting casts stay, in case a later start succeeds.
-    fn refuse_calls(&self, cause: &str) -> ActorProcessingErr {
-        self.mailbox.take_calls().into_iter().for_each(|call| call.refuse_with(Code::BadState, brief(cause)));
-        format!("its stored state cannot be loaded: {cause}").into()
+    fn refuse_calls(&self, for_callers: &str, for_log: &str) -> ActorProcessingErr {
+        self.mailbox
+            .take_calls()
+            .into_iter()
+            .for_each(|call| call.refuse_with(Code::BadState, brief(for_callers)));
+        format!("its stored state cannot be loaded: {for_log}").into()
     }
 }
 
@@ -104,7 +113,8 @@ impl<D: Durable> Running<D> {
             return self.row.snapshots.after_turn::<D>(&self.state, Instant::now());
         }
         let existed: bool = self.row.snapshots.exists;
-        (self.state, self.row.snapshots) = snapshots::restore::<D>(None).map_err(Unstorable::Invalid)?;
+        (self.state, self.row.snapshots) =
+            snapshots::restore::<D>(None).map_err(|cause| Unstorable::Invalid(cause.with_cause()))?;
         Ok(existed.then(|| snapshots::deletion(Instant::now())))
     }
 }
@@ -137,11 +147,16 @@ impl HeldRow {
             Err(Failed::Hook(error)) => {
                 (Failure::unknown("failed or panicked, so its turn was undone"), error)
             }
-            Err(Failed::State(cause)) => {
-                let code =
-                    if let Unstorable::TooLarge(..) = cause { Code::StateTooLarge } else { Code::NoReply };
-                (Failure { code, text: cause.to_string().into() }, format!("its handler {cause}").into())
-            }
+            Err(Failed::State(fault)) => match &fault {
+                Unstorable::TooLarge(..) => (
+                    Failure { code: Code::StateTooLarge, text: fault.to_string().into() },
+                    format!("its handler {fault}").into(),
+                ),
+                Unstorable::Invalid(cause) => (
+                    Failure::unknown(format!("{fault}; the owner's log has more")),
+                    format!("its handler {fault}: {cause}").into(),
+                ),
+            },
         };
         self.session.undo_turn(failure);
         // The next activation's claim would refuse the writes of the earlier turns, which have not failed.
@@ -178,7 +193,8 @@ impl<D: Durable> Actor for DurableActor<D> {
         if running.row.may_have_expired() {
             running.row.session.until_stored().await?;
             let content: Option<Content> = running.row.session.reload(&self.placement).await?;
-            (running.state, running.row.snapshots) = snapshots::restore::<D>(content)?;
+            (running.state, running.row.snapshots) =
+                snapshots::restore::<D>(content).map_err(|cause| cause.with_cause())?;
             running.row.kept_until = running.row.session.stored().kept_until;
         }
         let mut turn: Turn = running.row.begin_turn();

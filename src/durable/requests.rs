@@ -32,6 +32,8 @@ pub(super) struct Requests {
     cluster: Arc<str>,
     /// How many requests have failed so far.
     pub failures: AtomicU64,
+    /// For each [`Operation`], how many milliseconds its last successful request took.
+    last_millis: [AtomicU64; Operation::ALL.len()],
     /// The last request has failed.
     is_out: AtomicBool,
     /// Notified when the monitor gets an answer again after it got none.
@@ -74,6 +76,7 @@ impl Requests {
             store,
             cluster,
             failures: AtomicU64::new(0),
+            last_millis: Default::default(),
             is_out: AtomicBool::new(false),
             is_back: Notify::new(),
         };
@@ -123,6 +126,10 @@ impl Requests {
         request: BoxFuture<'_, Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
         let began = Instant::now();
+        let last_millis: &AtomicU64 = &self.last_millis[operation as usize];
+        // A store that stays slow should not have each request fail first.
+        let limit: Duration =
+            limit.max(2 * Duration::from_millis(last_millis.load(Relaxed))).min(DEADLINES.longest);
         let outcome: Result<T, StoreError> =
             match timeout(limit, AssertUnwindSafe(request).catch_unwind()).await {
                 Ok(Ok(outcome)) => outcome,
@@ -138,6 +145,8 @@ impl Requests {
             self.errors(operation).increment(1);
             self.failures.fetch_add(1, Relaxed);
             tracing::debug!(%error, operation = operation.name(), "a request to the store has failed");
+        } else {
+            last_millis.store(began.elapsed().as_millis() as u64, Relaxed);
         }
         outcome
     }

@@ -57,7 +57,7 @@ struct State {
 
 /// What must not be seen before the turns so far are stored.
 enum Waiter {
-    Reply(ReplyTo, Vec<u8>),
+    Reply(ReplyTo, Code, Vec<u8>),
     /// A cast that has been handled. It becomes a dead letter if its turn may be lost.
     Cast(Box<Metadata>),
     /// A hook that waits. Dropping the sender says that the turns may be lost.
@@ -89,7 +89,7 @@ impl Failure {
 impl Waiter {
     fn cost(&self) -> usize {
         match self {
-            Self::Reply(_, body) => OVERHEAD + body.len(),
+            Self::Reply(_, _, body) => OVERHEAD + body.len(),
             Self::Cast(cast) => OVERHEAD + cast.size,
             Self::Hook(_) => OVERHEAD,
         }
@@ -97,7 +97,7 @@ impl Waiter {
 
     fn release(self) {
         match self {
-            Self::Reply(reply_to, body) => reply_to.respond(Code::Done, body),
+            Self::Reply(reply_to, code, body) => reply_to.respond(code, body),
             Self::Cast(_) => {}
             Self::Hook(hook) => _ = hook.send(()),
         }
@@ -235,6 +235,11 @@ impl Session {
         }
         // The lock is still held, so that no later reply overtakes these replies.
         self.release(waiters);
+        let is_stored: bool = !state.is_queued;
+        drop(state);
+        if is_stored {
+            self.mailbox.note_stored();
+        }
     }
 
     /// Ends the actor, whose state is no longer that of its row. `why` continues the word "because".
@@ -291,7 +296,7 @@ impl Session {
         let mut casts: Vec<Metadata> = Vec::new();
         for waiter in waiters {
             match waiter {
-                Waiter::Reply(reply_to, _) => failure.tell(reply_to),
+                Waiter::Reply(reply_to, ..) => failure.tell(reply_to),
                 Waiter::Cast(cast) => casts.push(*cast),
                 Waiter::Hook(_) => {}
             }
@@ -316,16 +321,18 @@ impl Session {
 impl Gate for Session {
     fn pass(&self, reply_to: ReplyTo, code: Code, body: Vec<u8>) {
         let mut state = self.state.lock();
-        match (code, state.undone.as_ref().or(state.lost.as_ref())) {
-            (Code::Done | Code::NoReply, Some(failure)) => failure.tell(reply_to),
-            (Code::Done, None) => match &mut state.turn {
-                Some(replies) => replies.push(Waiter::Reply(reply_to, body)),
-                None => {
-                    self.release(self.hold(&mut state, Waiter::Reply(reply_to, body)).into_iter().collect())
-                }
-            },
-            _ => reply_to.respond(code, body),
+        if let Some(failure) = state.undone.as_ref().or(state.lost.as_ref()) {
+            return failure.tell(reply_to);
         }
+        let reply = Waiter::Reply(reply_to, code, body);
+        match &mut state.turn {
+            Some(replies) => replies.push(reply),
+            None => self.release(self.hold(&mut state, reply).into_iter().collect()),
+        }
+    }
+
+    fn has_unstored_turns(&self) -> bool {
+        !self.state.lock().pipeline.is_empty()
     }
 
     fn keep_cast(&self, cast: Box<Metadata>) {

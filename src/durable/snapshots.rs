@@ -13,7 +13,7 @@ use super::{
     pipeline::Change,
 };
 use crate::{
-    codec::{self, UnknownFields},
+    codec::{self, Outliner, UnknownFields},
     runtime::contain,
     store::{Content, displayable},
 };
@@ -29,7 +29,8 @@ const LONGEST_LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 pub(super) enum Unstorable {
     #[error("made a {0} of over {1} KiB, so its turn was undone")]
     TooLarge(&'static str, usize),
-    #[error("made a state that cannot be stored, so its turn was undone: {0}")]
+    /// The cause can quote the state, so it is for the log and not for callers.
+    #[error("made a state that cannot be stored, so its turn was undone")]
     Invalid(String),
 }
 
@@ -42,28 +43,43 @@ pub(super) struct Snapshots {
     pub exists: bool,
 }
 
-/// Decodes what a load has found. The error says why the state cannot be used.
-pub(super) fn restore<D: Durable>(content: Option<Content>) -> Result<(D::State, Snapshots), String> {
-    contain(|| {
+/// Why a stored state cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unloadable {
+    #[error("it has version {0}, and this build knows only up to {1}")]
+    Newer(u32, u32),
+    #[error("it has version {0}, and the upgrade failed")]
+    Upgrade(u32, String),
+    #[error("it does not fit the state's type")]
+    Invalid(String),
+}
+
+impl Unloadable {
+    /// The cause can quote the state, so it is for the log and not for callers.
+    pub fn with_cause(&self) -> String {
+        match self {
+            Self::Newer(..) => self.to_string(),
+            Self::Upgrade(_, cause) | Self::Invalid(cause) => format!("{self}: {cause}"),
+        }
+    }
+}
+
+/// Decodes what a load has found.
+pub(super) fn restore<D: Durable>(content: Option<Content>) -> Result<(D::State, Snapshots), Unloadable> {
+    let restored = contain(|| {
         let state: D::State = match content.clone() {
             None => D::State::default(),
-            Some(Content { version, state }) if version == D::VERSION => {
-                codec::decode(&state).map_err(|error| error.to_string())?
-            }
+            Some(Content { version, state }) if version == D::VERSION => codec::decode(&state)?,
             Some(Content { version, state }) if version < D::VERSION => {
                 D::upgrade(OldState { version, bytes: state })
-                    .map_err(|error| format!("it has version {version}, and the upgrade failed: {error}"))?
+                    .map_err(|error| Unloadable::Upgrade(version, error.to_string()))?
             }
-            Some(Content { version, .. }) => {
-                return Err(format!(
-                    "it has version {version}, and this build knows only up to {}",
-                    D::VERSION
-                ));
-            }
+            Some(Content { version, .. }) => return Err(Unloadable::Newer(version, D::VERSION)),
         };
-        let last: Vec<u8> = codec::encode(&state).map_err(|error| error.to_string())?;
-        Ok((state, Snapshots::new(content, D::VERSION, last, decodes::<D>)))
-    })?
+        let last: Vec<u8> = codec::encode(&state)?;
+        Ok((state, Snapshots::new(content, D::VERSION, last, codec::outline::<D::State>)?))
+    });
+    restored.map_err(Unloadable::Invalid)?
 }
 
 impl Snapshots {
@@ -105,12 +121,18 @@ fn encode_summary(summary: impl Serialize) -> Result<Arc<str>, Unstorable> {
 type Decodes = fn(&[u8]) -> Result<(), codec::Error>;
 
 impl Snapshots {
-    fn new(content: Option<Content>, version: u32, last: Vec<u8>, decodes: Decodes) -> Self {
+    fn new(
+        content: Option<Content>,
+        version: u32,
+        last: Vec<u8>,
+        outliner: Outliner,
+    ) -> Result<Self, codec::Error> {
         let exists: bool = content.is_some();
-        let stored: Option<Content> = content.filter(|content| content.version == version);
-        let unknown =
-            stored.and_then(|stored| UnknownFields::find(&stored.state, &last, |it| decodes(it).is_ok()));
-        Self { last: last.into_boxed_slice().into(), unknown: unknown.map(Box::new), exists }
+        let unknown: Option<UnknownFields> = match content.filter(|content| content.version == version) {
+            Some(stored) => UnknownFields::find(&stored.state, &last, outliner)?,
+            None => None,
+        };
+        Ok(Self { last: last.into_boxed_slice().into(), unknown: unknown.map(Box::new), exists })
     }
 
     /// Returns the bytes to store for a new encoding.
@@ -155,5 +177,11 @@ impl From<codec::Error> for Unstorable {
             codec::Error::TooLarge => Self::TooLarge("state", STATE_LIMIT >> 10),
             codec::Error::Invalid(cause) => Self::Invalid(cause),
         }
+    }
+}
+
+impl From<codec::Error> for Unloadable {
+    fn from(error: codec::Error) -> Self {
+        Self::Invalid(error.to_string())
     }
 }

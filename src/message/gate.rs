@@ -8,6 +8,9 @@ pub(crate) trait Gate: Send + Sync {
     /// Takes over a response. This method calls no code of the application, so the caller may hold a lock.
     fn pass(&self, reply_to: ReplyTo, code: Code, body: Vec<u8>);
 
+    /// Whether a turn has ended that the store has not confirmed. The caller may hold a lock.
+    fn has_unstored_turns(&self) -> bool;
+
     /// Keeps a cast that the actor has handled, until its turn is stored or lost.
     fn keep_cast(&self, cast: Box<Metadata>);
 

@@ -85,9 +85,12 @@ impl Memory {
         self.table.lock().len()
     }
 
-    /// The stored [summary](crate::Durable::summary) of an entity, as JSON.
+    /// The stored [summary](crate::Durable::summary) of an entity, as JSON. For a singleton, give an empty identity.
     pub fn summary(&self, kind: &str, identity: &str) -> Option<String> {
-        self.table.lock().summary(&Name::new(kind, Some(identity)).key).map(|summary| summary.to_string())
+        let table = self.table.lock();
+        let find =
+            |identity: Option<&str>| table.summary(&Name::new(kind, identity).key).map(|it| it.to_string());
+        find(Some(identity)).or_else(|| find(None).filter(|_| identity.is_empty()))
     }
 
     async fn request<T: Send + 'static>(

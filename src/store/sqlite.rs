@@ -68,7 +68,14 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Sqlite {
     path: Arc<Path>,
     /// `None` until the first request.
-    connection: Arc<Mutex<Option<Connection>>>,
+    connection: Arc<Mutex<Option<OpenFile>>>,
+}
+
+#[derive(Debug)]
+struct OpenFile {
+    connection: Connection,
+    /// See [`file_id`].
+    id: Option<(u64, u64)>,
 }
 
 impl Sqlite {
@@ -91,15 +98,19 @@ impl Sqlite {
         let mut slot = self.connection.clone().lock_owned().await;
         let path: Arc<Path> = self.path.clone();
         let outcome = spawn_blocking(move || {
-            let connection: &mut Connection = match &mut *slot {
-                Some(connection) => connection,
-                empty => empty.insert(connect(&path)?),
+            slot.take_if(|file| file.id != file_id(&path));
+            let OpenFile { connection, id } = match &mut *slot {
+                Some(file) => file,
+                empty => empty.insert(OpenFile { connection: connect(&path)?, id: file_id(&path) }),
             };
             let transaction: Transaction<'_> = connection.transaction_with_behavior(behavior)?;
             let value: T = work(&transaction, millis(UNIX_EPOCH.elapsed().unwrap_or_default()))?;
-            transaction.commit().map(|()| value)
+            transaction.commit()?;
+            Ok((*id == file_id(&path)).then_some(value))
         });
-        outcome.await.map_err(StoreError::unavailable)?.map_err(|error| self.explain(&error))
+        let value: Option<T> =
+            outcome.await.map_err(StoreError::unavailable)?.map_err(|error| self.explain(&error))?;
+        value.ok_or_else(|| StoreError::unavailable("the SQLite file was replaced during a request"))
     }
 
     fn explain(&self, error: &rusqlite::Error) -> StoreError {
@@ -111,6 +122,18 @@ impl Sqlite {
             }
             _ => StoreError::unavailable(text),
         }
+    }
+}
+
+/// The device and the inode of the file that is at `path` now. SQLite would go on writing to a file that has been
+/// deleted or replaced. Other systems do not let an open file be replaced.
+fn file_id(path: &Path) -> Option<(u64, u64)> {
+    cfg_select! {
+        unix => {
+            use std::os::unix::fs::MetadataExt;
+            path.metadata().ok().map(|file| (file.dev(), file.ino()))
+        }
+        _ => path.exists().then_some((0, 0)),
     }
 }
 

@@ -23,6 +23,11 @@ ractor_kube::messages! {
         Defer(Defer) -> i64,
         /// Deposits the balance into another account.
         Copy(Copy) -> Result<i64, CallError>,
+        /// Calls another account, which replies and then calls back. That account notes how its call has ended.
+        Ask(Ask) -> (),
+        CallBack(CallBack) -> (),
+        /// Fails before it has replied.
+        GiveUp(GiveUp) -> i64,
         Publish(Publish) -> (),
         Note(Note) -> (),
         Close(Close) -> i64,
@@ -41,6 +46,12 @@ pub struct Touch;
 pub struct Defer;
 #[derive(Serialize, Deserialize)]
 pub struct Copy(pub String);
+#[derive(Serialize, Deserialize)]
+pub struct Ask(pub String);
+#[derive(Serialize, Deserialize)]
+pub struct CallBack(String);
+#[derive(Serialize, Deserialize)]
+pub struct GiveUp;
 #[derive(Serialize, Deserialize)]
 pub struct Publish;
 #[derive(Serialize, Deserialize)]
@@ -110,6 +121,21 @@ impl Durable for Teller {
             AccountMessage::Copy(request) => {
                 let (Copy(to), reply) = request.into_parts();
                 reply.send(self.0.cluster().entity(ACCOUNT, to).call(Deposit(account.cents)).await);
+            }
+            AccountMessage::Ask(request) => {
+                let (Ask(other), reply) = request.into_parts();
+                self.0.cluster().entity(ACCOUNT, other).call(CallBack(turn.identity().into())).await?;
+                reply.send(());
+            }
+            AccountMessage::CallBack(request) => {
+                let (CallBack(caller), reply) = request.into_parts();
+                reply.send(());
+                let outcome = self.0.cluster().entity(ACCOUNT, caller).call(Balance).await;
+                account.note = format!("{:?}", outcome.map_err(|error| error.kind()));
+            }
+            AccountMessage::GiveUp(request) => {
+                let _parts = request.into_parts();
+                return Err("a handler's error".into());
             }
             AccountMessage::Publish(_) => self.0.cluster().publish(&NEWS, &account.cents).await?,
             AccountMessage::Note(request) => request.respond(|Note(note)| account.note = note),

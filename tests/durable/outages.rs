@@ -117,3 +117,32 @@ async fn after_a_restore_running_entities_load_again_whether_or_not_they_write()
         assert!(cluster.health().is_ready());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_entity_with_unstored_turns_neither_goes_idle_nor_makes_room_for_another() {
+    for kind in [ACCOUNT, ACCOUNT.max_active(1)] {
+        let bank = Bank::default();
+        let pod = bank.kubernetes.add_pod("a");
+        let cluster = bank.member(&pod).store(bank.store.clone()).durable(kind, Teller).join().await.unwrap();
+        assert_eq!(deposit(&cluster, "ann", 1).await, Ok(1));
+        bank.store.fail();
+        for account in ["ann", "bob"] {
+            cluster.entity(ACCOUNT, account).cast(Deposit(10)).await.unwrap();
+            sleep(seconds(1)).await;
+        }
+        sleep(seconds(500)).await;
+        bank.store.repair();
+        assert_eq!([balance(&cluster, "bob").await, balance(&cluster, "ann").await], [10, 11]);
+        sleep(seconds(61)).await;
+        assert_eq!(cluster.identities(ACCOUNT.name(), None, 10), Some(Vec::new()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_deadline_of_a_request_follows_a_store_that_stays_slow() {
+    let bank = Bank::default();
+    let host = bank.host("a").await;
+    host.store.slow_down(millis(2500));
+    host.cluster.entity(ACCOUNT, "ann").timeout(seconds(30)).call(Deposit(1)).await.unwrap();
+    assert_eq!(deposit(&host.cluster, "bob", 1).await, Ok(1));
+}

@@ -139,6 +139,27 @@ mod sqlite {
         assert_eq!(deposit(&host.cluster, "ann", 1).await, Ok(43));
     }
 
+    #[tokio::test(start_paused = true)]
+    async fn a_host_acknowledges_nothing_into_a_file_that_has_been_replaced() {
+        let folder = Folder::new("replaced");
+        let [path, backup] = ["bank.db", "backup.db"].map(|name| folder.0.join(name));
+        let host = Bank::default().host_with("a", |builder| builder.store(Sqlite::new(&path))).await;
+        assert_eq!(deposit(&host.cluster, "ann", 1).await, Ok(1));
+        rusqlite::Connection::open(&path).unwrap().execute("VACUUM INTO ?1", [backup.to_str()]).unwrap();
+        assert_eq!(deposit(&host.cluster, "ann", 10).await, Ok(11));
+        let remove = || {
+            ["", "-wal", "-shm"]
+                .map(|end| std::fs::remove_file(folder.0.join(format!("bank.db{end}"))).unwrap())
+        };
+        remove();
+        std::fs::rename(&backup, &path).unwrap();
+        assert_fails(deposit(&host.cluster, "ann", 100).await, CallErrorKind::OutcomeUnknown, "lost writes");
+        assert_eq!(deposit(&host.cluster, "ann", 1000).await, Ok(1001));
+
+        remove();
+        assert!(deposit(&host.cluster, "ann", 1).await.is_err());
+    }
+
     #[tokio::test]
     async fn names_the_cause_of_each_mistake() {
         let folder = Folder::new("mistakes");

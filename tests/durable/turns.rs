@@ -59,13 +59,14 @@ async fn a_failed_turn_leaves_nothing_behind_and_does_not_fail_the_turns_before_
         (Misbehave::Fail, OutcomeUnknown, "its turn was undone"),
         (Misbehave::Panic, OutcomeUnknown, "its turn was undone"),
         (Misbehave::Grow, TooLarge, "a state of over 4096 KiB"),
-        (Misbehave::MakeUndecodable, OutcomeUnknown, "would not decode again"),
+        (Misbehave::MakeUndecodable, OutcomeUnknown, "a state that cannot be stored"),
     ]) {
         let (first, second, failed, after) =
             tokio::join!(ann.call(Deposit(10)), ann.call(Deposit(90)), ann.call(how), ann.call(Balance));
         assert_eq!([first, second, after], [Ok(round * 100 - 90), Ok(round * 100), Ok(round * 100)]);
         assert_fails(failed, kind, words);
     }
+    assert_fails(ann.call(GiveUp).await, OutcomeUnknown, "its turn was undone");
     assert_fails(ann.call(Note("x".repeat(64 << 10))).await, TooLarge, "a summary of over 64 KiB");
     assert_eq!((ann.call(Balance).await, stored(&bank, "ann")), (Ok(400), 400));
 }
@@ -108,4 +109,12 @@ async fn a_row_that_the_store_rejects_fails_only_its_own_entity() {
         }
     }
     assert_eq!(deposit(&cluster, "37", 1).await, Ok(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_to_the_caller_is_a_cycle_even_after_the_reply() {
+    let bank = Bank::default();
+    let cluster = slow_host(&bank).await;
+    assert_eq!(cluster.entity(ACCOUNT, "ann").call(Ask("bob".into())).await, Ok(()));
+    assert!(bank.store.summary("account", "bob").unwrap().contains("Err(Cycle)"));
 }

@@ -102,6 +102,8 @@ async fn state_that_does_not_decode_is_an_error_with_the_identity_and_is_never_r
     call::<First, 1>(&bank, json!({"name": "Ann"})).await.unwrap();
     let error = call::<Split, 1>(&bank, json!({"names": []})).await.unwrap_err();
     assert!(error.is_safe_to_retry() && error.to_string().contains("\"ann\""), "{error}");
-    assert_fails(Err::<(), _>(error), CallErrorKind::Undecodable, "missing field `names`");
+    assert_fails(Err::<(), _>(error), CallErrorKind::Undecodable, "does not fit the state's type");
+    let error = call::<bool, 1>(&bank, json!({})).await.unwrap_err();
+    assert!(!error.to_string().contains("invalid type"), "serde's words can quote the state: {error}");
     assert_eq!(call::<First, 1>(&bank, json!({})).await, Ok(json!({"name": "Ann"})));
 }

@@ -82,5 +82,6 @@ async fn an_entity_and_a_singleton_keep_their_state_in_a_store() {
         assert_eq!(cluster.singleton(TOTAL).call(deletes).await, Ok(count));
     }
     assert_eq!(store.summary("tally", "ann").as_deref(), Some("1"));
+    assert_eq!(store.summary("total", "").as_deref(), Some("1"));
     send(conformance::check(&Memory::new())).await;
 }

@@ -19,6 +19,7 @@ use super::{
     depth::{Depth, Level},
     format::{self, Input, Token},
     json,
+    outline::Read,
     view::{Markers, Seen, Site, View},
 };
 
@@ -57,6 +58,15 @@ impl<'de> Reader<'_, 'de> {
     #[inline]
     fn position(&self) -> usize {
         self.input.rest().len()
+    }
+
+    /// Notes how the type reads the part that comes next.
+    #[inline]
+    fn note(&mut self, read: Read) {
+        let position: usize = self.position();
+        if let Some(outline) = &mut self.seen.outline {
+            outline.add(position, read);
+        }
     }
 
     #[inline]
@@ -310,9 +320,20 @@ impl<'de> Deserializer<'de> for &mut Reader<'_, 'de> {
     forward!(deserialize_bytes: deserialize_byte_buf());
     forward!(deserialize_unit: deserialize_unit_struct(&'static str));
     forward!(deserialize_seq: deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize));
-    forward!(deserialize_map: deserialize_struct(&'static str, &'static [&'static str]));
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.note(Read::Struct);
+        self.deserialize_map(visitor)
+    }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.note(Read::Buffered);
         if self.inner_none.is_some() && json::is_value::<V::Value>() {
             self.refuse_inner_none()?;
         }
@@ -410,6 +431,10 @@ impl<'de> Deserializer<'de> for &mut Reader<'_, 'de> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let at_key: bool = self.at_key();
+        let mut ahead: Input<'de> = self.input;
+        if self.seen.outline.is_some() && ahead.text()?.is_some_and(|name| !variants.contains(&name)) {
+            self.note(Read::OtherVariant);
+        }
         match self.input.token()? {
             Token::Text(name) => visitor.visit_enum(serde::de::value::BorrowedStrDeserializer::new(name)),
             Token::Variant => self.nested(Level::Variant, |reader| visitor.visit_enum(Variant(reader))),
@@ -418,6 +443,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'_, 'de> {
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.note(Read::Skipped);
         while self.input.eat(&format::SOME) {}
         if let token @ (Token::Array | Token::Map | Token::Variant) = self.input.token()? {
             self.visit(token, IgnoredAny)?;

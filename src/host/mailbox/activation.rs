@@ -88,6 +88,10 @@ impl ActorState {
         self.gate.as_ref()?.upgrade()
     }
 
+    pub fn has_unstored_turns(&self) -> bool {
+        self.gate().is_some_and(|gate| gate.has_unstored_turns())
+    }
+
     pub fn is_handling(&self) -> bool {
         self.handling_since.is_some()
     }

@@ -29,6 +29,11 @@ impl Mailbox {
         self.state.lock().actor.gate = Some(gate);
     }
 
+    /// The store has confirmed all turns, so the actor may now count as unused.
+    pub fn note_stored(&self) {
+        self.note_progress(&self.state.lock());
+    }
+
     /// Kills the actor whose replies pass through `gate`, unless that actor has ended already.
     pub fn kill_durable(&self, gate: &dyn Gate, actor: &ActorCell, cause: &str) {
         let mut state = self.state.lock();

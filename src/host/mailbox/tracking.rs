@@ -124,6 +124,8 @@ impl Mailbox {
             reply_to.fail("failed or panicked");
         } else if is_own_handler && progress.has_unit_reply {
             state.actor.unit_call = Some(Box::new(reply_to));
+        } else {
+            reply_to.respond(Code::NoReply, Vec::new());
         }
     }
 
@@ -135,7 +137,8 @@ impl Mailbox {
         } else {
             self.context.member.late_replies.send_modify(|count| *count -= 1);
         }
-        let has_caller: bool = state.actor.unit_call.is_some();
+        // A durable actor's reply leaves only after its turn, so its caller is still waiting.
+        let has_caller: bool = state.actor.unit_call.is_some() || state.actor.gate.is_some();
         if let Some(turn) = state.turn(progress.turn).filter(|_| !has_caller) {
             turn.call = None;
         }

@@ -69,7 +69,9 @@ fn remedy(error: &tokio_postgres::Error) -> Option<&'static str> {
     if let Some(error) = error.as_db_error() {
         return remedy_on_server(error);
     }
-    let error: &io::Error = causes(error).find_map(|cause| cause.downcast_ref())?;
+    let Some(error) = causes(error).find_map(|cause| cause.downcast_ref::<io::Error>()) else {
+        return (!error.is_closed()).then_some("check the URL's password and `sslmode`");
+    };
     Some(if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) {
         "check `sslmode`, `sslrootcert` and the name in the server's certificate"
     } else {

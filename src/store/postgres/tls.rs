@@ -6,7 +6,7 @@ use std::{
 };
 
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
@@ -38,6 +38,8 @@ pub(super) enum Check {
 struct Verifier {
     check: Check,
     roots: RootCertStore,
+    /// The certificates that `roots` was made from.
+    trusted: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -52,13 +54,15 @@ impl Tls {
                     .map_err(|error| format!("cannot load the system's roots: {error}; set `sslrootcert`"))?,
             )
         } else {
+            let path: Option<&PathBuf> = self.roots.as_ref().filter(|_| self.check != Check::Nothing);
+            let trusted: Vec<CertificateDer<'static>> =
+                path.map(|path| certificates("sslrootcert", path)).transpose()?.unwrap_or_default();
             let mut roots = RootCertStore::empty();
-            if let Some(path) = self.roots.as_ref().filter(|_| self.check != Check::Nothing) {
-                roots.add_parsable_certificates(certificates("sslrootcert", path)?);
-            }
+            roots.add_parsable_certificates(trusted.iter().cloned());
             Arc::new(Verifier {
                 check: self.check,
                 roots,
+                trusted,
                 algorithms: provider.signature_verification_algorithms,
             })
         };
@@ -103,13 +107,19 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         if self.check != Check::Nothing {
             let parsed = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(
+            match verify_server_cert_signed_by_trust_anchor(
                 &parsed,
                 &self.roots,
                 intermediates,
                 now,
                 self.algorithms.all,
-            )?;
+            ) {
+                // rustls checks the dates, and then refuses a server whose certificate is marked as an authority. libpq
+                // accepts such a certificate if it is itself trusted.
+                Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
+                    if self.trusted.contains(certificate) => {}
+                outcome => outcome?,
+            }
             if self.check == Check::IssuerAndName {
                 verify_server_name(&parsed, name)?;
             }

@@ -40,11 +40,19 @@ impl Address {
         }
         let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
 
+        // Errors show the host, the database and the user, so a misplaced password must not become a part of those.
+        if location.contains('=') || credentials.split(':').next().is_some_and(|user| user.contains('=')) {
+            return Err("it has an = outside its parameters, which have to begin with ?".into());
+        }
+
         let mut tls = Tls::default();
         let mut mode: Option<String> = None;
         let mut passed_on: Vec<&str> = Vec::new();
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             let (name, value) = parameter.split_once('=').ok_or("one of its parameters has no =")?;
+            if value.contains('=') && !["options", "password"].contains(&name) {
+                return Err("a parameter has a second =; put & between parameters, and write = as %3D".into());
+            }
             let value: String = percent_decode_str(value).decode_utf8_lossy().into();
             match name {
                 "sslmode" => mode = Some(value.to_lowercase()),
@@ -53,17 +61,24 @@ impl Address {
                 "sslrootcert" => tls.roots = Some(value.into()),
                 "sslcert" => tls.certificate = Some(value.into()),
                 "sslkey" => tls.key = Some(value.into()),
+                "ssl" if value == "false" => _ = mode.get_or_insert("disable".into()),
                 "schema" if value == "public" => {}
+                "schema" => return Err("it has a `schema`; set the role's `search_path` instead".into()),
                 _ if IGNORED.contains(&name) => {}
                 _ => passed_on.push(parameter),
             }
         }
 
         let plain: String = format!("postgres://{location}?{}", passed_on.join("&"));
-        let mut config: Config =
-            plain.trim_end_matches('?').parse().map_err(|error: tokio_postgres::Error| {
-                error.source().map_or(error.to_string(), |cause| Escaped(&cause.to_string()).to_string())
-            })?;
+        let explain = |error: tokio_postgres::Error| match error.source() {
+            // The cause could quote the rest of the password.
+            _ if passed_on.iter().rev().skip(1).any(|parameter| parameter.starts_with("password=")) => {
+                "its port or a parameter is not valid; in a password, write & as %26".to_owned()
+            }
+            Some(cause) => Escaped(&cause.to_string()).to_string(),
+            None => error.to_string(),
+        };
+        let mut config: Config = plain.trim_end_matches('?').parse().map_err(explain)?;
         set_credentials(&mut config, credentials);
         let (ssl_mode, check) = read_mode(mode.as_deref().unwrap_or("prefer"), &tls)?;
         tls.check = check;
@@ -194,6 +209,12 @@ mod tests {
             ("postgres://u:hunter2@db/shop?sslcert=a.crt", "sslkey"),
             ("postgres://u:hunter2@db/shop?sslmod=require", "sslmod"),
             ("postgres://u:hunter2@db/shop?require", "no ="),
+            ("postgres://u@db/shop&password=hunter2", "begin with ?"),
+            ("postgres://u@db;password=hunter2", "begin with ?"),
+            ("postgres://u;password=hunter2@db", "begin with ?"),
+            ("postgres://u@db/shop?sslmode=disable&dbname=shop;password=hunter2", "%3D"),
+            ("postgres://u@db/shop?password=a&hunter2=b", "%26"),
+            ("postgres://u:hunter2@db/shop?schema=app", "search_path"),
         ] {
             let error = Address::parse(url).err().unwrap();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");

@@ -80,6 +80,32 @@ async fn each_sslmode_checks_what_it_checks_in_libpq() {
     }
 }
 
+/// `openssl req -x509` marks its certificate as an authority.
+#[tokio::test]
+async fn a_self_signed_certificate_is_accepted_if_it_is_the_root_and_has_not_expired() {
+    let server = PostgresServer::start("").await;
+    let database = server.database().await;
+    let root = server.directory.join("data/server.crt");
+    let url = database.url().replace("disable", &format!("verify-full&sslrootcert={}", root.display()));
+    for (host, year, fault) in
+        [("127.0.0.1", 4000, ""), ("other", 4000, "not valid for name"), ("127.0.0.1", 2000, "expired")]
+    {
+        let key = rcgen::KeyPair::generate().unwrap();
+        let mut certificate = rcgen::CertificateParams::new([host.into()]).unwrap();
+        certificate.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        certificate.not_after = rcgen::date_time_ymd(year, 1, 1);
+        server.kill().await;
+        fs::write(&root, certificate.self_signed(&key).unwrap().pem()).unwrap();
+        fs::write(root.with_extension("key"), key.serialize_pem()).unwrap();
+        server.launch().await;
+        match fault {
+            "" => open(&url).await.unwrap(),
+            _ => assert_says(open(&url).await.unwrap_err(), &[fault]),
+        }
+        assert!(open(&url.replace("data/server.crt", "ca.crt")).await.is_err());
+    }
+}
+
 #[tokio::test]
 async fn a_rotated_password_is_read_from_its_file_however_the_file_was_saved() {
     let server = PostgresServer::shared().await;
