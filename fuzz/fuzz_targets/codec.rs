@@ -4,6 +4,7 @@
 #![no_main]
 
 #[path = "../../src/codec/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "only durable entities keep unknown fields")]
 mod codec;
 
 use std::{collections::BTreeMap, fmt::Debug, net::IpAddr};
