@@ -196,14 +196,16 @@ impl Ownership {
         self.connectivity.restart();
     }
 
+    /// A request to stand aside takes effect when the view shows it, because only then do calls go elsewhere.
+    fn is_aside_on_request(&self) -> bool {
+        self.runs.written.aside == Some(Aside::Requested) && self.own_status() == Some(Status::Aside)
+    }
+
     /// Whether the run should end as soon as its actors have stopped.
     fn is_retiring(&self) -> bool {
-        // A request to stand aside takes effect when the view shows it, because only then do calls go elsewhere. The run
-        // outlasts a singleton's waiting messages, so that this member can still handle them if it turns out to be the
-        // last candidate to leave.
-        let requested = self.runs.written.aside == Some(Aside::Requested)
-            && self.own_status() == Some(Status::Aside)
-            && !self.situation.has_terms;
+        // The run outlasts a singleton's waiting messages, so that this member can still handle them if it turns out to
+        // be the last candidate to leave.
+        let requested: bool = self.is_aside_on_request() && !self.situation.has_terms;
         self.situation.leaving
             || requested
             || self.runs.current.as_ref().is_some_and(|run| run.hurried.is_some())
@@ -216,7 +218,9 @@ impl Ownership {
             effects.lease(run.lease.until.min(*run.hurried.get_or_insert(now) + HASTE));
             self.tokens.set_ceiling(0);
         }
-        let active = self.runs.current.as_ref().is_some_and(|run| run.begun) && !self.is_retiring();
+        let active = self.runs.current.as_ref().is_some_and(|run| run.begun)
+            && !self.is_retiring()
+            && !self.is_aside_on_request();
         let peers_changed = std::mem::take(&mut self.peers.changed);
         let changed = peers_changed
             | std::mem::take(&mut self.claims_changed)
