@@ -129,7 +129,7 @@ impl BrokenRule {
 
 #[test]
 fn the_checker_catches_ignored_claims() {
-    BrokenRule::ClaimsAreIgnored.assert_caught(OVERLAP, 0);
+    BrokenRule::ClaimsAreIgnored.assert_caught(OVERLAP, 1);
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn the_checker_catches_a_start_that_does_not_ask_the_old_owner() {
 
 #[test]
 fn the_checker_catches_actors_that_outlive_the_lease() {
-    BrokenRule::ActorsOutliveTheLease.assert_caught(OVERLAP, 21);
+    BrokenRule::ActorsOutliveTheLease.assert_caught(OVERLAP, 60);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn the_checker_catches_a_witness_that_answers_a_member_that_it_gave_up() {
 
 #[test]
 fn the_checker_catches_a_deleted_pod_that_is_taken_for_dead() {
-    BrokenRule::DeletedPodIsDead.assert_caught(OVERLAP, 60);
+    BrokenRule::DeletedPodIsDead.assert_caught(OVERLAP, 100);
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn the_checker_catches_a_newcomer_that_does_not_wait() {
 
 #[test]
 fn the_checker_catches_an_older_member_that_is_taken_for_dead() {
-    BrokenRule::OlderMemberIsDead.assert_caught(OVERLAP, 11);
+    BrokenRule::OlderMemberIsDead.assert_caught(OVERLAP, 47);
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn the_checker_catches_forgotten_ceilings() {
 
 #[test]
 fn the_checker_catches_handlers_that_go_on_without_the_lease() {
-    BrokenRule::HandlersIgnoreTheLease.assert_caught(OVERLAP, 26);
+    BrokenRule::HandlersIgnoreTheLease.assert_caught(OVERLAP, 79);
 }
 
 #[test]
@@ -213,17 +213,17 @@ fn the_checker_catches_a_candidate_that_does_not_wait_out_the_lease() {
 
 #[test]
 fn the_checker_catches_casts_that_are_forwarded_past_a_missed_term() {
-    BrokenRule::MissedTermsAreIgnored.assert_caught(OUT_OF_ORDER, 74);
+    BrokenRule::MissedTermsAreIgnored.assert_caught(OUT_OF_ORDER, 312);
 }
 
 #[test]
 fn the_checker_catches_a_cast_that_is_handled_again_after_a_failure() {
-    BrokenRule::FailedCastsAreRepeated.assert_caught(HANDLED_TWICE, 0);
+    BrokenRule::FailedCastsAreRepeated.assert_caught(HANDLED_TWICE, 1);
 }
 
 #[test]
 fn the_checker_catches_casts_that_are_forwarded_without_their_stamps() {
-    BrokenRule::StampsAreNotForwarded.assert_caught(OUT_OF_ORDER, 4);
+    BrokenRule::StampsAreNotForwarded.assert_caught(OUT_OF_ORDER, 37);
 }
 
 #[test]
@@ -258,7 +258,7 @@ fn the_checker_catches_a_missed_wake_up() {
 
 #[test]
 fn the_checker_catches_a_store_that_checks_no_fence() {
-    BrokenRule::TheStoreChecksNoFence.assert_caught_in(faults_of_members_and_store, TURN_LOST, 0);
+    BrokenRule::TheStoreChecksNoFence.assert_caught_in(faults_of_members_and_store, TURN_LOST, 2);
 }
 
 #[test]

@@ -211,7 +211,7 @@ fn no_two_activations_overlap_and_tokens_only_grow_under_many_faults_at_once() {
     }
 }
 
-/// Few seeds have this case, so the test above cannot count on it.
+/// Few seeds have this case, so the test above cannot count on it. The search begins at a seed that had the case before.
 #[test]
 fn the_faults_include_work_that_goes_on_after_a_freeze() {
     let has_case = |seed: u64| {
@@ -219,7 +219,7 @@ fn the_faults_include_work_that_goes_on_after_a_freeze() {
         many_faults(&mut world, seed);
         world.ledger.tally.overlaps_of_begun_work > 0
     };
-    assert!((0..1000).any(has_case));
+    assert!((81..1000).any(has_case));
 }
 
 /// In these seeds a member begins a run while all its peers are silent, and is then removed and cut off.
