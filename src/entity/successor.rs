@@ -7,7 +7,7 @@ use crate::{Topology, lifecycle::Successor};
 pub(crate) fn of_lost(topology: &Topology, kind: &str, can_send: bool) -> Successor {
     if can_send {
         Successor::Reachable
-    } else if topology.hosts(kind).next().is_some() {
+    } else if topology.hosts(kind).any(|host| !host.has_older_protocol()) {
         // A view that gives a lost identity to this member is only ahead of the permit, or behind it.
         Successor::Expected
     } else {

@@ -121,7 +121,12 @@ impl<H: Hosting> Driver<H> {
                 None => self.request = Some(Slot::reserve(mailbox).map(Answer::Slot).boxed()),
             },
             Action::Forward { is_probe } => {
-                let forward = forwarding::forward(mailbox, self.hosting.successor(), is_probe);
+                let forward = forwarding::forward(
+                    mailbox,
+                    self.hosting.successor(),
+                    self.hosting.last_term(),
+                    is_probe,
+                );
                 self.request = Some(forward.map(Answer::Event).boxed());
             }
             Action::CancelRequest => self.request = None,

@@ -39,7 +39,12 @@ impl Drop for Batch<'_> {
 }
 
 /// Carries out `Action::Forward`. `link` is `None` if the new owner has just become unreachable.
-pub(super) async fn forward(mailbox: Arc<Mailbox>, link: Option<Arc<Link>>, is_probe: bool) -> Event {
+pub(super) async fn forward(
+    mailbox: Arc<Mailbox>,
+    link: Option<Arc<Link>>,
+    last_term: Option<u64>,
+    is_probe: bool,
+) -> Event {
     let Some(link) = link else { return Event::Forwarded { has_progress: false, may_have_arrived: false } };
     let (returned, casts) = mailbox.take_for_new_owner(if is_probe { 1 } else { WINDOW });
     let mut batch = Batch { mailbox: &mailbox, casts };
@@ -49,8 +54,8 @@ pub(super) async fn forward(mailbox: Arc<Mailbox>, link: Option<Arc<Link>>, is_p
         return Event::Forwarded { has_progress, may_have_arrived: false };
     }
 
-    let sent =
-        batch.casts.iter_mut().map(|cast| timeout(ANSWER_TIMEOUT, send_cast(mailbox.head(), &link, cast)));
+    let head = || Head { last_term, ..mailbox.head() };
+    let sent = batch.casts.iter_mut().map(|cast| timeout(ANSWER_TIMEOUT, send_cast(head(), &link, cast)));
     let codes: Vec<Code> =
         join_all(sent).await.into_iter().map(|code| code.unwrap_or(Code::NoReply)).collect();
     let mut unreadable: Vec<Envelope> = Vec::new();

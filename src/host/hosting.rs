@@ -44,6 +44,11 @@ pub(crate) trait Hosting: Send + 'static {
         None
     }
 
+    /// For a singleton, the token of this member's last term.
+    fn last_term(&self) -> Option<u64> {
+        None
+    }
+
     /// Resumes the mailbox of a lost identity, so that its actor works off the backlog.
     fn resume(&self, _changes: u64) {}
 

@@ -24,6 +24,7 @@ const STAMP: u8 = 2;
 const CHAIN: u8 = 3;
 const HEADERS: u8 = 4;
 const FROM_ACTOR: u8 = 6;
+const LAST_TERM: u8 = 7;
 /// A reader that skipped this field would deliver the cast early.
 const DELAY: u8 = 5 | fields::MUST_UNDERSTAND;
 
@@ -42,6 +43,8 @@ pub(crate) struct Head<'a> {
     pub is_from_actor: bool,
     /// How long the receiver holds a cast before the actor may get it.
     pub delay: Option<Duration>,
+    /// With a singleton's forwarded cast: the token of the sender's last term.
+    pub last_term: Option<u64>,
 }
 
 /// Which of the kind's actors a request is for.
@@ -159,6 +162,9 @@ impl<'a> Head<'a> {
         if self.is_from_actor {
             fields::put(&mut bytes, FROM_ACTOR, |_| ());
         }
+        if let Some(token) = self.last_term {
+            fields::put(&mut bytes, LAST_TERM, |value| value.put_u64(token));
+        }
         if let Some(delay) = self.delay {
             fields::put(&mut bytes, DELAY, |value| put_micros(value, delay.as_nanos().div_ceil(1000)));
         }
@@ -177,7 +183,9 @@ impl<'a> Head<'a> {
         let mut head = Self { wants_reply: wants_reply != 0, to, kind, identity, ..Self::default() };
         while let Some((number, value)) = fields::take(&mut rest)? {
             match number {
-                TIME_LEFT..=HEADERS | DELAY => head.read_field(number, value).ok_or(Unreadable::Malformed)?,
+                TIME_LEFT..=HEADERS | DELAY | LAST_TERM => {
+                    head.read_field(number, value).ok_or(Unreadable::Malformed)?
+                }
                 FROM_ACTOR => head.is_from_actor = true,
                 unknown => fields::skip(unknown)?,
             }
@@ -190,6 +198,7 @@ impl<'a> Head<'a> {
         match number {
             TIME_LEFT => self.time_left = Some(Duration::from_micros(value.try_get_u64().ok()?)),
             DELAY => self.delay = Some(Duration::from_micros(value.try_get_u64().ok()?)),
+            LAST_TERM => self.last_term = Some(value.try_get_u64().ok()?),
             STAMP => self.stamp = Some(Stamp::decode(&mut value)?),
             CHAIN => {
                 while !value.is_empty() {

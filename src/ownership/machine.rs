@@ -92,6 +92,8 @@ pub(crate) struct Ownership {
     takeovers: Takeovers,
     departed: Departed,
     blind_spot: BlindSpot,
+    /// The API server's time that the tokens of the next run have to be above. See [`note_date`](Self::note_date).
+    date: u64,
     staleness: Staleness,
     connectivity: Connectivity,
     older_warning: OlderWarning,
@@ -132,6 +134,7 @@ impl Ownership {
             takeovers: Takeovers::default(),
             departed: Departed::default(),
             blind_spot: BlindSpot::default(),
+            date: 0,
             staleness: Staleness::default(),
             connectivity: Connectivity::new(),
             older_warning: OlderWarning::default(),
@@ -248,12 +251,21 @@ impl Ownership {
         let is_member = self.reads.record(pod_state, asked);
         self.is_removed |= pod_state.is_some_and(|it| it.presence == Presence::Gone);
         match pod_state {
-            Some(pod_state) if is_member && self.blind_spot.is_blind() => self.tokens.pass(pod_state.date),
+            Some(pod_state) if is_member && self.blind_spot.is_blind() => self.note_date(pod_state.date),
             Some(_) if is_member => {}
             _ => self.reader.rest(now),
         }
         if let Some(run) = self.runs.current.as_mut().filter(|_| !is_member) {
             run.hurried.get_or_insert(now);
+        }
+    }
+
+    /// Raises the clock to the API server's time, but only once a run has begun. Until then our view may still show a
+    /// member that has been removed. Our pings would raise that member's tokens above those of its successor.
+    fn note_date(&mut self, date: u64) {
+        self.date = self.date.max(date);
+        if self.runs.current.as_ref().is_some_and(|run| run.begun) {
+            self.tokens.pass(self.date);
         }
     }
 
@@ -276,7 +288,7 @@ impl Ownership {
             self.end_run("its lease ran out while it was changing its record", now, effects);
         }
         match date {
-            Some(date) if self.runs.written.run == self.runs.written.generation => self.tokens.pass(date),
+            Some(date) if self.runs.written.run == self.runs.written.generation => self.note_date(date),
             Some(_) => {}
             None => self.is_removed = true,
         }
@@ -397,6 +409,7 @@ impl Ownership {
         }
         peer.health.heard = peer.health.heard.max(evidence.asked);
         peer.health.ever = true;
+        peer.is_voter = true;
         peer.briefing = answer.briefing.filter(|_| self.blind_spot.began_by(evidence.asked));
         if answer.promised {
             peer.promise_to_us = peer.promise_to_us.max(Some(evidence));

@@ -61,6 +61,8 @@ pub(super) struct Peer {
     pub promise_to_us: Option<Evidence>,
     /// The generation of ours to which the peer last refused a promise.
     pub refuses_us: Option<u64>,
+    /// The peer has replied to a ping, and we have not done without the peer since.
+    pub is_voter: bool,
     pub health: LinkHealth,
     pub pinged: Pinged,
     /// The peer's view, if it differed from ours when the peer's last ping came.
@@ -93,6 +95,7 @@ impl Peer {
             stopped: 0,
             promise_to_us: None,
             refuses_us: None,
+            is_voter: false,
             health: LinkHealth { heard: now, ever: false, troubled: None, silent: false, lost: false },
             pinged: Pinged::Never,
             view: None,

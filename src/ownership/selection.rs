@@ -64,10 +64,10 @@ pub(super) fn witnesses(
     member_keys
 }
 
-/// The voters to name: the peers that have ever replied. A peer that has gone silent stays, also in a new run.
+/// The voters to name: the peers that have replied. A peer that has gone silent stays, also in a new run.
 /// Otherwise a member that is cut off could make itself a majority by dropping the voters that it cannot reach.
 pub(super) fn voters(peers: &Peers) -> Vec<MemberKey> {
-    let counts = |(_, peer): &(MemberKey, &Peer)| peer.is_present() && peer.health.ever;
+    let counts = |(_, peer): &(MemberKey, &Peer)| peer.is_present() && peer.is_voter;
     peers.iter().filter(counts).map(|(member_key, _)| member_key).collect()
 }
 

@@ -129,7 +129,7 @@ impl BrokenRule {
 
 #[test]
 fn the_checker_catches_ignored_claims() {
-    BrokenRule::ClaimsAreIgnored.assert_caught(OVERLAP, 1);
+    BrokenRule::ClaimsAreIgnored.assert_caught(OVERLAP, 2);
 }
 
 #[test]
@@ -139,27 +139,27 @@ fn the_checker_catches_a_start_that_does_not_ask_the_old_owner() {
 
 #[test]
 fn the_checker_catches_actors_that_outlive_the_lease() {
-    BrokenRule::ActorsOutliveTheLease.assert_caught(OVERLAP, 60);
+    BrokenRule::ActorsOutliveTheLease.assert_caught(OVERLAP, 106);
 }
 
 #[test]
 fn the_checker_catches_answers_that_promise_nothing() {
-    BrokenRule::AnswersPromiseNothing.assert_caught(OVERLAP, 0);
+    BrokenRule::AnswersPromiseNothing.assert_caught(OVERLAP, 1);
 }
 
 #[test]
 fn the_checker_catches_a_witness_that_answers_a_member_that_it_gave_up() {
-    BrokenRule::GivingUpIsNotFinal.assert_caught(OVERLAP, 41);
+    BrokenRule::GivingUpIsNotFinal.assert_caught(OVERLAP, 58);
 }
 
 #[test]
 fn the_checker_catches_a_deleted_pod_that_is_taken_for_dead() {
-    BrokenRule::DeletedPodIsDead.assert_caught(OVERLAP, 100);
+    BrokenRule::DeletedPodIsDead.assert_caught(OVERLAP, 133);
 }
 
 #[test]
 fn the_checker_catches_a_newcomer_that_does_not_wait() {
-    BrokenRule::NewcomerDoesNotWait.assert_caught(OVERLAP, 114);
+    BrokenRule::NewcomerDoesNotWait.assert_caught(OVERLAP, 275);
 }
 
 #[test]
@@ -174,12 +174,12 @@ fn the_checker_catches_clocks_that_are_not_passed_on() {
 
 #[test]
 fn the_checker_catches_forgotten_ceilings() {
-    BrokenRule::CeilingsAreForgotten.assert_caught(TOKEN_GOES_BACK, 772);
+    BrokenRule::CeilingsAreForgotten.assert_caught(TOKEN_GOES_BACK, 991);
 }
 
 #[test]
 fn the_checker_catches_handlers_that_go_on_without_the_lease() {
-    BrokenRule::HandlersIgnoreTheLease.assert_caught(OVERLAP, 79);
+    BrokenRule::HandlersIgnoreTheLease.assert_caught(OVERLAP, 93);
 }
 
 #[test]
@@ -208,12 +208,12 @@ fn the_checker_catches_a_member_that_ignores_its_outage_limit() {
 
 #[test]
 fn the_checker_catches_a_candidate_that_does_not_wait_out_the_lease() {
-    BrokenRule::TheLeaseIsNotWaitedOut.assert_caught(OVERLAP, 1);
+    BrokenRule::TheLeaseIsNotWaitedOut.assert_caught(OVERLAP, 4);
 }
 
 #[test]
 fn the_checker_catches_casts_that_are_forwarded_past_a_missed_term() {
-    BrokenRule::MissedTermsAreIgnored.assert_caught(OUT_OF_ORDER, 312);
+    BrokenRule::MissedTermsAreIgnored.assert_caught(OUT_OF_ORDER, 325);
 }
 
 #[test]
@@ -238,7 +238,7 @@ fn the_checker_catches_a_loss_with_no_dead_letter() {
 
 #[test]
 fn the_checker_catches_a_dead_letter_that_denies_a_delivery() {
-    BrokenRule::DoubtsAreNotReported.assert_caught(FALSE_DEAD_LETTER, 4);
+    BrokenRule::DoubtsAreNotReported.assert_caught(FALSE_DEAD_LETTER, 9);
 }
 
 #[test]
@@ -258,7 +258,7 @@ fn the_checker_catches_a_missed_wake_up() {
 
 #[test]
 fn the_checker_catches_a_store_that_checks_no_fence() {
-    BrokenRule::TheStoreChecksNoFence.assert_caught_in(faults_of_members_and_store, TURN_LOST, 2);
+    BrokenRule::TheStoreChecksNoFence.assert_caught_in(faults_of_members_and_store, TURN_LOST, 6);
 }
 
 #[test]
@@ -268,5 +268,5 @@ fn the_checker_catches_a_reply_before_the_commit() {
 
 #[test]
 fn the_checker_catches_a_timeout_that_is_taken_for_a_failure() {
-    BrokenRule::ATimeoutIsAFailure.assert_caught_in(faults_of_members_and_store, TURN_LOST, 0);
+    BrokenRule::ATimeoutIsAFailure.assert_caught_in(faults_of_members_and_store, TURN_LOST, 4);
 }

@@ -42,6 +42,13 @@ struct Outgoing {
     due: Option<Instant>,
 }
 
+/// What a cast carries if an earlier owner has forwarded it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Forwarded {
+    pub stamp: Option<Stamp>,
+    pub last_term: Option<u64>,
+}
+
 impl World {
     pub fn set_workload(&mut self, workload: Workload) {
         self.workload = workload;
@@ -71,7 +78,7 @@ impl World {
                 mailbox.is_none_or(|mailbox| mailbox.actor.is_none() && mailbox.queue.is_empty());
             if is_asleep && self.owner(me, identity) == Some(me) {
                 let cast: usize = self.ledger.casts.add(Sender::Rouser(me), identity, self.now);
-                if self.deliver_cast(me, identity, me, cast, None, None) != Code::Done {
+                if self.deliver_cast(me, identity, me, cast, Forwarded::default(), None) != Code::Done {
                     self.ledger.casts.forget_last();
                 }
             }
@@ -85,12 +92,12 @@ impl World {
         identity: usize,
         sender: usize,
         cast: usize,
-        stamp: Option<Stamp>,
+        Forwarded { stamp, last_term }: Forwarded,
         delay: Option<Duration>,
     ) -> Code {
         let envelope = envelope(cast, stamp, delay, self.clock(me));
         let code: Code = match identity {
-            SINGLETON => self.deliver_to_singleton(me, envelope, sender),
+            SINGLETON => self.deliver_to_singleton(me, envelope, sender, last_term),
             _ => self.deliver_to_entity(me, identity, envelope, sender),
         };
         if code == Code::Done {
@@ -122,13 +129,15 @@ impl World {
         let Outgoing { cast, due, .. } = self.processes[me].callers[identity].current.unwrap();
         let delay: Option<Duration> = due.map(|due| due.saturating_duration_since(self.clock(me)));
         let code: Code = match self.owner(me, identity) {
-            Some(owner) if owner == me => self.deliver_cast(me, identity, me, cast, None, delay),
+            Some(owner) if owner == me => {
+                self.deliver_cast(me, identity, me, cast, Forwarded::default(), delay)
+            }
             Some(owner) => match self.ask(
                 me,
                 owner,
                 Waiter::Caller,
                 identity,
-                Question::Cast { cast, stamp: None, delay },
+                Question::Cast { cast, forwarded: Forwarded::default(), delay },
             ) {
                 Some(_) => return,
                 None => Code::NotHere,

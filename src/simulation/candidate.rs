@@ -122,7 +122,7 @@ impl Process {
         }
     }
 
-    fn outlook(&self) -> Outlook<'_> {
+    pub fn outlook(&self) -> Outlook<'_> {
         Outlook {
             me: &self.id,
             singleton: NAME,

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{
     MILLISECOND, SECOND, SINGLETON, Time,
     broken::BrokenRule,
-    callers::Workload,
+    callers::{Forwarded, Workload},
     event::{Event, Question},
     mailbox::{Mailbox, number_of},
     member_index,
@@ -249,7 +249,10 @@ impl World {
             let delay: Option<Duration> = cast.metadata.due.map(|due| due.saturating_duration_since(now));
             let question = Question::Cast {
                 cast: number_of(&cast),
-                stamp: cast.metadata.stamp.filter(|_| !self.breaks(BrokenRule::StampsAreNotForwarded)),
+                forwarded: Forwarded {
+                    stamp: cast.metadata.stamp.filter(|_| !self.breaks(BrokenRule::StampsAreNotForwarded)),
+                    last_term: Some(self.processes[me].terms.last_token),
+                },
                 delay: delay.filter(|_| !self.breaks(BrokenRule::DelaysAreNotForwarded)),
             };
             let id: u64 = self.ask(me, successor, Waiter::Driver, identity, question).unwrap();

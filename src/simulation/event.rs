@@ -7,12 +7,12 @@ use tokio::time::Instant;
 use super::{
     Time,
     api::{LeaseOutcome, LeaseWrite},
+    callers::Forwarded,
     network::Answer,
     store::StoreEvent,
 };
 use crate::{
     membership::{MemberKey, Standing},
-    message::protocol::Stamp,
     ownership::{
         control::{Control, PodName},
         pod_state::PodState,
@@ -124,7 +124,7 @@ pub enum Frame {
 pub enum Question {
     Cast {
         cast: usize,
-        stamp: Option<Stamp>,
+        forwarded: Forwarded,
         delay: Option<Duration>,
     },
     /// Answer once the identity is gone.

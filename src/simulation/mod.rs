@@ -230,6 +230,18 @@ fn a_member_does_not_become_a_majority_by_beginning_a_new_run() {
     }
 }
 
+/// In this seed a newcomer with a stale view is linked to a member that has been removed.
+#[test]
+fn a_newcomer_does_not_raise_the_tokens_of_a_removed_member() {
+    many_faults(&mut World::new(36570), 36570);
+}
+
+/// In this seed a member keeps forwarding to a former holder, who begins a new term after a term of a third member.
+#[test]
+fn casts_from_before_a_missed_term_do_not_reach_a_holder_that_comes_back() {
+    many_faults(&mut World::new(34707), 34707);
+}
+
 /// A member is cut off, and also stalls, or has most of the members on its side, or has a stale view. Each of these
 /// second faults would defeat a rule that only waits the member out.
 #[test]

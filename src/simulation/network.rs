@@ -171,8 +171,8 @@ impl World {
             Frame::Question { id, identity, question } => {
                 let asker = Asker { peer: from, link, id };
                 match question {
-                    Question::Cast { cast, stamp, delay } => {
-                        let code: Code = self.deliver_cast(me, identity, from, cast, stamp, delay);
+                    Question::Cast { cast, forwarded, delay } => {
+                        let code: Code = self.deliver_cast(me, identity, from, cast, forwarded, delay);
                         self.respond(me, asker, code);
                     }
                     Question::Release => self.answer_when_gone(me, identity, asker),

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     lifecycle::{Ownership, Right, Successor},
     message::{Envelope, protocol::Code},
-    singleton::succession::{COLLECTION_TIMEOUT, has_missed_term},
+    singleton::succession::{COLLECTION_TIMEOUT, has_missed_term, takes_forwarded},
 };
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Terms {
     /// When the local lease of the last term runs out. `None` once that lease is revoked.
     pub lease_ends: Option<Instant>,
     changes: u64,
-    last_token: u64,
+    pub last_token: u64,
     /// The token of our last term before a term that we have missed.
     overtaken: Option<u64>,
     /// The holder of the next term, which waits for our casts.
@@ -110,11 +110,20 @@ impl World {
     }
 
     /// Queues a cast from the member `sender`, and returns the code of the answer.
-    pub fn deliver_to_singleton(&mut self, me: usize, cast: Envelope, sender: usize) -> Code {
+    pub fn deliver_to_singleton(
+        &mut self,
+        me: usize,
+        cast: Envelope,
+        sender: usize,
+        last_term: Option<u64>,
+    ) -> Code {
         let process = &self.processes[me];
         let term: Option<&Term> = process.terms.term.as_ref().filter(|_| process.holds(SINGLETON, self.now));
-        let accepts =
-            |term: &Term| if cast.is_forwarded() { term.unasked.contains(&sender) } else { !term.is_ending };
+        let follows: bool = takes_forwarded(process.terms.last_token, last_term)
+            || self.breaks(BrokenRule::MissedTermsAreIgnored);
+        let accepts = |term: &Term| {
+            if cast.is_forwarded() { follows && term.unasked.contains(&sender) } else { !term.is_ending }
+        };
         let is_stopping: bool = process.actor(SINGLETON).is_some() && process.holds(SINGLETON, self.now);
         let waits_here: bool = is_stopping && !cast.is_forwarded() && !term.is_some_and(|term| term.is_last);
         if waits_here || term.is_some_and(accepts) {
@@ -154,6 +163,8 @@ impl World {
             Successor::None
         } else if self.next_holder(me).is_some() {
             Successor::Reachable
+        } else if process.outlook().has_only_older_successors() {
+            Successor::None
         } else {
             Successor::Expected
         };

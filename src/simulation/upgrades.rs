@@ -94,7 +94,7 @@ fn a_newcomer_waits_for_an_older_member_that_runs_nothing() {
 
 #[test]
 fn the_stuck_pod_of_a_rollback_disturbs_nobody_keeps_no_replacement_out_and_takes_over_in_the_end() {
-    for_each_seed(12, |world, _| {
+    for_each_seed(30, |world, _| {
         world.deploy(&[0, 1, 2], |_, node| Spec::host_on(node));
         let stuck = world.join(older_on(0));
         world.expect_aside(&[stuck], Aside::Starting);

@@ -68,6 +68,16 @@ impl Outlook<'_> {
         !self.topology.staying(self.me).any(|member| self.may_be_candidate(member))
     }
 
+    /// Whether only members of an older protocol are left to run the next term. Such a member never asks for our casts,
+    /// and starts no entity until we have left.
+    #[cfg(feature = "cluster")]
+    pub fn has_only_older_successors(&self) -> bool {
+        let has_taken_over = |member: &Member| member.has_older_protocol() && member.status() == Status::Up;
+        self.own_status() == Some(Status::Leaving)
+            && self.topology.members().any(has_taken_over)
+            && self.is_last_candidate()
+    }
+
     /// Whether a member that is leaving should bid for the sake of its messages. Delayed casts gain nothing from a
     /// term here, so they wait for as long as another candidate may come.
     #[cfg(feature = "cluster")]

@@ -24,7 +24,7 @@ pub(crate) use self::census::SingletonCensus;
 use super::{
     Inbox, Singleton, TermControl,
     bidding::Outlook,
-    succession::{COLLECTION_TIMEOUT, has_missed_term},
+    succession::{COLLECTION_TIMEOUT, has_missed_term, takes_forwarded},
 };
 use crate::{
     host::{Factory, KindContext, Mailbox, Route},
@@ -213,7 +213,12 @@ impl CallableSingleton {
     }
 
     /// Queues an envelope from the member `sender`. Returns the mailbox if it has to be fed.
-    fn accept(&self, envelope: Envelope, sender: &str) -> Result<Option<Arc<Mailbox>>, Refused> {
+    fn accept(
+        &self,
+        head: &Head<'_>,
+        envelope: Envelope,
+        sender: &str,
+    ) -> Result<Option<Arc<Mailbox>>, Refused> {
         let state = self.state.lock();
         let Some(mailbox) = &state.mailbox else { return Err(Refused(Code::NotHere, envelope)) };
         let term: Option<&Term> = state.term.as_ref().filter(|term| term.control.lease.is_held());
@@ -222,9 +227,10 @@ impl CallableSingleton {
         // what other actors need to finish their own work.
         let is_last: bool = term.is_some_and(|term| term.is_last);
         let is_accepted: bool = match envelope.call() {
-            None if envelope.is_forwarded() => {
-                term.is_some_and(|term| term.unasked.iter().any(|it| **it == *sender))
-            }
+            None if envelope.is_forwarded() => term.is_some_and(|term| {
+                term.unasked.iter().any(|it| **it == *sender)
+                    && takes_forwarded(term.control.token, head.last_term)
+            }),
             _ if term.is_some_and(|term| !term.control.ending.is_cancelled()) => true,
             _ if is_last => envelope.metadata.is_from_actor,
             None => is_stopping,
@@ -260,8 +266,8 @@ impl Route for Arc<CallableSingleton> {
         self.kind()
     }
 
-    fn deliver(&self, _head: &Head<'_>, envelope: Envelope, sender: &str) -> Result<(), Refused> {
-        self.accept(envelope, sender)?.inspect(|mailbox| mailbox.feed());
+    fn deliver(&self, head: &Head<'_>, envelope: Envelope, sender: &str) -> Result<(), Refused> {
+        self.accept(head, envelope, sender)?.inspect(|mailbox| mailbox.feed());
         Ok(())
     }
 

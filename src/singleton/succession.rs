@@ -11,3 +11,9 @@ pub(crate) const COLLECTION_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) fn has_missed_term(last_token: u64, token: u64) -> bool {
     token != last_token.saturating_add(1)
 }
+
+/// Whether the term with `token` takes a cast from a peer that has had `last_term`. A peer may still be forwarding to an
+/// earlier term of this member, and not know yet that it has missed a term.
+pub(crate) fn takes_forwarded(token: u64, last_term: Option<u64>) -> bool {
+    last_term.is_some_and(|last_token| !has_missed_term(last_token, token))
+}

@@ -65,3 +65,10 @@ fn what_a_later_release_adds_is_skipped_or_is_unsupported() {
     assert_eq!((response(100).code, &response(100).body[..]), (Code::Done, &b"reply"[..]));
     assert_eq!(response(200).code, Code::NoReply);
 }
+
+#[test]
+fn the_last_term_matches_its_vector() {
+    let head = Head { last_term: Some(9), ..basic() };
+    let request = [BASIC, b"\x07\0\0\0\x08\0\0\0\0\0\0\0\x09\0"].concat();
+    assert_eq!((head.encode(), Head::decode(&request)), (request.clone(), Ok((head, &[][..]))));
+}

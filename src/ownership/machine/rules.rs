@@ -171,6 +171,9 @@ impl Ownership {
         if !run.begun && shown && can_see && self.runs.written.run == run.id {
             run.begun =
                 run.roll_call.review(run.id, &self.role.pod.namespace, &self.peers, timing, now, effects);
+            if run.begun {
+                self.tokens.pass(self.date);
+            }
         }
 
         if self.profiles.down(self.me).is_some_and(|(verdict, _)| verdict.run >= run.id) {
@@ -182,6 +185,9 @@ impl Ownership {
             // voters.
             let deserted = self.reads.member >= Some(lapsed + timing.lease());
             let refused = self.reads.disowned.is_some() || self.peers.refuse(self.runs.written.generation);
+            if deserted {
+                self.peers.iter_mut().for_each(|(_, peer)| peer.is_voter &= peer.is_answering(timing, now));
+            }
             if unvouched || deserted || refused {
                 self.end_run("it was paused or cut off for too long", now, effects);
             }

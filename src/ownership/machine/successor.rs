@@ -19,6 +19,7 @@ impl Ownership {
         let mut next = Self::new(self.role.clone(), now);
         next.tokens = self.tokens.clone();
         next.runs = self.runs.ended(self.role.timing, now);
+        next.date = self.date;
         next.is_removed = self.is_removed;
         next.reads.disowned = self.reads.disowned;
         for (member_key, peer) in self.peers.iter().chain(self.peers.former()) {

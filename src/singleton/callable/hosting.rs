@@ -84,6 +84,8 @@ impl Hosting for Hosted {
             Successor::None
         } else if state.next_holders_link().is_some() {
             Successor::Reachable
+        } else if self.singleton.judge(|outlook| outlook.has_only_older_successors()) {
+            Successor::None
         } else {
             Successor::Expected
         };
@@ -155,6 +157,10 @@ impl Hosting for Hosted {
             });
             true
         })
+    }
+
+    fn last_term(&self) -> Option<u64> {
+        Some(self.singleton.state.lock().last_token)
     }
 
     fn successor(&self) -> Option<Arc<Link>> {
