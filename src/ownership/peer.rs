@@ -54,6 +54,8 @@ pub(super) struct Peer {
 
     /// The peer's latest run that we know of.
     pub run: u64,
+    /// The peer's latest run that the view has shown. Pings can name a run before its first write has landed.
+    pub shown_run: u64,
     /// The peer's latest run that is known to be over. `u64::MAX` if the peer will never run actors again.
     pub stopped: u64,
 
@@ -92,6 +94,7 @@ impl Peer {
             unlinked: Some(now),
             closed: None,
             run: 0,
+            shown_run: 0,
             stopped: 0,
             promise_to_us: None,
             refuses_us: None,

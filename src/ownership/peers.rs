@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Topology,
-    membership::{MemberKey, Profiles},
+    membership::{MemberKey, Profiles, Standing},
 };
 
 /// How many members that have left are remembered, to answer questions about them.
@@ -128,6 +128,21 @@ impl Peers {
         }
     }
 
+    /// Forgets a run that the peer has named, and whose first write had not landed at `unwritten_at`. `standing` is what
+    /// the peer's pod had then.
+    ///
+    /// The run does not count as stopped, because its write may still land. The run then begins after ours, and so has to
+    /// link with us before it starts anything.
+    pub fn forget_unwritten_run(&mut self, member_key: MemberKey, standing: &Standing, unwritten_at: Instant) {
+        let has_been_unlinked = |peer: &&mut Peer| peer.unlinked.is_some_and(|since| since <= unwritten_at);
+        if let Some(peer) = self.known.get_mut(&member_key).filter(has_been_unlinked)
+            && peer.run > standing.generation
+        {
+            peer.run = peer.shown_run.max(standing.run);
+            self.changed = true;
+        }
+    }
+
     /// Like `stop`, for what a record shows.
     ///
     /// A member that has been removed must not learn its successor's clock, or its tokens would rise above the
@@ -205,6 +220,7 @@ impl Peers {
             let standing = &profile.standing;
             let down = profiles.down(member_key);
             peer.run = peer.run.max(standing.run);
+            peer.shown_run = peer.shown_run.max(standing.run);
             if peer.profile.replace(profile.clone()).is_none() {
                 let namespace = member.namespace().into();
                 let name = member.pod().into();

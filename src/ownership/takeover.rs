@@ -131,6 +131,9 @@ impl Takeovers {
             let run = pod_state.standing.as_ref().map_or(known, |it| it.run);
             let run = if confirming && is_final { u64::MAX } else { run };
             peers.stop(member, run, takeover.ceiling().max(pod_state.date), tokens);
+            if let Some((standing, (_, since))) = pod_state.standing.as_ref().zip(takeover.first.as_ref()) {
+                peers.forget_unwritten_run(member, standing, *since);
+            }
         } else if let Some(idle) = pod_state.standing.as_ref().filter(|standing| standing.run == 0) {
             peers.stop(member, idle.generation, idle.clock, tokens);
         }

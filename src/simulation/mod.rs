@@ -242,6 +242,12 @@ fn casts_from_before_a_missed_term_do_not_reach_a_holder_that_comes_back() {
     many_faults(&mut World::new(34707), 34707);
 }
 
+/// In this seed a host is killed after its pings have named a new run, and before the run's first write has landed.
+#[test]
+fn a_run_whose_first_write_never_lands_holds_up_no_entity() {
+    many_faults(&mut World::new(104488), 104488);
+}
+
 /// A member is cut off, and also stalls, or has most of the members on its side, or has a stale view. Each of these
 /// second faults would defeat a rule that only waits the member out.
 #[test]

@@ -52,6 +52,7 @@ fn lasting_facts(peer: &Peer, now: Instant) -> Peer {
         pod: peer.pod.clone(),
         closed: peer.closed,
         run: peer.run,
+        shown_run: peer.shown_run,
         stopped: peer.stopped,
         promised: peer.promised,
         refused: peer.refused,
