@@ -29,6 +29,8 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod api;
+#[cfg(all(feature = "cluster", feature = "local"))]
+pub mod chaos;
 #[cfg(feature = "cluster")]
 mod client;
 #[cfg(feature = "cluster")]
@@ -77,7 +79,7 @@ pub use api::{Builder, Cluster, Health, Report, Term, shutdown_signal};
 #[cfg(feature = "cluster")]
 pub use client::{EntityRef, Hosts, MessagesRef};
 #[cfg(feature = "cluster")]
-pub use durable::{Durable, OldState, Turn};
+pub use durable::{Durable, OldState, Schedule, ScheduleError, Sent, Turn};
 pub use error::{Error, ErrorKind};
 /// The version of kube whose types are in this crate's signatures.
 pub use kube;
@@ -85,7 +87,8 @@ pub use kubernetes::Retry;
 pub use membership::{Address, AddressFamily, Event, LeftReason, Member, NonMember, Status, Topology};
 #[cfg(feature = "cluster")]
 pub use message::{
-    Accepts, CallError, CallErrorKind, DeadLetter, Headers, Kind, PerMessage, Replies, Reply, Request,
+    Accepts, CallError, CallErrorKind, DeadLetter, Headers, Kind, MessageId, PerMessage, Receives, Replies,
+    Reply, Request,
 };
 pub use provider::Events;
 /// The version of ractor whose types are in this crate's signatures.
@@ -100,7 +103,7 @@ pub use topic::{Missed, Subscription, Topic};
 #[cfg(feature = "cluster")]
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::message::{Messages, Variant};
+    pub use crate::message::{Delivery, Messages, Variant, Whole};
 }
 
 /// Compiles the examples in the manual.

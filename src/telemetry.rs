@@ -21,6 +21,16 @@ pub(crate) fn describe() {
             "When the certificate of `tls` or `tls_files` expires, in Unix time",
         ),
         ("ractor_kube_store_up", Unit::Count, "1 while this member reaches its store and may use it"),
+        (
+            "ractor_kube_stored_messages",
+            Unit::Count,
+            "Stored messages that are ready or parked. One host counts, and the others show 0",
+        ),
+        (
+            "ractor_kube_oldest_overdue_seconds",
+            Unit::Seconds,
+            "Time for which the oldest ready message in this member's last sweep has been due",
+        ),
         ("ractor_kube_singleton_held", Unit::Count, "1 while this member runs the singleton"),
     ] {
         describe_gauge!(name, unit, text);
@@ -40,7 +50,7 @@ pub(crate) fn describe() {
             "ractor_kube_lease_lapses_total",
             "Times that this member's lease ran out, which suspends its actors",
         ),
-        ("ractor_kube_store_rows_total", "Rows of entities that were claimed, read or written"),
+        ("ractor_kube_store_rows_total", "Rows that this member has asked the store to read or to change"),
         ("ractor_kube_store_errors_total", "Requests to the store that have failed"),
         (
             "ractor_kube_store_rollbacks_total",

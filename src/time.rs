@@ -1,6 +1,8 @@
 //! Deadlines that cannot overflow, and the delays between attempts.
 
 use std::time::Duration;
+#[cfg(feature = "cluster")]
+use std::time::SystemTime;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::Instant;
@@ -24,6 +26,28 @@ pub(crate) fn after(wait: Duration) -> Instant {
 /// The instant that is `wait` after `since`.
 pub(crate) fn later(since: Instant, wait: Duration) -> Instant {
     since + wait.min(LONGEST)
+}
+
+/// The end of the year 9000, in microseconds since 1970. Later times are cut to this time, which every store can hold.
+#[cfg(feature = "cluster")]
+const LAST_MICROSECOND: u64 = 221_876_928_000_000_000;
+
+/// Microseconds since 1970.
+#[cfg(feature = "cluster")]
+pub(crate) fn to_micros(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros().min(LAST_MICROSECOND.into())
+        as u64
+}
+
+#[cfg(feature = "cluster")]
+pub(crate) fn from_micros(micros: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_micros(micros.min(LAST_MICROSECOND))
+}
+
+/// The time that is `wait` after `since`. The wait is rounded up to whole microseconds.
+#[cfg(feature = "cluster")]
+pub(crate) fn time_after(since: SystemTime, wait: Duration) -> SystemTime {
+    from_micros(to_micros(since) + wait.as_nanos().div_ceil(1000).min(LAST_MICROSECOND.into()) as u64)
 }
 
 /// Delays that grow from `first` up to `longest`.

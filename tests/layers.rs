@@ -7,7 +7,7 @@ use std::{
 };
 
 /// `docs/architecture.md` says what each layer does.
-const LAYERS: [&str; 25] = [
+const LAYERS: [&str; 26] = [
     "text",
     "time",
     "telemetry",
@@ -32,6 +32,7 @@ const LAYERS: [&str; 25] = [
     "durable",
     "local",
     "api",
+    "chaos",
     "simulation",
 ];
 

@@ -1,16 +1,22 @@
-//! One durable entity for each account. The library loads and stores the balance.
+//! One durable entity for each account. The library stores the balance, the credits on their way and the reminders.
+
+use std::time::Duration;
 
 use ractor::ActorProcessingErr;
-use ractor_kube::{Durable, Kind, PerMessage, Turn};
+use ractor_kube::{Durable, Kind, PerMessage, Schedule, Turn};
 use serde::{Deserialize, Serialize};
 
 pub const ACCOUNT: Kind<AccountMessage, PerMessage> = Kind::new("account");
 
 ractor_kube::messages! {
     pub enum AccountMessage {
-        /// Returns the account after the deposit.
-        Deposit(Deposit) -> Result<Account, Overflow>,
-        Balance(Balance) -> Account,
+        Deposit(Deposit) -> Result<Funds, Refusal>,
+        /// Returns the sender's funds.
+        Transfer(Transfer) -> Result<Funds, Refusal>,
+        Later(Later) -> (),
+        /// The second half of a transfer, or a deposit that has fallen due.
+        Credit(Credit) -> (),
+        Balance(Balance) -> Funds,
     }
 }
 
@@ -20,15 +26,71 @@ pub struct Deposit {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct Transfer {
+    pub to: String,
+    pub cents: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Later {
+    pub cents: u64,
+    pub after_ms: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Credit {
+    pub cents: u64,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Balance {}
 
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
-#[error("the account cannot hold that much")]
-pub struct Overflow {}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Account {
+#[derive(Serialize, Deserialize)]
+pub struct Funds {
     pub cents: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("the account cannot hold that much")]
+    TooMuch,
+    #[error("the account has too little")]
+    TooLittle,
+    #[error("`to` is empty or too long")]
+    NoReceiver,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Account {
+    cents: u64,
+    /// How many deposits have been put off, which gives each its own reminder.
+    #[serde(default)]
+    reminders: u64,
+}
+
+impl Account {
+    fn add(&mut self, cents: u64) -> Result<Funds, Refusal> {
+        self.cents = self.cents.checked_add(cents).ok_or(Refusal::TooMuch)?;
+        Ok(self.funds())
+    }
+
+    /// The debit and the credit's message are stored in one transaction.
+    fn transfer(
+        &mut self,
+        turn: &mut Turn<Teller>,
+        Transfer { to, cents }: Transfer,
+    ) -> Result<Funds, Refusal> {
+        let left: u64 = self.cents.checked_sub(cents).ok_or(Refusal::TooLittle)?;
+        if to.is_empty() || turn.send(ACCOUNT, to, Credit { cents }).is_err() {
+            return Err(Refusal::NoReceiver);
+        }
+        self.cents = left;
+        Ok(self.funds())
+    }
+
+    fn funds(&self) -> Funds {
+        Funds { cents: self.cents }
+    }
 }
 
 pub struct Teller;
@@ -37,25 +99,31 @@ impl Durable for Teller {
     type Msg = AccountMessage;
     type State = Account;
 
+    /// A caller gets its reply once the turn is stored.
     async fn handle(
         &mut self,
-        _: &mut Turn,
+        turn: &mut Turn<Self>,
         message: AccountMessage,
         account: &mut Account,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            // The caller gets this reply once the new balance is stored.
-            AccountMessage::Deposit(request) => request.respond(|Deposit { cents }| {
-                account.cents = account.cents.checked_add(cents).ok_or(Overflow {})?;
-                Ok(account.clone())
-            }),
-            AccountMessage::Balance(request) => request.respond(|_| account.clone()),
+            AccountMessage::Deposit(request) => request.respond(|Deposit { cents }| account.add(cents)),
+            AccountMessage::Transfer(request) => request.respond(|transfer| account.transfer(turn, transfer)),
+            AccountMessage::Later(request) => {
+                let (Later { cents, after_ms }, _) = request.into_parts();
+                account.reminders += 1;
+                let schedule = Schedule::after(Duration::from_millis(after_ms));
+                turn.remind(format!("deposit {}", account.reminders), schedule, Credit { cents })?;
+            }
+            // A credit that does not fit fails its turn. The library tries the credit again, and then parks it.
+            AccountMessage::Credit(request) => _ = account.add(request.into_parts().0.cents)?,
+            AccountMessage::Balance(request) => request.respond(|_| account.funds()),
         }
         Ok(())
     }
 
     /// For queries such as `SELECT identity, summary->'cents' FROM ractor_kube_entities`.
     fn summary(account: &Account) -> Option<impl Serialize> {
-        Some(account)
+        Some(account.funds())
     }
 }

@@ -1,4 +1,4 @@
-//! Three hosts and a gateway on the stand-in for Kubernetes, with a SQLite file. One host is killed during deposits.
+//! Three hosts and a gateway on the stand-in for Kubernetes, with a SQLite file. One host is killed during transfers.
 
 use std::{path::Path, time::Duration};
 
@@ -8,24 +8,20 @@ use ractor_kube::{
     local::{Kubernetes, Pod},
     store::Sqlite,
 };
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
 use crate::{
-    account::{ACCOUNT, Balance, Deposit, Teller},
+    account::{ACCOUNT, Balance, Deposit, Teller, Transfer},
     service::Outcome,
 };
 
 const CUSTOMERS: [&str; 6] = ["ann", "bo", "cy", "di", "ed", "flo"];
-const DEPOSITS: u64 = 100;
+const OPENING_CENTS: u64 = 1000;
+const TRANSFERS: u64 = 100;
 const PATIENCE: Duration = Duration::from_secs(20);
-
-/// What a customer knows of their deposits, in cents.
-#[derive(Default)]
-struct Receipts {
-    acknowledged: u64,
-    /// These deposits were under way when their host died.
-    in_doubt: u64,
-}
 
 pub async fn run() -> Outcome {
     let folder = tempfile::tempdir()?;
@@ -37,53 +33,71 @@ pub async fn run() -> Outcome {
     let _hosts: Vec<Cluster> = try_join_all(pods.iter().map(host)).await?;
     let gateway: Cluster = member(&kubernetes.add_pod("gateway")).join().await?;
     let topology = gateway.wait_for(|topology| topology.hosts(ACCOUNT.name()).count() == 3, PATIENCE).await?;
-    println!("Three hosts and a gateway have joined. Each customer deposits a cent {DEPOSITS} times.");
+    for customer in CUSTOMERS {
+        gateway.entity(ACCOUNT, customer).call(Deposit { cents: OPENING_CENTS }).await??;
+    }
+    println!(
+        "Three hosts and a gateway have joined. Each customer has {OPENING_CENTS} cents, and pays the next {TRANSFERS} times."
+    );
 
     let owner = topology.owner(ACCOUNT.name(), CUSTOMERS[0]).ok_or("no member hosts accounts")?;
     let victim: &Pod = pods.iter().find(|pod| pod.name() == owner.pod()).ok_or("the owner is unknown")?;
-    let customers = try_join_all(CUSTOMERS.map(|customer| deposit(&gateway, customer)));
-    let (receipts, ()) = tokio::try_join!(customers, kill_halfway(&gateway, victim))?;
+    let halfway = Notify::new();
+    let customers = try_join_all((0..CUSTOMERS.len()).map(|index| pay_next(&gateway, index, &halfway)));
+    tokio::try_join!(customers, kill(&gateway, victim, &halfway))?;
 
-    for (customer, Receipts { acknowledged, in_doubt }) in CUSTOMERS.into_iter().zip(receipts) {
-        let cents: u64 = balance(&gateway, customer).await?;
-        println!("  {customer:3} has {cents} cents: {acknowledged} acknowledged, {in_doubt} in doubt");
-        if !(acknowledged..=acknowledged + in_doubt).contains(&cents) {
-            return Err(format!("the balance of {customer} is wrong").into());
-        }
+    for (index, customer) in CUSTOMERS.into_iter().enumerate() {
+        let received: u64 = TRANSFERS * payment((index + CUSTOMERS.len() - 1) % CUSTOMERS.len());
+        let paid: u64 = TRANSFERS * payment(index);
+        until_balance(&gateway, customer, OPENING_CENTS + received - paid).await?;
+        println!(
+            "  {customer:3} has paid {paid} cents, has received {received}, and has {}",
+            balance(&gateway, customer).await?
+        );
     }
-    println!("The money adds up: no acknowledged deposit was lost.");
+    println!("The money adds up: no call failed, and every transfer was made once.");
     Ok(())
 }
 
-async fn deposit(gateway: &Cluster, customer: &str) -> Outcome<Receipts> {
-    let mut receipts = Receipts::default();
-    for _ in 0..DEPOSITS {
-        match gateway.entity(ACCOUNT, customer).call(Deposit { cents: 1 }).await {
-            Ok(reply) => receipts.acknowledged += reply.map(|_| 1)?,
-            Err(error) if error.may_have_been_delivered() => receipts.in_doubt += 1,
-            Err(error) => return Err(error.into()),
+/// Each customer pays another amount, so that a lost or a repeated transfer would show.
+fn payment(index: usize) -> u64 {
+    index as u64 + 1
+}
+
+async fn pay_next(gateway: &Cluster, index: usize, halfway: &Notify) -> Outcome {
+    let to: &str = CUSTOMERS[(index + 1) % CUSTOMERS.len()];
+    for count in 0..TRANSFERS {
+        if count == TRANSFERS / 2 {
+            halfway.notify_one();
+        }
+        gateway
+            .entity(ACCOUNT, CUSTOMERS[index])
+            .call(Transfer { to: to.into(), cents: payment(index) })
+            .await??;
+        sleep(Duration::from_millis(10)).await;
+    }
+    Ok(())
+}
+
+async fn kill(gateway: &Cluster, victim: &Pod, halfway: &Notify) -> Outcome {
+    halfway.notified().await;
+    victim.crash().await;
+    let killed = Instant::now();
+    println!("Killed {}, which had the account of {}.", victim.name(), CUSTOMERS[0]);
+    balance(gateway, CUSTOMERS[0]).await?;
+    println!("After {:.1?}, another host answers for that account.", killed.elapsed());
+    Ok(())
+}
+
+/// The last credits may still be on their way.
+async fn until_balance(gateway: &Cluster, customer: &str, cents: u64) -> Outcome {
+    let began = Instant::now();
+    while balance(gateway, customer).await? != cents {
+        if began.elapsed() > PATIENCE {
+            return Err(format!("the balance of {customer} is wrong").into());
         }
         sleep(Duration::from_millis(10)).await;
     }
-    Ok(receipts)
-}
-
-async fn kill_halfway(gateway: &Cluster, victim: &Pod) -> Outcome {
-    let customer: &str = CUSTOMERS[0];
-    let mut cents: u64 = 0;
-    while cents < DEPOSITS / 2 {
-        sleep(Duration::from_millis(10)).await;
-        cents = balance(gateway, customer).await?;
-    }
-    victim.crash().await;
-    let killed = Instant::now();
-    println!("Killed {}, where {customer} had {cents} cents.", victim.name());
-    // The first call may be sent before the gateway has noticed. Reading twice does no harm.
-    let cents: u64 = match balance(gateway, customer).await {
-        Ok(cents) => cents,
-        Err(_) => balance(gateway, customer).await?,
-    };
-    println!("After {:.1?}, another host answers that {customer} has {cents} cents.", killed.elapsed());
     Ok(())
 }
 

@@ -31,7 +31,7 @@ impl Durable for Fleet {
 
     async fn on_start(
         &mut self,
-        _: &mut Turn,
+        _: &mut Turn<Self>,
         myself: ActorRef<FleetMessage>,
         _: &mut Self::State,
     ) -> Outcome {
@@ -40,7 +40,12 @@ impl Durable for Fleet {
     }
 
     /// Most updates leave the list as it is, and so write nothing.
-    async fn handle(&mut self, _: &mut Turn, message: FleetMessage, too_hot: &mut Self::State) -> Outcome {
+    async fn handle(
+        &mut self,
+        _: &mut Turn<Self>,
+        message: FleetMessage,
+        too_hot: &mut Self::State,
+    ) -> Outcome {
         match message {
             FleetMessage::TooHot(request) => request.respond(|_| too_hot.clone()),
             FleetMessage::Updated(Ok(Update { device, is_too_hot: true, .. })) => _ = too_hot.insert(device),

@@ -28,7 +28,12 @@ impl Durable for Setting {
     type Msg = SettingMessage;
     type State = Option<f64>;
 
-    async fn handle(&mut self, _: &mut Turn, message: SettingMessage, value: &mut Option<f64>) -> Outcome {
+    async fn handle(
+        &mut self,
+        _: &mut Turn<Self>,
+        message: SettingMessage,
+        value: &mut Option<f64>,
+    ) -> Outcome {
         match message {
             SettingMessage::Get(request) => request.respond(|_| *value),
             SettingMessage::Set(request) => request.respond(|Set(new)| *value = Some(new)),

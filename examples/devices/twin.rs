@@ -78,12 +78,17 @@ impl Durable for Twin {
     type Msg = TwinMessage;
     type State = State;
 
-    async fn on_start(&mut self, _: &mut Turn, myself: ActorRef<TwinMessage>, _: &mut State) -> Outcome {
+    async fn on_start(
+        &mut self,
+        _: &mut Turn<Self>,
+        myself: ActorRef<TwinMessage>,
+        _: &mut State,
+    ) -> Outcome {
         self.myself = Some(myself);
         self.read_limit().await
     }
 
-    async fn handle(&mut self, turn: &mut Turn, message: TwinMessage, state: &mut State) -> Outcome {
+    async fn handle(&mut self, turn: &mut Turn<Self>, message: TwinMessage, state: &mut State) -> Outcome {
         let cluster = self.activation.cluster();
         match message {
             TwinMessage::Report(request) => {

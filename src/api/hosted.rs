@@ -129,6 +129,7 @@ impl Hosted {
         let register = |(settings, _, actors): &(Settings, Codec, Actors)| Registration {
             kind: settings.name.into(),
             role: actors.role().name().into(),
+            durable: settings.is_durable,
             options: Options::of(settings).changed(),
         };
         let all: Vec<Registration> = self.kinds.iter().map(register).collect();

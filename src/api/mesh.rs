@@ -32,6 +32,7 @@ use crate::{
     provider::{Provider, Settings, check_duration},
     remote::RemoteActors,
     runtime::{Condition, ServingState},
+    singleton::LeaseCache,
     text::distinct,
     time::after,
     topic::Broker,
@@ -117,7 +118,7 @@ impl MeshSetup {
         let tls: Option<Tls> = OptionFuture::from(self.tls.take().map(load_tls)).await.transpose()?;
         let key = ProcessKey::generate()?;
         self.hosted.check()?;
-        let durable: Option<DurableParts> = self.durable.build(&settings.cluster)?;
+        let durable: Option<DurableParts> = self.durable.build(&settings.cluster, network.is_some())?;
         let network = match network {
             Some(network) => network,
             None => {
@@ -238,8 +239,8 @@ impl MeshParts {
     }
 
     /// Starts the actors that run without a first message: the workers, and the entities that always run.
-    pub fn start_actors(&self, provider: &Provider) {
-        self.durable.iter().for_each(|durable| durable.start(provider));
+    pub fn start_actors(&self, provider: &Provider, leases: &Arc<LeaseCache>) {
+        self.durable.iter().for_each(|durable| durable.start(provider, self.caller.clone(), leases.clone()));
         warn_of_other_roles(&self.runners, &self.member.topology.current());
         self.runners.pools.iter().for_each(|pool| pool.start(self.admission()));
         self.runners.catalogs.iter().for_each(Catalog::start_kept);
@@ -284,8 +285,10 @@ impl MeshParts {
         self.runners.drain(&self.member, &self.ownership, terms, deadline).await;
     }
 
-    /// Waits for the replies that stopped actors have left to other tasks, and for the messages to remote actors.
+    /// Waits for the stored jobs that are being delivered, for the replies that stopped actors have left to other tasks, and
+    /// for the messages to remote actors.
     pub async fn finish_replies(&self, deadline: Instant) {
+        OptionFuture::from(self.durable.as_ref().map(|durable| durable.finish_deliveries(deadline))).await;
         let mut owed = self.member.late_replies.subscribe();
         if timeout_at(deadline, owed.wait_for(|count| *count == 0)).await.is_err() {
             tracing::warn!(count = *owed.borrow(), "this member leaves with calls that it has not answered");

@@ -24,8 +24,15 @@ pub(super) struct Options {
 
 impl Options {
     pub const fn of(settings: &Settings) -> Self {
-        let Settings { name: _, idle_timeout, start_timeout, stop_timeout, max_active, max_starting } =
-            *settings;
+        let Settings {
+            name: _,
+            idle_timeout,
+            start_timeout,
+            stop_timeout,
+            max_active,
+            max_starting,
+            is_durable: _,
+        } = *settings;
         Self { idle_timeout, start_timeout, stop_timeout, max_active, max_starting }
     }
 

@@ -142,7 +142,7 @@ async fn join(parts: &Parts, deadline: Instant) -> Result<(), Error> {
     campaigns.iter().for_each(|campaign| singleton::start(campaign.clone(), &provider.supervisor));
     #[cfg(feature = "cluster")]
     if let Some(mesh) = &parts.mesh {
-        mesh.start_actors(provider);
+        mesh.start_actors(provider, leases);
         mesh.settled(deadline).await;
     }
     Ok(())

@@ -13,10 +13,10 @@ use crate::{
     host::CURRENT,
     message::{
         CallError,
-        CallErrorKind::{NotDelivered, TooLarge, Undecodable},
-        Headers, Named,
+        CallErrorKind::{BadKey, NotDelivered, TooLarge, Undecodable, Unsupported},
+        CallKey, Headers, Named, Once,
         headers::open::Agreed,
-        protocol::{Head, IDENTITY_LIMIT, MESSAGE_LIMIT},
+        protocol::{Head, MESSAGE_LIMIT},
     },
     text::Escaped,
 };
@@ -31,6 +31,7 @@ pub(super) struct Address {
     pub kind: &'static str,
     pub target: Target,
     pub timeout: Option<Duration>,
+    pub idempotency_key: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +39,8 @@ enum Mode {
     Call,
     Cast,
     DelayedCast(Duration),
+    /// The message is stored, with this delay.
+    Store(Duration),
 }
 
 /// Decodes a reply, and keeps the value.
@@ -45,7 +48,7 @@ type ReadReply<'a> = dyn FnMut(&[u8]) -> Result<(), codec::Error> + Send + 'a;
 
 impl Address {
     pub fn new(caller: Option<Arc<Caller>>, kind: &'static str, target: Target) -> Self {
-        Self { caller, kind, target, timeout: None }
+        Self { caller, kind, target, timeout: None, idempotency_key: None }
     }
 
     pub async fn call<M: Serialize, R: DeserializeOwned + Send>(
@@ -64,6 +67,10 @@ impl Address {
         delay: Option<Duration>,
     ) -> Result<(), CallError> {
         self.send(encode(message), delay.map_or(Mode::Cast, Mode::DelayedCast), &mut |_| Ok(())).await
+    }
+
+    pub async fn store<M: Serialize>(&self, message: Named<M>, delay: Duration) -> Result<(), CallError> {
+        self.send(encode(message), Mode::Store(delay), &mut |_| Ok(())).await
     }
 
     /// The message and the reply are encoded even if the target is on this member. So the outcome of a call does
@@ -85,12 +92,20 @@ impl Address {
             };
             let began = Instant::now();
             let timeout: Duration = self.timeout.unwrap_or_else(|| default_timeout(began));
-            let head: Head<'_> = self.head(mode, timeout);
+            let mut head: Head<'_> = self.head(mode, timeout);
+            let message: Result<Vec<u8>, Failure> = message.map_err(unencodable).and_then(|message| {
+                head.once = self.once(mode, &message)?;
+                Ok(message)
+            });
             #[cfg(feature = "opentelemetry_0_33")]
             let (span, head) = crate::message::trace::CallSpan::begin(head);
-            let reply: Result<Bytes, Failure> = match message {
-                Ok(message) => Call::new(caller, &self.target, head, began, timeout).make(&message).await,
-                Err(error) => Err(unencodable(error)),
+            let reply: Result<Bytes, Failure> = match (message, mode) {
+                (Ok(message), Mode::Store(delay)) => Box::pin(self.post(caller, head, message, delay)).await,
+                (Ok(message), _) => {
+                    let mut call = Call::new(caller, &self.target, head, began, timeout);
+                    call.make(&message).await.map_err(|failure| call.conclude(failure))
+                }
+                (Err(failure), _) => Err(failure),
             };
             let outcome: Result<(), Failure> =
                 reply.and_then(|reply| read_reply(&reply).map_err(undecodable));
@@ -109,31 +124,45 @@ impl Address {
     }
 
     fn head(&self, mode: Mode, timeout: Duration) -> Head<'_> {
+        let wants_reply: bool = matches!(mode, Mode::Call | Mode::Store(_));
         Head {
-            wants_reply: mode == Mode::Call,
+            wants_reply,
             to: self.target.addressee(),
             kind: self.kind,
             identity: self.target.identity().unwrap_or_default(),
-            time_left: (mode == Mode::Call).then_some(timeout),
+            time_left: wants_reply.then_some(timeout),
             headers: headers_for_call(),
             delay: if let Mode::DelayedCast(delay) = mode { Some(delay) } else { None },
             ..Head::default()
         }
     }
 
-    pub fn error(&self, Failure { kind, cause, delivered, .. }: Failure) -> CallError {
+    /// Hashes the idempotency key, and the message that goes with the key.
+    fn once(&self, mode: Mode, message: &[u8]) -> Result<Option<Box<Once>>, Failure> {
+        let Some(key) = &self.idempotency_key else { return Ok(None) };
+        let delay: Vec<u8> = match mode {
+            _ if key.trim().is_empty() => return Err(Failure::new(BadKey, "its idempotency key is empty")),
+            Mode::Call => Vec::new(),
+            Mode::Store(delay) => delay.as_micros().to_be_bytes().into(),
+            Mode::Cast | Mode::DelayedCast(_) => {
+                return Err(Failure::new(
+                    Unsupported,
+                    "a cast cannot have an idempotency key; use `call` or `send`",
+                ));
+            }
+        };
+        // A key of a call and a key of a stored message are looked up by different actors, so they must not be the same.
+        let receiver: Vec<u8> = [&self.receiver()[..], &[u8::from(mode == Mode::Call)]].concat();
+        let message: Vec<u8> = codec::canonical(message).map_err(unencodable)?;
+        Ok(Some(Box::new(Once {
+            key: Some(CallKey::new(&receiver, key, &[&message, &delay])),
+            ..Once::default()
+        })))
+    }
+
+    pub fn error(&self, failure: Failure) -> CallError {
         let verb = if matches!(self.target, Target::ActiveEntities(_)) { "cast to" } else { "call" };
-        CallError {
-            kind,
-            delivered,
-            message: format!("cannot {verb} {}: {cause}", self.target.describe(self.kind)),
-            actor_kind: Some(self.kind.into()),
-            identity: self
-                .target
-                .identity()
-                .filter(|identity| identity.len() <= IDENTITY_LIMIT)
-                .map(Into::into),
-        }
+        failure.into_error(verb, &self.target.describe(self.kind), self.kind, self.target.identity())
     }
 }
 
@@ -144,7 +173,7 @@ fn default_timeout(now: Instant) -> Duration {
         .map_or(DEFAULT_TIMEOUT, |deadline| deadline.saturating_duration_since(now).max(DEFAULT_TIMEOUT))
 }
 
-fn headers_for_call() -> Headers {
+pub(super) fn headers_for_call() -> Headers {
     match Headers::for_call() {
         Agreed::Same(headers) => headers,
         Agreed::Different => {
@@ -154,11 +183,11 @@ fn headers_for_call() -> Headers {
     }
 }
 
-fn encode<M: Serialize>(message: Named<M>) -> Result<Vec<u8>, codec::Error> {
+pub(super) fn encode<M: Serialize>(message: Named<M>) -> Result<Vec<u8>, codec::Error> {
     codec::encode_within(&message, MESSAGE_LIMIT)
 }
 
-fn unencodable(error: codec::Error) -> Failure {
+pub(super) fn unencodable(error: codec::Error) -> Failure {
     match error {
         codec::Error::TooLarge => Failure::new(TooLarge, "the message has over 4 MiB"),
         cause => Failure::new(Undecodable, format_args!("cannot encode the message: {cause}")),

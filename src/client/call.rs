@@ -1,6 +1,7 @@
 //! Gets a message to an actor wherever it runs, at most once and within a deadline.
 
 mod attempt;
+mod resend;
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,7 +11,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Caller, Target, balancer::Search, failure::Failure};
+use self::resend::Doubt;
+use super::{Caller, Target, balancer::Search, failure::Failure, numbers::Numbered};
 use crate::{
     Member, Topology,
     host::{CURRENT, EarlierTurns, LentSlot, Mailbox},
@@ -33,6 +35,7 @@ pub(super) struct Call<'a> {
     target: &'a Target,
     head: Head<'a>,
     timeout: Duration,
+    began: Instant,
     deadline: Instant,
     /// When a delayed cast is due.
     due: Option<Instant>,
@@ -42,6 +45,9 @@ pub(super) struct Call<'a> {
     suspicion: Option<oneshot::Receiver<Chain>>,
     /// Only for a job that any worker may do.
     search: Option<Box<Search<'a>>>,
+    /// Only for a call to a durable actor.
+    numbered: Option<Numbered<'a>>,
+    doubt: Option<Box<Doubt>>,
 }
 
 impl<'a> Call<'a> {
@@ -55,12 +61,25 @@ impl<'a> Call<'a> {
         let search = matches!(target, Target::AnyWorker).then(|| Box::new(Search::new(&caller.outstanding)));
         let deadline = later(began, timeout);
         let due = head.delay.map(|delay| later(began, delay));
-        Self { caller, target, head, timeout, deadline, due, lent_slot: None, suspicion: None, search }
+        Self {
+            caller,
+            target,
+            head,
+            timeout,
+            began,
+            deadline,
+            due,
+            lent_slot: None,
+            suspicion: None,
+            search,
+            numbered: None,
+            doubt: None,
+        }
     }
 
     /// Takes the encoded message, and gives the encoded reply. The reply to a cast is empty.
     pub async fn make(&mut self, message: &[u8]) -> Result<Bytes, Failure> {
-        self.check_sizes()?;
+        check_sizes(&self.head)?;
         if let Some(turns) = EarlierTurns::of_current_actor() {
             Box::pin(turns.until_stored(self.deadline))
                 .await
@@ -94,7 +113,7 @@ impl<'a> Call<'a> {
                             self.note_time_left();
                             continue;
                         }
-                        Err(failure) => failure,
+                        Err(failure) => self.consider_resend(&tried, failure),
                     },
                 },
                 Err(failure) => failure,
@@ -108,6 +127,9 @@ impl<'a> Call<'a> {
                     "this member is leaving, and no other member stays to run it",
                 ));
             } else if !failure.transient || after(delay + RETRIES.longest) >= self.deadline {
+                return Err(failure);
+            } else if self.head.notice.is_some() {
+                // A scan makes up for a notice, and a notice that waited would take the place of other notices.
                 return Err(failure);
             }
             // A call that comes back with a new stamp is retried at once, because a new owner is waiting for the
@@ -137,27 +159,6 @@ impl<'a> Call<'a> {
             && is_known
             && topology.shows_leave_of(&member.me)
             && !topology.staying(&member.me).any(runs_it)
-    }
-
-    /// The limits hold wherever the target lives, so that a call that works on one member works on all.
-    fn check_sizes(&self) -> Result<(), Failure> {
-        let Head { kind, identity, headers, delay, .. } = &self.head;
-        if *delay > Some(LONGEST) {
-            return Err(Failure::new(TooLarge, "its delay is longer than 365 days"));
-        }
-        for (part, size, limit) in [
-            ("its identity has", identity.len(), IDENTITY_LIMIT),
-            ("the name of its kind has", kind.len(), IDENTITY_LIMIT),
-            ("its headers have", headers.size(), SIZE_LIMIT),
-        ] {
-            if size > limit {
-                return Err(Failure::new(
-                    TooLarge,
-                    format_args!("{part} {size} bytes, over {} KiB", limit >> 10),
-                ));
-            }
-        }
-        Ok(())
     }
 
     fn note_time_left(&mut self) {
@@ -207,4 +208,25 @@ impl<'a> Call<'a> {
             failure.transient(is_transient)
         })
     }
+}
+
+/// The limits hold wherever the target lives, so that a call that works on one member works on all.
+pub(super) fn check_sizes(head: &Head<'_>) -> Result<(), Failure> {
+    let Head { kind, identity, headers, delay, .. } = head;
+    if *delay > Some(LONGEST) {
+        return Err(Failure::new(TooLarge, "its delay is longer than 365 days"));
+    }
+    for (part, size, limit) in [
+        ("its identity has", identity.len(), IDENTITY_LIMIT),
+        ("the name of its kind has", kind.len(), IDENTITY_LIMIT),
+        ("its headers have", headers.size(), SIZE_LIMIT),
+    ] {
+        if size > limit {
+            return Err(Failure::new(
+                TooLarge,
+                format_args!("{part} {size} bytes, over {} KiB", limit >> 10),
+            ));
+        }
+    }
+    Ok(())
 }

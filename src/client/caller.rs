@@ -5,8 +5,11 @@ use std::{
     time::Duration,
 };
 
-use super::{admission::Admission, balancer::Outstanding};
-use crate::host::{MemberContext, Router};
+use super::{admission::Admission, balancer::Outstanding, numbers::Numbers};
+use crate::{
+    host::{MemberContext, Router},
+    membership::MemberKey,
+};
 
 pub(crate) struct Caller {
     pub(super) member: Arc<MemberContext>,
@@ -18,11 +21,14 @@ pub(crate) struct Caller {
     pub(super) outstanding: Outstanding,
     /// Numbers the calls within this member.
     pub(super) local_calls: AtomicU64,
+    pub(super) numbers: Numbers,
 }
 
 impl Caller {
     pub fn new(member: Arc<MemberContext>, router: Arc<Router>, link_wait: Duration) -> Self {
         Self {
+            // Members of two stand-ins can have the same id, and the same store.
+            numbers: Numbers::new(MemberKey::of(&member.me).0 ^ fastrand::u64(..)),
             member,
             router,
             link_wait,

@@ -35,6 +35,16 @@ impl<M, R> EntityRef<M, R> {
     pub fn timeout(self, timeout: Duration) -> Self {
         Self::at(Address { timeout: Some(timeout), ..self.inner.address })
     }
+
+    /// Gives each [`call`](Self::call) and [`send`](Self::send) an idempotency key, such as an HTTP request's
+    /// `Idempotency-Key`. For 24 hours, a call with the same key to the same durable actor runs nothing, and gets the
+    /// first call's reply. So a call that has ended in `OutcomeUnknown` can be sent again.
+    ///
+    /// The same key with another message fails with [`BadKey`](crate::CallErrorKind::BadKey). A call whose turn has failed
+    /// leaves no key behind.
+    pub fn idempotency_key(self, key: impl AsRef<str>) -> Self {
+        Self::at(Address { idempotency_key: Some(key.as_ref().into()), ..self.inner.address })
+    }
 }
 
 impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> EntityRef<M, R> {
@@ -59,6 +69,20 @@ impl<M: Serialize + Send + 'static, R: DeserializeOwned + Send + 'static> Entity
     /// graceful moves, and it starts its entity. The cast is kept in memory, so it is lost if its host crashes.
     pub async fn cast_after(&self, delay: Duration, message: M) -> Result<(), CallError> {
         self.inner.address.cast(Named(None, message), Some(delay)).await
+    }
+
+    /// Stores a message, and returns once the message can no longer be lost. The message takes effect exactly once on a
+    /// durable actor, and reaches any other actor at least once.
+    ///
+    /// Some member of the cluster needs a [store](crate::Builder::store). In a durable actor's handler, use
+    /// [`Turn::send`](crate::Turn::send), which stores the message together with the state.
+    pub async fn send(&self, message: M) -> Result<(), CallError> {
+        self.send_after(Duration::ZERO, message).await
+    }
+
+    /// Like [`send`](Self::send), but the actor gets the message only after `delay`.
+    pub async fn send_after(&self, delay: Duration, message: M) -> Result<(), CallError> {
+        self.inner.address.store(Named(None, message), delay).await
     }
 }
 
@@ -89,6 +113,26 @@ impl<S> MessagesRef<S> {
         S: Accepts<T>,
     {
         self.address.cast(Named(Some(S::NAME), message), Some(delay)).await
+    }
+
+    /// Like [`EntityRef::send`], for one of the kind's messages.
+    pub async fn send<T: Serialize + Send + 'static>(&self, message: T) -> Result<(), CallError>
+    where
+        S: Accepts<T>,
+    {
+        self.send_after(Duration::ZERO, message).await
+    }
+
+    /// Like [`EntityRef::send_after`], for one of the kind's messages.
+    pub async fn send_after<T: Serialize + Send + 'static>(
+        &self,
+        delay: Duration,
+        message: T,
+    ) -> Result<(), CallError>
+    where
+        S: Accepts<T>,
+    {
+        self.address.store(Named(Some(S::NAME), message), delay).await
     }
 }
 

@@ -5,14 +5,15 @@ use std::fmt;
 use crate::{
     Member,
     message::{
+        CallError,
         CallErrorKind::{self, *},
         chain::Chain,
-        protocol::{Code, Load},
+        protocol::{Code, IDENTITY_LIMIT, Load},
     },
     text::Escaped,
 };
 
-pub(super) struct Failure {
+pub(crate) struct Failure {
     pub kind: CallErrorKind,
     pub cause: String,
     pub delivered: bool,
@@ -20,13 +21,15 @@ pub(super) struct Failure {
     pub transient: bool,
     /// How busy the host's workers are, if the host refused the job because they are busy.
     pub load: Option<Load>,
+    /// What the host has answered.
+    pub code: Option<Code>,
 }
 
 impl Failure {
     pub fn new(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
         let cause = cause.to_string();
         let delivered = kind == OutcomeUnknown;
-        Self { kind, cause, delivered, transient: false, load: None }
+        Self { kind, cause, delivered, transient: false, load: None, code: None }
     }
 
     pub fn transient(self, transient: bool) -> Self {
@@ -41,7 +44,27 @@ impl Failure {
         Self::new(Cycle, format_args!("it would wait for itself: {cycle}"))
     }
 
+    /// `receiver` describes the actor of this `kind` and `identity`.
+    pub fn into_error(self, verb: &str, receiver: &str, kind: &str, identity: Option<&str>) -> CallError {
+        CallError {
+            kind: self.kind,
+            delivered: self.delivered,
+            message: format!("cannot {verb} {receiver}: {}", self.cause),
+            actor_kind: Some(kind.into()),
+            identity: identity.filter(|identity| identity.len() <= IDENTITY_LIMIT).map(Into::into),
+        }
+    }
+
+    /// Whether the message was cut short by a fault of its host or of the link.
+    pub fn is_interruption(&self) -> bool {
+        self.code == Some(Code::Interrupted)
+    }
+
     pub fn of(code: Code, owner: &Member, body: &[u8]) -> Self {
+        Self { code: Some(code), ..Self::explain(code, owner, body) }
+    }
+
+    fn explain(code: Code, owner: &Member, body: &[u8]) -> Self {
         let detail = String::from_utf8_lossy(body);
         let detail = Escaped(&detail);
         match code {
@@ -89,10 +112,19 @@ impl Failure {
             Code::BadReply => {
                 Self::of_reply(Undecodable, format_args!("its reply cannot be encoded: {detail}"))
             }
-            Code::NoReply if !body.is_empty() => {
+            Code::NotDurable => Self::new(
+                Unsupported,
+                format_args!(
+                    "the kind is not durable on {owner}, so it cannot recognize a call that it has had before"
+                ),
+            ),
+            Code::KeyReused => Self::new(BadKey, "its idempotency key has been used with another message"),
+            Code::NoReply | Code::Interrupted if !body.is_empty() => {
                 Self::new(OutcomeUnknown, format_args!("on {owner}, its handler {detail}"))
             }
-            Code::NoReply | Code::Done => Self::new(OutcomeUnknown, "it took the message and gave no reply"),
+            Code::NoReply | Code::Interrupted | Code::Done => {
+                Self::new(OutcomeUnknown, "it took the message and gave no reply")
+            }
         }
     }
 }

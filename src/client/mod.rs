@@ -8,11 +8,15 @@ mod caller;
 mod entity_ref;
 mod failure;
 mod hosts;
+mod numbers;
 mod pending;
 mod roles;
+mod stored;
 mod target;
 
 pub(crate) use caller::Caller;
 pub use entity_ref::{EntityRef, MessagesRef};
+pub(crate) use failure::Failure;
 pub use hosts::Hosts;
+pub(crate) use stored::Storable;
 pub(crate) use target::Target;

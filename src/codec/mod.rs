@@ -5,6 +5,7 @@
 //!
 //! This folder imports nothing from the rest of the crate, so that the fuzz target can include it by its path.
 
+mod canonical;
 mod depth;
 mod error;
 mod format;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use self::format::{Input, Token};
 pub(crate) use self::{
+    canonical::canonical,
     error::Error,
     retry::outline,
     unknown::{Outliner, UnknownFields},

@@ -1,20 +1,28 @@
 //! Runs an application's [`Durable`] as a ractor actor.
 
-use std::{marker::PhantomData, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    marker::PhantomData,
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef};
-use tokio::time::Instant;
 
 use super::{
     Durable, Storage, Turn,
     pipeline::Change,
-    session::{Failure, Session},
-    snapshots::{self, Snapshots, Unstorable},
+    session::{Failure, Occasion, Session},
+    snapshots::{self, LONGEST_LIFETIME, Snapshots, Unstorable},
+    turn::TurnPlan,
 };
 use crate::{
     host::{ActivationLease, Mailbox},
-    message::protocol::{Code, brief},
+    message::{
+        Whole,
+        protocol::{Code, brief},
+    },
     runtime::{contain, describe_panic},
     store::Content,
 };
@@ -44,7 +52,7 @@ struct HeldRow {
     session: Arc<Session>,
     snapshots: Snapshots,
     /// From this time the row may have expired, so the actor loads the row again before its next turn.
-    kept_until: Option<Instant>,
+    kept_until: Option<SystemTime>,
 }
 
 impl<D: Durable> DurableActor<D> {
@@ -54,7 +62,7 @@ impl<D: Durable> DurableActor<D> {
     }
 
     async fn load(&self, actor: ActorCell) -> Outcome<(D::State, HeldRow)> {
-        let (session, content) = self.placement.load(actor).await?;
+        let (session, content) = self.placement.load(actor, D::KEYS_EXPIRE_AFTER).await?;
         match snapshots::restore::<D>(content) {
             Ok((state, snapshots)) => {
                 Ok((state, HeldRow { kept_until: session.stored().kept_until, session, snapshots }))
@@ -71,9 +79,13 @@ impl<D: Durable> DurableActor<D> {
 
 impl Placement {
     #[inline(never)]
-    fn load(&self, actor: ActorCell) -> BoxFuture<'_, Outcome<(Arc<Session>, Option<Content>)>> {
-        Box::pin(async {
-            let opened = Session::open(self, actor).await;
+    fn load(
+        &self,
+        actor: ActorCell,
+        key_lifetime: Duration,
+    ) -> BoxFuture<'_, Outcome<(Arc<Session>, Option<Content>)>> {
+        Box::pin(async move {
+            let opened = Session::open(self, actor, key_lifetime.min(LONGEST_LIFETIME)).await;
             self.mailbox.set_loading(false);
             opened.map_err(|error| {
                 if error.is_rejection() {
@@ -97,25 +109,30 @@ impl Placement {
 
 impl<D: Durable> Running<D> {
     /// Ends a turn whose hook has returned or panicked.
-    async fn end_turn(&mut self, turn: Turn, outcome: std::thread::Result<Outcome>) -> Outcome {
-        let change: Result<Option<Change>, Failed> = match outcome {
-            Ok(Ok(())) => contain(|| self.change(turn.deletes))
+    async fn end_turn(
+        &mut self,
+        occasion: Occasion,
+        plan: TurnPlan,
+        outcome: std::thread::Result<Outcome>,
+    ) -> Outcome {
+        let change: Result<Change, Failed> = match outcome {
+            Ok(Ok(())) => contain(|| self.change(&plan))
                 .unwrap_or_else(|cause| Err(Unstorable::Invalid(cause)))
                 .map_err(Failed::State),
             Ok(Err(error)) => Err(Failed::Hook(error)),
             Err(panic) => Err(Failed::Hook(describe_panic(panic).into())),
         };
-        self.row.end_turn(change).await
+        self.row.end_turn(occasion, plan, change).await
     }
 
-    fn change(&mut self, deletes: bool) -> Result<Option<Change>, Unstorable> {
-        if !deletes {
-            return self.row.snapshots.after_turn::<D>(&self.state, Instant::now());
+    fn change(&mut self, plan: &TurnPlan) -> Result<Change, Unstorable> {
+        if !plan.deletes {
+            return self.row.snapshots.after_turn::<D>(&self.state, plan.now);
         }
         let existed: bool = self.row.snapshots.exists;
         (self.state, self.row.snapshots) =
             snapshots::restore::<D>(None).map_err(|cause| Unstorable::Invalid(cause.with_cause()))?;
-        Ok(existed.then(|| snapshots::deletion(Instant::now())))
+        Ok(if existed { snapshots::deletion(plan.now) } else { Change::default() })
     }
 }
 
@@ -126,20 +143,36 @@ enum Failed {
 }
 
 impl HeldRow {
-    fn begin_turn(&self) -> Turn {
-        self.session.begin_turn();
-        Turn { identity: self.session.identity(), exists: self.snapshots.exists, deletes: false }
+    fn begin_turn(&self, occasion: &mut Occasion) -> TurnPlan {
+        let mut plan: TurnPlan = self.session.begin_turn(occasion);
+        plan.exists = self.snapshots.exists;
+        plan
     }
 
     fn may_have_expired(&self) -> bool {
-        self.kept_until.is_some_and(|time| time <= Instant::now())
+        self.kept_until.is_some_and(|time| time <= self.session.now())
     }
 
-    async fn end_turn(&mut self, change: Result<Option<Change>, Failed>) -> Outcome {
+    /// An entity that a reminder has started would otherwise replace that reminder before the reminder has fired.
+    async fn spare_due_reminders(&self, plan: &mut TurnPlan) {
+        if plan.reminders.values().any(Option::is_some) {
+            let due: Vec<String> = self.session.due_reminders().await.collect();
+            plan.reminders.retain(|name, draft| draft.is_none() || plan.deletes || !due.contains(name));
+        }
+    }
+
+    async fn end_turn(
+        &mut self,
+        occasion: Occasion,
+        plan: TurnPlan,
+        change: Result<Change, Failed>,
+    ) -> Outcome {
         let (failure, error): (Failure, ActorProcessingErr) = match change {
             Ok(change) => {
-                self.kept_until = change.as_ref().map_or(self.kept_until, |change| change.kept_until);
-                if !self.session.end_turn(change) {
+                if change.state.is_some() {
+                    self.kept_until = change.kept_until;
+                }
+                if !self.session.end_turn(occasion, plan, change) {
                     self.session.until_stored().await?;
                 }
                 return Ok(());
@@ -158,7 +191,7 @@ impl HeldRow {
                 ),
             },
         };
-        self.session.undo_turn(failure);
+        self.session.undo_turn(occasion, failure, &error.to_string());
         // The next activation's claim would refuse the writes of the earlier turns, which have not failed.
         let _ = self.session.until_stored().await;
         Err(error)
@@ -183,24 +216,28 @@ impl<D: Durable> Actor for DurableActor<D> {
     }
 
     async fn post_start(&self, myself: ActorRef<D::Msg>, running: &mut Running<D>) -> Outcome {
-        let mut turn: Turn = running.row.begin_turn();
+        let mut turn: Turn<D> = Turn::new(running.row.begin_turn(&mut Occasion::Plain));
         let hook = async { running.handler.on_start(&mut turn, myself, &mut running.state).await };
         let outcome = AssertUnwindSafe(hook).catch_unwind().await;
-        running.end_turn(turn, outcome).await
+        running.row.spare_due_reminders(&mut turn.plan).await;
+        running.end_turn(Occasion::Plain, turn.plan, outcome).await
     }
 
-    async fn handle(&self, _: ActorRef<D::Msg>, message: D::Msg, running: &mut Running<D>) -> Outcome {
+    async fn handle(&self, _: ActorRef<D::Msg>, mut message: D::Msg, running: &mut Running<D>) -> Outcome {
         if running.row.may_have_expired() {
-            running.row.session.until_stored().await?;
-            let content: Option<Content> = running.row.session.reload(&self.placement).await?;
+            let content: Option<Content> = Box::pin(running.row.session.reload(&self.placement)).await?;
             (running.state, running.row.snapshots) =
                 snapshots::restore::<D>(content).map_err(|cause| cause.with_cause())?;
             running.row.kept_until = running.row.session.stored().kept_until;
         }
-        let mut turn: Turn = running.row.begin_turn();
+        let Some(mut occasion) = running.row.session.admit(message.delivery().0).await else { return Ok(()) };
+        let mut turn: Turn<D> = Turn::new(running.row.begin_turn(&mut occasion));
         let hook = async { running.handler.handle(&mut turn, message, &mut running.state).await };
         let outcome = AssertUnwindSafe(hook).catch_unwind().await;
-        running.end_turn(turn, outcome).await
+        if matches!(outcome, Ok(Ok(()))) {
+            self.placement.mailbox.answer_unit_call();
+        }
+        running.end_turn(occasion, turn.plan, outcome).await
     }
 
     async fn post_stop(&self, _: ActorRef<D::Msg>, running: &mut Running<D>) -> Outcome {

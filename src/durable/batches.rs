@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
 /// The most rows and bytes in one request to the store. A batch may pass the bytes by one row.
 pub(super) const BATCH_ROWS: usize = 1000;
@@ -50,5 +50,33 @@ impl<T> Batches<T> {
         // Another lane may take the rest.
         self.pushed.notify_one();
         batch
+    }
+}
+
+/// A queue of questions, each with somebody who waits for its answer.
+pub(super) type Questions<Q, A> = Batches<(Q, oneshot::Sender<A>)>;
+
+impl<Q, A> Questions<Q, A> {
+    /// Waits for as long as the store is out.
+    pub async fn ask(&self, question: Q) -> A
+    where
+        Q: Clone,
+    {
+        loop {
+            let (sender, answer) = oneshot::channel();
+            self.push((question.clone(), sender));
+            // A lane that is restarted drops its batch.
+            if let Ok(answer) = answer.await {
+                return answer;
+            }
+        }
+    }
+
+    /// Waits for a batch of questions whose answers are still awaited.
+    pub async fn next_questions(&self) -> (Vec<Q>, Vec<oneshot::Sender<A>>) {
+        self.next(|(question, asker)| (!asker.is_closed()).then_some(((question, asker), 0)))
+            .await
+            .into_iter()
+            .unzip()
     }
 }

@@ -1,12 +1,13 @@
 //! What an application implements to have a durable entity.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
 use bytes::Bytes;
-use ractor::{ActorProcessingErr, ActorRef, Message};
+use ractor::{ActorProcessingErr, ActorRef};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::codec;
+use super::Turn;
+use crate::{codec, message::Whole};
 
 /// An entity or a singleton whose state survives any crash. Register it with
 /// [`Builder::durable`](crate::Builder::durable).
@@ -25,7 +26,7 @@ use crate::codec;
 ///     type Msg = Request<u64, u64>;
 ///     type State = u64;
 ///
-///     async fn handle(&mut self, _: &mut Turn, request: Self::Msg, total: &mut u64) -> Result<(), ActorProcessingErr> {
+///     async fn handle(&mut self, _: &mut Turn<Self>, request: Self::Msg, total: &mut u64) -> Result<(), ActorProcessingErr> {
 ///         request.respond(|amount| {
 ///             *total += amount;
 ///             *total
@@ -36,9 +37,9 @@ use crate::codec;
 /// ```
 ///
 /// The fields of `Self` are not stored, and last for one activation. Keep clients and caches there.
-pub trait Durable: Send + 'static {
+pub trait Durable: Sized + Send + 'static {
     /// A [`Request`](crate::Request), or an enum from [`messages!`](crate::messages).
-    type Msg: Message;
+    type Msg: Whole;
 
     /// What is stored, up to 4 MiB when encoded. An identity with no stored state has the default.
     ///
@@ -54,22 +55,28 @@ pub trait Durable: Send + 'static {
     /// Deletes an identity's state once it has not changed for this long. Each write sets the time anew.
     const EXPIRES_AFTER: Option<Duration> = None;
 
+    /// How long the reply to a call with an [idempotency key](crate::EntityRef::idempotency_key) is kept.
+    const KEYS_EXPIRE_AFTER: Duration = Duration::from_secs(24 * 3600);
+
     /// Handles one message.
     ///
     /// After an error or a panic, nothing of the turn is stored, and its caller gets an error. The actor then ends, and
     /// the next message finds the state of the turn before. Calls and casts that the handler has made are not undone.
+    ///
+    /// If a crash loses a turn, the handler runs again for the same call or stored message. So do through the [`Turn`]
+    /// whatever has to happen once.
     fn handle(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut Turn<Self>,
         message: Self::Msg,
         state: &mut Self::State,
     ) -> impl Future<Output = Result<(), ActorProcessingErr>> + Send;
 
     /// Runs after the load and before the first message, as a turn of its own. Use `myself` for timers and
-    /// subscriptions.
+    /// subscriptions. A reminder that is set here does not replace a reminder that is due.
     fn on_start(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut Turn<Self>,
         myself: ActorRef<Self::Msg>,
         state: &mut Self::State,
     ) -> impl Future<Output = Result<(), ActorProcessingErr>> + Send {
@@ -100,31 +107,6 @@ pub trait Durable: Send + 'static {
     fn summary(state: &Self::State) -> Option<impl Serialize> {
         let _ = state;
         None::<()>
-    }
-}
-
-/// The handling of one message by a [`Durable`] entity.
-#[derive(Debug)]
-pub struct Turn {
-    pub(super) identity: Arc<str>,
-    pub(super) exists: bool,
-    pub(super) deletes: bool,
-}
-
-impl Turn {
-    /// The entity's identity. Empty for a singleton.
-    pub fn identity(&self) -> &str {
-        &self.identity
-    }
-
-    /// Whether an earlier turn has changed the state. False again after a deletion or an expiry.
-    pub fn exists(&self) -> bool {
-        self.exists
-    }
-
-    /// Deletes the state when this turn ends, whatever else the turn does to the state. The next turn gets the default.
-    pub fn delete(&mut self) {
-        self.deletes = true;
     }
 }
 

@@ -1,4 +1,4 @@
-//! The tasks that send a member's loads and writes to the store. Each *lane* has one request under way, and takes
+//! The tasks that send a member's requests to the store. Each *lane* has one request under way, and takes
 //! everything that has gathered meanwhile as its next batch.
 
 use std::{
@@ -6,20 +6,22 @@ use std::{
     time::Duration,
 };
 
+use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep},
 };
 
 use super::{
-    Storage,
+    Courier, Storage,
+    batches::Questions,
     load::Answer,
     pipeline::{Finding, Position},
     requests::Retries,
     session::Session,
 };
 use crate::{
-    runtime::{Shutdown, Supervisor},
+    runtime::Supervisor,
     store::{Claim, Key, Row, StoreError, Write},
 };
 
@@ -30,30 +32,68 @@ const LOCKED: Duration = Duration::from_millis(50);
 
 type Loader = oneshot::Sender<Result<Answer, StoreError>>;
 
-pub(super) fn start(storage: &Arc<Storage>, supervisor: &Supervisor) {
+/// Makes one attempt to answer a batch of questions.
+type Request<Q, A> = for<'a> fn(&'a mut Retries<'_>, &'a [Q]) -> BoxFuture<'a, Result<Vec<A>, StoreError>>;
+
+/// Starts the lanes. They are the library's own tasks, so they go on while the actors are suspended.
+pub(crate) fn start(courier: &Arc<Courier>, supervisor: &Supervisor) {
+    let keep = |role: &'static str, lane: fn(Arc<Courier>) -> BoxFuture<'static, ()>| {
+        let courier: Arc<Courier> = courier.clone();
+        supervisor.keep(role, move || lane(courier.clone()));
+    };
     for _ in 0..WRITE_LANES {
-        let storage: Arc<Storage> = storage.clone();
-        let shutdown: Shutdown = supervisor.shutdown.clone();
-        supervisor.keep("store writer", move || write_forever(storage.clone(), shutdown.clone()));
+        keep("store writer", |courier| write_forever(courier).boxed());
     }
-    let storage: Arc<Storage> = storage.clone();
-    supervisor.keep("store loader", move || load_forever(storage.clone()));
+    keep("store loader", |courier| load_forever(courier.storage.clone()).boxed());
+    keep("message reader", |courier| {
+        answer_forever(courier, |storage| &storage.pages, |retries, keys| retries.read_messages(keys).boxed())
+            .boxed()
+    });
+    keep("message mover", |courier| {
+        answer_forever(
+            courier,
+            |storage| &storage.moves,
+            |retries, moves| retries.move_messages(moves).boxed(),
+        )
+        .boxed()
+    });
+    keep("key reader", |courier| {
+        answer_forever(courier, |storage| &storage.keys, |retries, keys| retries.read_keys(keys).boxed())
+            .boxed()
+    });
 }
 
-async fn write_forever(storage: Arc<Storage>, shutdown: Shutdown) {
+async fn answer_forever<Q, A>(
+    courier: Arc<Courier>,
+    queue: fn(&Storage) -> &Questions<Q, A>,
+    request: Request<Q, A>,
+) {
+    loop {
+        let (questions, askers) = queue(&courier.storage).next_questions().await;
+        let mut retries: Retries<'_> = courier.storage.requests.retries();
+        let answers: Vec<A> = loop {
+            if let Ok(answers) = request(&mut retries, &questions).await {
+                break answers;
+            }
+        };
+        askers.into_iter().zip(answers).for_each(|(asker, answer)| _ = asker.send(answer));
+    }
+}
+
+async fn write_forever(courier: Arc<Courier>) {
+    let Courier { storage, shutdown, .. } = &*courier;
     let prepare = |session: Weak<Session>| {
         let session: Arc<Session> = session.upgrade()?;
         let write: Write = session.write()?;
-        let summary: usize = write.summary.as_ref().map_or(0, |summary| summary.len());
-        let size: usize = write.content.as_ref().map_or(0, |content| content.state.len()) + summary;
+        let size: usize = write.size();
         Some(((write, session), size))
     };
     loop {
         let mut batch: Vec<(Write, Arc<Session>)> = storage.writes.next(prepare).await;
         batch.sort_unstable_by_key(|(write, _)| write.key);
-        let refused: Vec<Arc<Session>> = write(&storage, batch).await;
+        let refused: Vec<Arc<Session>> = write(&courier, batch).await;
         if !refused.is_empty() {
-            let locked: Vec<Arc<Session>> = explain_refusals(&storage, refused).await;
+            let locked: Vec<Arc<Session>> = explain_refusals(storage, refused).await;
             let storage: Arc<Storage> = storage.clone();
             shutdown.spawn(async move {
                 sleep(LOCKED).await;
@@ -64,7 +104,8 @@ async fn write_forever(storage: Arc<Storage>, shutdown: Shutdown) {
 }
 
 /// Sends a batch until the outcome of each write is known. Returns the sessions whose writes did not take effect.
-async fn write(storage: &Storage, batch: Vec<(Write, Arc<Session>)>) -> Vec<Arc<Session>> {
+async fn write(courier: &Arc<Courier>, batch: Vec<(Write, Arc<Session>)>) -> Vec<Arc<Session>> {
+    let storage: &Storage = &courier.storage;
     let mut refused: Vec<Arc<Session>> = Vec::new();
     let mut retries: Retries<'_> = storage.requests.retries();
     let mut batches: Vec<Vec<(Write, Arc<Session>)>> = vec![batch];
@@ -75,10 +116,11 @@ async fn write(storage: &Storage, batch: Vec<(Write, Arc<Session>)>) -> Vec<Arc<
         match retries.write(&writes).await {
             Ok(applied) => {
                 let now = Instant::now();
-                for ((_, session), is_applied) in batch.into_iter().zip(applied) {
+                for ((write, session), is_applied) in batch.into_iter().zip(applied) {
                     if is_applied {
                         *storage.newest.lock() = Arc::downgrade(&session);
                         session.confirm(now);
+                        write.effects.inspect(|effects| courier.announce(&effects.messages));
                     } else {
                         refused.push(session);
                     }
@@ -86,7 +128,7 @@ async fn write(storage: &Storage, batch: Vec<(Write, Arc<Session>)>) -> Vec<Arc<
             }
             Err(error) if !error.is_rejection() => batches.push(batch),
             Err(_) if batch.len() > 1 => batches.extend([batch.split_off(batch.len() / 2), batch]),
-            Err(error) => batch[0].1.end(&format!("the store refuses its state: {error}")),
+            Err(error) => batch[0].1.reject(&error),
         }
     }
     refused
@@ -106,7 +148,7 @@ async fn explain_refusals(storage: &Storage, mut sessions: Vec<Arc<Session>>) ->
         }
     };
     for ((session, position), row) in sessions.iter().zip(positions).zip(rows) {
-        storage.act_on(session, position.compare(row.as_ref(), Instant::now()));
+        storage.act_on(session, position.compare(row.as_ref(), storage.now()));
     }
     sessions.retain(|session| !session.is_lost());
     sessions
@@ -158,7 +200,6 @@ async fn load(storage: &Storage, batch: Vec<(Claim, Loader)>) {
 async fn claim_and_read(retries: &mut Retries<'_>, claims: &[Claim]) -> Result<Vec<Answer>, StoreError> {
     let applied: Vec<bool> = retries.claim(claims).await?;
     let keys: Vec<Key> = claims.iter().map(|claim| claim.name.key).collect();
-    let read_at = Instant::now();
     let rows: Vec<Option<Row>> = retries.read(&keys).await?;
-    Ok(applied.into_iter().zip(rows).map(|(is_applied, row)| Answer { is_applied, row, read_at }).collect())
+    Ok(applied.into_iter().zip(rows).map(|(is_applied, row)| Answer { is_applied, row }).collect())
 }

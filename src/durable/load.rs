@@ -6,15 +6,12 @@
 //! a cluster whose tokens were ahead. The second is certain if this member still has the right to run the activation
 //! *after* it has seen that token. Only then does the claim replace the token.
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::SystemTime};
 
-use tokio::time::Instant;
+use bytes::Bytes;
 
 use super::pipeline::Position;
-use crate::store::{Claim, Content, Name, Row};
-
-/// How long the store keeps an empty row whose activation has crashed.
-pub(crate) const EMPTY_LIFETIME: Duration = Duration::from_secs(3600);
+use crate::store::{Claim, Content, EMPTY_LIFETIME, Name, Row};
 
 pub(crate) struct Load {
     claim: Claim,
@@ -24,12 +21,16 @@ pub(crate) struct Load {
 pub(crate) struct Answer {
     pub is_applied: bool,
     pub row: Option<Row>,
-    /// When the read was sent.
-    pub read_at: Instant,
+}
+
+pub(crate) struct Loaded {
+    pub position: Position,
+    pub content: Option<Content>,
+    pub receipts: Bytes,
 }
 
 pub(crate) enum Step {
-    Loaded(Position, Option<Content>),
+    Loaded(Loaded),
     /// Another request had locked the row. Send the claim again in a moment.
     Retry,
     /// The row has this higher token. Call [`Load::replace`] once the activation's right is confirmed.
@@ -38,22 +39,23 @@ pub(crate) enum Step {
 
 impl Load {
     pub fn new(name: Arc<Name>, token: u64, fence: u64) -> Self {
-        Self { claim: Claim { name, token, fence, replaces: None, empty_lifetime: EMPTY_LIFETIME } }
+        Self { claim: Claim { name, token, fence, replaces: None } }
     }
 
     pub fn claim(&self) -> Claim {
         self.claim.clone()
     }
 
-    pub fn judge(&self, Answer { is_applied, row, read_at }: Answer) -> Step {
+    pub fn judge(&self, Answer { is_applied, row }: Answer) -> Step {
         let Claim { name, token, replaces, .. } = &self.claim;
         match row {
-            Some(Row { token: found, fence, sequence, content, expires_in })
+            Some(Row { token: found, fence, sequence, content, receipts, expires_at })
                 if is_applied && found == *token =>
             {
-                let kept_until: Option<Instant> =
-                    expires_in.map(|time| kept_until(content.as_ref(), time, read_at));
-                Step::Loaded(Position { key: name.key, token: found, fence, sequence, kept_until }, content)
+                let kept_until: Option<SystemTime> =
+                    expires_at.map(|time| kept_until(content.as_ref(), time));
+                let position = Position { key: name.key, token: found, fence, sequence, kept_until };
+                Step::Loaded(Loaded { position, content, receipts })
             }
             Some(row) if row.token > *token && *replaces != Some(row.token) => Step::Confirm(row.token),
             _ => Step::Retry,
@@ -65,8 +67,8 @@ impl Load {
     }
 }
 
-/// Until when an activation may rely on a row that expires `lifetime` after `since`. The store removes an empty row
-/// with no margin, so the activation leaves a margin itself.
-pub(crate) fn kept_until(content: Option<&Content>, lifetime: Duration, since: Instant) -> Instant {
-    since + if content.is_some() { lifetime } else { lifetime / 2 }
+/// Until when an activation may rely on a row that expires at `expiry`. A write to an empty row that has been removed would
+/// fail, so the activation leaves a margin there.
+pub(super) fn kept_until(content: Option<&Content>, expiry: SystemTime) -> SystemTime {
+    if content.is_some() { expiry } else { expiry - EMPTY_LIFETIME / 2 }
 }

@@ -1,40 +1,45 @@
-//! Reads the store's header about once a second. That admits this member, keeps its cluster's tenure alive, and shows
-//! whether the store has gone back in time. A second loop removes the rows that have expired.
+//! Scans the store about once a second, and reads the store's header with each scan. That admits this member, keeps its
+//! cluster's tenure alive, shows whether the store has gone back in time, and finds the messages that are due.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use futures::future::join;
 use tokio::{
     sync::{Mutex, OwnedMutexGuard, watch},
-    time::{Instant, sleep, timeout},
+    task::yield_now,
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::{
-    ClusterName, Storage,
+    ClusterName, Courier, Storage,
     admission::{Admission, Decision, Header},
-    batches::BATCH_ROWS,
     load::Load,
     pipeline::{Finding, Position},
+    scanner::{Scanner, Share},
+    upkeep,
 };
 use crate::{
     Member, Status, Topology,
     kubernetes::Api,
     membership::{Aside, Pod, StoreMark},
+    message::{Notice, OUTBOX},
     provider::{Registrar, TopologyHandle},
     runtime::Supervisor,
-    store::{Content, Name, Row, StoreError, Write},
+    store::{Name, NewState, Row, Scan, Scanned, StoreError, Write},
+    time::after,
 };
 
-const PERIOD: Duration = Duration::from_secs(1);
+/// How long a page of a sweep waits for its receivers to start.
+const PAGE_WAIT: Duration = Duration::from_millis(500);
 /// The time between attempts while this member is not admitted, or the store is out.
 const HURRIED: Duration = Duration::from_millis(250);
 /// The deadline of a request. Opening the store may have to create its tables.
 const DEADLINE: Duration = Duration::from_secs(2);
 const LONG_DEADLINE: Duration = Duration::from_secs(10);
-/// How often to look for lost writes while nothing hints at them, and for rows that have expired.
+/// How often to look for lost writes while nothing hints at them.
 const AUDIT_PERIOD: Duration = Duration::from_secs(10);
 /// The record's explanation changes at most once in this time.
 const EXPLANATION_REST: Duration = Duration::from_secs(5);
@@ -42,6 +47,7 @@ const EXPLANATION_REST: Duration = Duration::from_secs(5);
 /// What the monitor is connected to.
 pub(crate) struct Wiring {
     pub storage: Arc<Storage>,
+    pub courier: Arc<Courier>,
     pub api: Arc<Api>,
     pub registrar: Arc<Registrar>,
     pub topology: TopologyHandle,
@@ -52,8 +58,9 @@ pub(crate) struct Wiring {
 pub(crate) struct Monitor {
     wiring: Wiring,
     admission: Admission,
+    scanner: Scanner,
     is_open: bool,
-    /// The header as this member last read or wrote it, while this member is admitted.
+    /// The header as this member last read it, while this member is admitted.
     last_header: Option<Row>,
     /// When the store was last checked for lost writes, and how many requests had failed by then.
     audited: (Instant, u64),
@@ -65,6 +72,7 @@ impl Monitor {
         let monitor = Self {
             wiring,
             admission: Admission::new(me, predecessor),
+            scanner: Scanner::default(),
             is_open: false,
             last_header: None,
             audited: (Instant::now(), 0),
@@ -75,8 +83,11 @@ impl Monitor {
 
     async fn run(mut this: OwnedMutexGuard<Self>) {
         let storage: Arc<Storage> = this.wiring.storage.clone();
-        let obstacle = this.wiring.obstacle.subscribe();
-        join(this.check_forever(), remove_expired_forever(&storage, obstacle)).await;
+        let cluster: Arc<str> = this.wiring.api.cluster.clone();
+        let topology: TopologyHandle = this.wiring.topology.clone();
+        let me: String = this.wiring.registrar.id.clone();
+        let is_first_host = move || share_of(&me, &topology.current()).is_some_and(|share| share.index == 0);
+        join(this.check_forever(), upkeep::run(&storage, cluster, is_first_host)).await;
     }
 
     async fn check_forever(&mut self) {
@@ -104,9 +115,6 @@ impl Monitor {
                 must_confirm = false;
                 storage.confirmed.send_replace(Some(began));
             }
-            // Members that have begun in step must not stay in step, or two of them could refuse each other for ever.
-            let pause: Duration =
-                if is_admitted && !was_out { PERIOD } else { HURRIED.mul_f64(1.0 + fastrand::f64()) };
             let is_starting: bool = *self.wiring.obstacle.borrow() == Some(Aside::Starting);
             tokio::select! {
                 biased;
@@ -115,9 +123,48 @@ impl Monitor {
                     sleep(Duration::from_millis(1)).await;
                 }
                 Ok(()) = views.changed(), if is_starting => {}
-                () = sleep(pause) => {}
+                () = self.until_next_scan(), if is_admitted && !was_out => {}
+                // Members that have begun in step must not stay in step, or two of them could refuse each other for ever.
+                () = sleep(HURRIED.mul_f64(1.0 + fastrand::f64())), if !is_admitted || was_out => {}
             }
         }
+    }
+
+    async fn until_next_scan(&self) {
+        let mut timers = self.wiring.courier.new_timer.subscribe();
+        let mut due: Option<Instant> = None;
+        loop {
+            let pause: Duration =
+                self.scanner.pause(*timers.borrow_and_update(), self.wiring.storage.now(), Instant::now());
+            let time: Instant = *due.insert(due.map_or(after(pause), |due| due.min(after(pause))));
+            if pause.is_zero() || timeout_at(time, timers.changed()).await.is_err() {
+                return yield_now().await;
+            }
+        }
+    }
+
+    /// Scans, and tells the receivers that the scan has found. Returns the header.
+    async fn scan(&mut self, header: Row, topology: &Topology) -> Result<Option<Row>, StoreError> {
+        let Wiring { storage, courier, registrar, api, .. } = &self.wiring;
+        let sent = Instant::now();
+        courier.new_timer.send_replace(None);
+        let share: Option<Share> = share_of(&registrar.id, topology);
+        let scan: Scan = self.scanner.next((Name::of_header().key, header.fence), share, storage.now(), sent);
+        let scanned: Scanned = storage.requests.scan(&scan, DEADLINE).await?;
+        self.scanner.take(&scan, &scanned, sent);
+        let Scanned { sequence: Some(sequence), timers, mut heads, .. } = scanned else {
+            return self.read_header().await;
+        };
+        let now: SystemTime = storage.now();
+        if let Some(overdue) = self.scanner.overdue(now) {
+            metrics::gauge!("ractor_kube_oldest_overdue_seconds", "cluster" => api.cluster.clone())
+                .set(overdue);
+        }
+        heads.retain(|head| head.not_before <= now);
+        let notice = Notice { is_crowd: self.scanner.is_crowded() };
+        courier.dispatch(timers, notice, sent).await;
+        courier.dispatch(heads, notice, after(PAGE_WAIT)).await;
+        Ok(Some(Row { sequence, ..header }))
     }
 
     fn is_admitted(&self) -> bool {
@@ -132,7 +179,10 @@ impl Monitor {
         }
         // The view is taken first. A header that is newer than the records only causes a wait.
         let topology: Topology = self.wiring.topology.current();
-        let row: Option<Row> = self.read_header().await.inspect_err(|_| self.is_open = self.is_admitted())?;
+        let row: Option<Row> = match self.last_header.clone() {
+            Some(header) => self.scan(header, &topology).await?,
+            None => self.read_header().await.inspect_err(|_| self.is_open = self.is_admitted())?,
+        };
         let me: String = self.wiring.registrar.id.clone();
         let is_peer = |member: &&Member| member.id() != me && member.status() != Status::Down;
         let peers: Vec<(&str, &StoreMark)> =
@@ -178,16 +228,9 @@ impl Monitor {
         Ok(self.wiring.storage.requests.read(&[Name::of_header().key], self.deadline()).await?.remove(0))
     }
 
-    async fn write_header(&self, row: &Row, content: Option<Content>) -> Result<bool, StoreError> {
-        let key = Name::of_header().key;
-        let write = Write {
-            key,
-            fence: row.fence,
-            sequence: row.sequence + 1,
-            content,
-            summary: None,
-            lifetime: None,
-        };
+    async fn write_header(&self, row: &Row, header: &Header) -> Result<bool, StoreError> {
+        let state = NewState { content: Some(header.encode()), summary: None, lifetime: None };
+        let write = Write::of_state(Name::of_header().key, row.fence, row.sequence + 1, state);
         Ok(self.wiring.storage.requests.write(&[write], self.deadline()).await? == [true])
     }
 
@@ -199,19 +242,16 @@ impl Monitor {
         self.admission.began(fence);
         self.wiring.storage.requests.claim(&[claim], LONG_DEADLINE).await?;
         match self.read_header().await?.filter(|row| row.fence == fence) {
-            Some(row) => self.write_header(&row, Some(header.encode())).await,
+            Some(row) => self.write_header(&row, header).await,
             None => Ok(false),
         }
     }
 
-    /// Writes the header, unless another host has done so since the last check.
-    async fn keep_tenure(&mut self, mut row: Row) -> Result<(), StoreError> {
+    /// Notes the header, which the next scan writes.
+    async fn keep_tenure(&mut self, row: Row) -> Result<(), StoreError> {
         let last: Option<u64> =
             self.last_header.as_ref().filter(|it| it.fence == row.fence).map(|it| it.sequence);
         self.audit(last > Some(row.sequence)).await?;
-        if last == Some(row.sequence) && self.write_header(&row, row.content.clone()).await? {
-            row.sequence += 1;
-        }
         self.last_header = Some(row);
         Ok(())
     }
@@ -226,7 +266,7 @@ impl Monitor {
         if let Some(session) = storage.newest_session() {
             let position: Position = session.stored();
             let row: Option<Row> = storage.requests.read(&[position.key], LONG_DEADLINE).await?.remove(0);
-            let finding: Finding = position.compare(row.as_ref(), Instant::now());
+            let finding: Finding = position.compare(row.as_ref(), storage.now());
             // An actor loads an expired row again by itself, and may have done so meanwhile.
             if finding != Finding::Expired && session.stored().fence == position.fence {
                 storage.act_on(&session, finding);
@@ -279,24 +319,8 @@ impl Monitor {
     }
 }
 
-/// Releases the empty rows of actors that have stopped, and then removes the rows that have expired. A failure only
-/// leaves rows for a later round.
-async fn remove_expired_forever(storage: &Storage, obstacle: watch::Receiver<Option<Aside>>) {
-    loop {
-        sleep(AUDIT_PERIOD).await;
-        if obstacle.borrow().is_some() {
-            continue;
-        }
-        while storage.releases.len() > 0 {
-            let mut writes: Vec<Write> = storage.releases.next(|write| Some((write, 0))).await;
-            // Only an identity's last activation can still have its fence on the row.
-            writes.reverse();
-            writes.sort_by_key(|write| write.key);
-            writes.dedup_by_key(|write| write.key);
-            if storage.requests.write(&writes, LONG_DEADLINE).await.is_err() {
-                break;
-            }
-        }
-        while storage.requests.remove_expired(BATCH_ROWS, LONG_DEADLINE).await == Ok(BATCH_ROWS) {}
-    }
+/// Every member with a store hosts the outboxes.
+fn share_of(me: &str, topology: &Topology) -> Option<Share> {
+    let hosts = || topology.hosts(OUTBOX.name());
+    Some(Share { index: hosts().position(|host| host.id() == me)? as u64, count: hosts().count() as u64 })
 }

@@ -4,20 +4,53 @@
 //! flight at a time. The turns that end meanwhile are merged into the next write, so an entity does not wait for the
 //! store.
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::SystemTime};
 
-use tokio::time::Instant;
+use bytes::Bytes;
 
-use crate::store::{Content, Key, Row, Write};
+use crate::store::{Effects, Key, Message, NewState, Row, Write};
 
-/// What a turn leaves in the row.
-#[derive(Clone)]
+/// What turns leave in the store.
+#[derive(Default)]
 pub(crate) struct Change {
-    pub content: Option<Content>,
-    pub summary: Option<Arc<str>>,
-    pub lifetime: Option<Duration>,
-    /// The row will not expire before this time. `None` if it never does.
-    pub kept_until: Option<Instant>,
+    /// `None` if the state is as it was.
+    pub state: Option<NewState>,
+    /// With a new state: the row will not expire before this time. `None` if it never does.
+    pub kept_until: Option<SystemTime>,
+    pub effects: Option<Arc<Effects>>,
+}
+
+impl Change {
+    pub fn is_empty(&self) -> bool {
+        self.state.is_none() && self.effects.is_none()
+    }
+
+    fn merge(&mut self, later: Self) {
+        if later.state.is_some() {
+            self.state = later.state;
+            self.kept_until = later.kept_until;
+        }
+        if let Some(later) = later.effects {
+            merge_effects(Arc::make_mut(self.effects.get_or_insert_default()), Arc::unwrap_or_clone(later));
+        }
+    }
+}
+
+/// A store cancels before it inserts, so a reminder that `later` cancels is taken out here.
+fn merge_effects(effects: &mut Effects, later: Effects) {
+    if later.cancels_all || !later.cancelled.is_empty() {
+        let is_cancelled = |message: &Message| {
+            message.reminder.as_ref().is_some_and(|name| later.cancels_all || later.cancelled.contains(name))
+        };
+        effects.messages.retain(|message| !is_cancelled(message));
+        effects.cancelled.retain(|name| !later.cancelled.contains(name));
+    }
+    effects.keys.retain(|record| later.keys.iter().all(|later| later.key != record.key));
+    effects.moves.extend(later.moves);
+    effects.cancels_all |= later.cancels_all;
+    effects.cancelled.extend(later.cancelled);
+    effects.messages.extend(later.messages);
+    effects.keys.extend(later.keys);
 }
 
 /// What the store has confirmed of an activation's row.
@@ -28,7 +61,7 @@ pub(crate) struct Position {
     pub fence: u64,
     pub sequence: u64,
     /// See [`Change::kept_until`].
-    pub kept_until: Option<Instant>,
+    pub kept_until: Option<SystemTime>,
 }
 
 /// What a read shows about a [`Position`].
@@ -45,8 +78,8 @@ pub(crate) enum Finding {
 }
 
 impl Position {
-    /// `row` has to be from a read that began after the store confirmed this position.
-    pub fn compare(&self, row: Option<&Row>, now: Instant) -> Finding {
+    /// `row` has to be from a read that began after the store confirmed this position. `now` is the store's time.
+    pub fn compare(&self, row: Option<&Row>, now: SystemTime) -> Finding {
         match row {
             None if self.kept_until.is_some_and(|time| time <= now) => Finding::Expired,
             Some(row) if row.fence == self.fence && row.sequence >= self.sequence => Finding::Intact,
@@ -67,6 +100,8 @@ pub(crate) struct Pipeline<W> {
 /// Turns that are stored by one write.
 struct Group<W> {
     change: Change,
+    /// Set when the write is first sent.
+    receipts: Bytes,
     waiters: Vec<W>,
 }
 
@@ -84,10 +119,27 @@ impl<W> Pipeline<W> {
         self.in_flight.is_none() && self.next.is_none()
     }
 
-    /// A turn has changed the state.
+    /// The effects that the store has not confirmed, the latest first.
+    pub fn effects(&self) -> impl Iterator<Item = &Effects> + Clone {
+        self.next.iter().chain(&self.in_flight).filter_map(|group| group.change.effects.as_deref())
+    }
+
+    /// The waiters of the write that has been sent.
+    pub fn waiters_in_flight(&self) -> impl Iterator<Item = &W> {
+        self.in_flight.iter().flat_map(|group| &group.waiters)
+    }
+
+    /// A turn has something to store.
     pub fn change(&mut self, change: Change) {
-        let waiters: Vec<W> = self.next.take().map(|group| group.waiters).unwrap_or_default();
-        self.next = Some(Group { change, waiters });
+        match &mut self.next {
+            Some(group) => group.change.merge(change),
+            None => self.next = Some(Group { change, receipts: Bytes::new(), waiters: Vec::new() }),
+        }
+    }
+
+    /// The row has been loaded again, while no write was in flight.
+    pub fn rebase(&mut self, loaded: Position) {
+        self.stored = loaded;
     }
 
     /// Holds a waiter until the turns so far are stored. Returns the waiter if they are stored already.
@@ -100,21 +152,30 @@ impl<W> Pipeline<W> {
     }
 
     /// The write to send. It stays the same until [`confirm`](Self::confirm) is called, because a write that got no
-    /// answer may still take effect.
-    pub fn write(&mut self) -> Option<Write> {
+    /// answer may still take effect. `receipts` gives the receipts of the turns so far.
+    pub fn write(&mut self, receipts: impl FnOnce() -> Bytes) -> Option<Write> {
         if self.in_flight.is_none() {
-            self.in_flight = self.next.take();
+            self.in_flight = self.next.take().map(|group| Group { receipts: receipts(), ..group });
         }
-        let Change { content, summary, lifetime, .. } = self.in_flight.as_ref()?.change.clone();
+        let Group { change: Change { state, effects, .. }, receipts, .. } = self.in_flight.as_ref()?;
         let Position { key, fence, sequence, .. } = self.stored;
-        Some(Write { key, fence, sequence: sequence + 1, content, summary, lifetime })
+        Some(Write {
+            key,
+            fence,
+            sequence: sequence + 1,
+            state: state.clone(),
+            receipts: receipts.clone(),
+            effects: effects.clone(),
+        })
     }
 
     /// The store has confirmed the write. Returns the waiters that may be released.
     pub fn confirm(&mut self) -> Vec<W> {
-        let Some(Group { change, waiters }) = self.in_flight.take() else { return Vec::new() };
+        let Some(Group { change, waiters, .. }) = self.in_flight.take() else { return Vec::new() };
         self.stored.sequence += 1;
-        self.stored.kept_until = change.kept_until;
+        if change.state.is_some() {
+            self.stored.kept_until = change.kept_until;
+        }
         waiters
     }
 
@@ -131,17 +192,18 @@ impl<W> Pipeline<W> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::Content;
 
     const LOADED: Position =
         Position { key: Key([0; 32]), token: 10, fence: 7, sequence: 3, kept_until: None };
 
     fn change(state: &'static str) -> Change {
         let content = Some(Content { version: 1, state: state.into() });
-        Change { content, summary: None, lifetime: None, kept_until: None }
+        Change { state: Some(NewState { content, summary: None, lifetime: None }), ..Change::default() }
     }
 
-    fn sent(pipeline: &mut Pipeline<&str>) -> Option<(u64, bytes::Bytes)> {
-        pipeline.write().map(|write| (write.sequence, write.content.unwrap().state))
+    fn sent(pipeline: &mut Pipeline<&str>) -> Option<(u64, Bytes)> {
+        pipeline.write(Bytes::new).map(|write| (write.sequence, write.state.unwrap().content.unwrap().state))
     }
 
     #[test]
@@ -165,9 +227,19 @@ mod tests {
 
     #[test]
     fn a_read_tells_a_successor_and_an_expiry_from_a_store_that_went_back() {
-        let now = Instant::now();
+        let now = SystemTime::now();
         let find = |token, fence, sequence| {
-            LOADED.compare(Some(&Row { token, fence, sequence, content: None, expires_in: None }), now)
+            LOADED.compare(
+                Some(&Row {
+                    token,
+                    fence,
+                    sequence,
+                    content: None,
+                    receipts: Bytes::new(),
+                    expires_at: None,
+                }),
+                now,
+            )
         };
         assert_eq!([find(10, 7, 3), find(10, 7, 4)], [Finding::Intact; 2]);
         assert_eq!(find(11, 8, 3), Finding::Taken);

@@ -6,19 +6,21 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use bytes::Bytes;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
 };
 use tracing::{Instrument, Span};
 
+use super::clock::StoreClock;
 use crate::{
     runtime::describe_panic,
-    store::{AnyStore, Claim, Key, Row, StoreError, Write},
+    store::{AnyStore, Claim, Dated, Inspection, Key, Move, Page, Row, Scan, Scanned, StoreError, Write},
     time::Backoff,
 };
 
@@ -27,7 +29,11 @@ const DEADLINES: Backoff = Backoff { first: Duration::from_secs(2), longest: Dur
 /// The longest delay is short, because a member has only a few lanes, and service has to be back soon after the store.
 const DELAYS: Backoff = Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(400) };
 
+/// The most messages that are read for one receiver at a time.
+const PAGE: usize = 128;
+
 pub(super) struct Requests {
+    clock: StoreClock,
     store: Box<dyn AnyStore>,
     cluster: Arc<str>,
     /// How many requests have failed so far.
@@ -53,11 +59,27 @@ enum Operation {
     Claim,
     Read,
     Write,
+    ReadMessages,
+    MoveMessages,
+    Scan,
+    Inspect,
+    ReadKeys,
     RemoveExpired,
 }
 
 impl Operation {
-    const ALL: [Self; 5] = [Self::Open, Self::Claim, Self::Read, Self::Write, Self::RemoveExpired];
+    const ALL: [Self; 10] = [
+        Self::Open,
+        Self::Claim,
+        Self::Read,
+        Self::Write,
+        Self::ReadMessages,
+        Self::MoveMessages,
+        Self::Scan,
+        Self::Inspect,
+        Self::ReadKeys,
+        Self::RemoveExpired,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -65,6 +87,11 @@ impl Operation {
             Self::Claim => "claim",
             Self::Read => "read",
             Self::Write => "write",
+            Self::ReadMessages => "read_messages",
+            Self::MoveMessages => "move_messages",
+            Self::Scan => "scan",
+            Self::Inspect => "inspect",
+            Self::ReadKeys => "read_keys",
             Self::RemoveExpired => "remove_expired",
         }
     }
@@ -73,6 +100,7 @@ impl Operation {
 impl Requests {
     pub fn new(store: Box<dyn AnyStore>, cluster: Arc<str>) -> Self {
         let requests = Self {
+            clock: StoreClock::new(Instant::now()),
             store,
             cluster,
             failures: AtomicU64::new(0),
@@ -84,6 +112,11 @@ impl Requests {
         Operation::ALL.into_iter().for_each(|operation| requests.errors(operation).increment(0));
         requests.rollbacks().increment(0);
         requests
+    }
+
+    /// The time by the store's clock.
+    pub fn now(&self) -> SystemTime {
+        self.clock.at(Instant::now())
     }
 
     pub fn retries(&self) -> Retries<'_> {
@@ -104,15 +137,31 @@ impl Requests {
     }
 
     pub async fn claim(&self, claims: &[Claim], limit: Duration) -> Result<Vec<bool>, StoreError> {
-        one_each(claims, self.send(Operation::Claim, limit, self.store.claim(claims)).await?)
+        self.send(Operation::Claim, limit, one_each(claims, self.store.claim(claims))).await
     }
 
     pub async fn read(&self, keys: &[Key], limit: Duration) -> Result<Vec<Option<Row>>, StoreError> {
-        one_each(keys, self.send(Operation::Read, limit, self.store.read(keys)).await?)
+        self.send(Operation::Read, limit, one_each(keys, self.dated(self.store.read(keys)))).await
     }
 
     pub async fn write(&self, writes: &[Write], limit: Duration) -> Result<Vec<bool>, StoreError> {
-        one_each(writes, self.send(Operation::Write, limit, self.store.write(writes)).await?)
+        self.send(Operation::Write, limit, one_each(writes, self.store.write(writes))).await
+    }
+
+    pub async fn scan(&self, scan: &Scan, limit: Duration) -> Result<Scanned, StoreError> {
+        self.send(Operation::Scan, limit, self.dated(self.store.scan(scan))).await
+    }
+
+    pub async fn count_messages(&self, limit: Duration) -> Result<Inspection, StoreError> {
+        self.send(Operation::Inspect, limit, self.store.inspect(None, 0)).await
+    }
+
+    /// Sets the clock by the answer.
+    async fn dated<T>(&self, request: BoxFuture<'_, Result<Dated<T>, StoreError>>) -> Result<T, StoreError> {
+        let sent = Instant::now();
+        let Dated { now, value } = request.await?;
+        self.clock.observe(now, sent, Instant::now());
+        Ok(value)
     }
 
     pub async fn remove_expired(&self, count: usize, limit: Duration) -> Result<usize, StoreError> {
@@ -123,7 +172,7 @@ impl Requests {
         &self,
         operation: Operation,
         limit: Duration,
-        request: BoxFuture<'_, Result<T, StoreError>>,
+        request: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
         let began = Instant::now();
         let last_millis: &AtomicU64 = &self.last_millis[operation as usize];
@@ -161,7 +210,11 @@ impl Requests {
     }
 }
 
-fn one_each<T, R>(rows: &[T], results: Vec<R>) -> Result<Vec<R>, StoreError> {
+async fn one_each<T, R>(
+    rows: &[T],
+    request: impl Future<Output = Result<Vec<R>, StoreError>>,
+) -> Result<Vec<R>, StoreError> {
+    let results: Vec<R> = request.await?;
     if results.len() != rows.len() {
         return Err(StoreError::unavailable("the store does not give one result for each row"));
     }
@@ -171,27 +224,36 @@ fn one_each<T, R>(rows: &[T], results: Vec<R>) -> Result<Vec<R>, StoreError> {
 impl Retries<'_> {
     pub async fn claim(&mut self, claims: &[Claim]) -> Result<Vec<bool>, StoreError> {
         let span: Span = tracing::info_span!(parent: None, "store claim", rows = claims.len());
-        self.attempt(
-            Operation::Claim,
-            claims.len(),
-            self.requests.claim(claims, self.limit()).instrument(span),
-        )
-        .await
+        self.attempt(Operation::Claim, claims, self.requests.store.claim(claims).instrument(span)).await
     }
 
     /// A read changes nothing, so no error counts as a rejection.
     pub async fn read(&mut self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
         let span: Span = tracing::info_span!(parent: None, "store read", rows = keys.len());
-        let read = self.requests.read(keys, self.limit()).map(|rows| rows.map_err(StoreError::unavailable));
-        self.attempt(Operation::Read, keys.len(), read.instrument(span)).await
+        let read = self.requests.dated(self.requests.store.read(keys)).instrument(span);
+        self.attempt(Operation::Read, keys, read.map_err(StoreError::unavailable)).await
     }
 
     pub async fn write(&mut self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
         let span: Span = tracing::info_span!(parent: None, "store write", rows = writes.len());
+        self.attempt(Operation::Write, writes, self.requests.store.write(writes).instrument(span)).await
+    }
+
+    pub async fn read_messages(&mut self, receivers: &[Key]) -> Result<Vec<Page>, StoreError> {
+        let read = self.requests.dated(self.requests.store.read_messages(receivers, PAGE));
+        self.attempt(Operation::ReadMessages, receivers, read.map_err(StoreError::unavailable)).await
+    }
+
+    pub async fn move_messages(&mut self, moves: &[Move]) -> Result<Vec<bool>, StoreError> {
+        let request = self.requests.store.move_messages(moves);
+        self.attempt(Operation::MoveMessages, moves, request.map_err(StoreError::unavailable)).await
+    }
+
+    pub async fn read_keys(&mut self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
         self.attempt(
-            Operation::Write,
-            writes.len(),
-            self.requests.write(writes, self.limit()).instrument(span),
+            Operation::ReadKeys,
+            keys,
+            self.requests.store.read_keys(keys).map_err(StoreError::unavailable),
         )
         .await
     }
@@ -200,19 +262,19 @@ impl Retries<'_> {
         DEADLINES.delay(self.timeouts + 1)
     }
 
-    async fn attempt<T>(
+    async fn attempt<R, T>(
         &mut self,
         operation: Operation,
-        rows: usize,
+        rows: &[R],
         request: impl Future<Output = Result<Vec<T>, StoreError>>,
     ) -> Result<Vec<T>, StoreError> {
-        if rows == 0 {
+        if rows.is_empty() {
             return Ok(Vec::new());
         }
         let began = Instant::now();
         let outcome: Result<Vec<T>, StoreError> = tokio::select! {
             biased;
-            outcome = request => outcome,
+            outcome = self.requests.send(operation, self.limit(), one_each(rows, request)) => outcome,
             // This attempt may be waiting out a long deadline on a dead connection.
             () = self.requests.is_back.notified(), if self.timeouts > 0 => {
                 return Err(StoreError::unavailable("the request began during an outage"));
@@ -227,7 +289,7 @@ impl Retries<'_> {
         } else if outcome.is_ok() {
             let cluster: Arc<str> = self.requests.cluster.clone();
             metrics::counter!("ractor_kube_store_rows_total", "cluster" => cluster, "operation" => operation.name())
-                .increment(rows as u64);
+                .increment(rows.len() as u64);
         }
         outcome
     }

@@ -1,18 +1,27 @@
 //! Connects one activation's [`Pipeline`] to its actor, to its callers and to the member's lanes.
 
+mod calls;
+mod messages;
+
 use std::{
     mem,
     sync::{Arc, Weak, atomic::Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use parking_lot::Mutex;
 use ractor::{ActorCell, ActorProcessingErr};
 use tokio::{sync::oneshot, time::Instant};
 
+use self::{calls::RunningCall, messages::Ticket};
 use super::{
     Placement, Storage,
+    attempt::Attempt,
+    inbox::Inbox,
+    load::Loaded,
     pipeline::{Change, Pipeline, Position},
+    receipts::Receipts,
+    turn::TurnPlan,
 };
 use crate::{
     host::Mailbox,
@@ -21,7 +30,7 @@ use crate::{
         protocol::{Code, brief},
     },
     runtime::LocalLease,
-    store::{Content, StoreError, Write},
+    store::{Content, Effects, NewState, StoreError, Write},
 };
 
 /// The most bytes that one entity, and all entities of a member, may hold back. Past either limit, an entity waits for
@@ -36,11 +45,15 @@ pub(super) struct Session {
     mailbox: Arc<Mailbox>,
     pub lease: LocalLease,
     actor: ActorCell,
+    key_lifetime: Duration,
     state: Mutex<State>,
 }
 
 struct State {
     pipeline: Pipeline<Waiter>,
+    receipts: Receipts,
+    inbox: Inbox,
+    last_message_id: u128,
     /// The replies that were sent during the running turn. `None` between turns.
     turn: Option<Vec<Waiter>>,
     /// The session is in the queue of writes, or a lane has its write.
@@ -60,8 +73,20 @@ enum Waiter {
     Reply(ReplyTo, Code, Vec<u8>),
     /// A cast that has been handled. It becomes a dead letter if its turn may be lost.
     Cast(Box<Metadata>),
+    /// A stored message that has been handled.
+    Message(Attempt),
+    /// Stands for this many bytes of effects, so that they count towards the limits.
+    Effects(usize),
     /// A hook that waits. Dropping the sender says that the turns may be lost.
     Hook(oneshot::Sender<()>),
+}
+
+/// What a turn is for.
+pub(super) enum Occasion {
+    /// A start, a cast, or a message that the actor has sent to itself.
+    Plain,
+    Call(RunningCall),
+    Stored(Box<Ticket>),
 }
 
 /// What a caller is told in place of a reply.
@@ -78,7 +103,10 @@ impl Failure {
     }
 
     fn unconfirmed(why: &str) -> Self {
-        Self::unknown(format!("has run, but its turn may not be stored, because {why}"))
+        Self {
+            code: Code::Interrupted,
+            text: format!("has run, but its turn may not be stored, because {why}").into(),
+        }
     }
 
     fn tell(&self, reply_to: ReplyTo) {
@@ -91,14 +119,15 @@ impl Waiter {
         match self {
             Self::Reply(_, _, body) => OVERHEAD + body.len(),
             Self::Cast(cast) => OVERHEAD + cast.size,
-            Self::Hook(_) => OVERHEAD,
+            Self::Effects(bytes) => *bytes,
+            Self::Message(_) | Self::Hook(_) => OVERHEAD,
         }
     }
 
     fn release(self) {
         match self {
             Self::Reply(reply_to, code, body) => reply_to.respond(code, body),
-            Self::Cast(_) => {}
+            Self::Cast(_) | Self::Message(_) | Self::Effects(_) => {}
             Self::Hook(hook) => _ = hook.send(()),
         }
     }
@@ -110,10 +139,15 @@ impl Session {
     pub async fn open(
         placement: &Placement,
         actor: ActorCell,
+        key_lifetime: Duration,
     ) -> Result<(Arc<Self>, Option<Content>), StoreError> {
         let Placement { storage, mailbox, lease } = placement;
-        let (position, content) = storage.load(placement).await?;
+        let Loaded { position, content, receipts } = storage.load(placement).await?;
         let state = State {
+            receipts: Receipts::load(&receipts)
+                .ok_or_else(|| StoreError::rejected("the receipts in its row are damaged"))?,
+            inbox: Inbox::default(),
+            last_message_id: storage.first_message_id(),
             pipeline: Pipeline::new(position),
             turn: None,
             is_queued: false,
@@ -127,6 +161,7 @@ impl Session {
             mailbox: mailbox.clone(),
             lease: lease.lease.clone(),
             actor,
+            key_lifetime,
             state: Mutex::new(state),
         });
         mailbox.set_gate(Arc::downgrade(&session) as Weak<dyn Gate>);
@@ -134,44 +169,77 @@ impl Session {
         Ok((session, content))
     }
 
-    /// Loads a row again that may have expired. Every turn has to be stored.
-    pub async fn reload(&self, placement: &Placement) -> Result<Option<Content>, StoreError> {
-        let (position, content) = self.storage.load(placement).await?;
-        self.state.lock().pipeline = Pipeline::new(position);
+    /// Loads a row again that may have expired.
+    pub async fn reload(
+        self: &Arc<Self>,
+        placement: &Placement,
+    ) -> Result<Option<Content>, ActorProcessingErr> {
+        // While the session counts as queued, whatever is to be stored between turns waits for the new position.
+        while mem::replace(&mut self.state.lock().is_queued, true) {
+            self.until_stored().await?;
+        }
+        let Loaded { position, content, .. } = self.storage.load(placement).await?;
+        let state = &mut *self.state.lock();
+        state.pipeline.rebase(position);
+        self.queue_unless_stored(state);
         Ok(content)
     }
 
-    pub fn identity(&self) -> Arc<str> {
-        self.mailbox.identity.clone()
+    /// The time by the store's clock.
+    pub fn now(&self) -> SystemTime {
+        self.storage.now()
     }
 
-    pub fn begin_turn(&self) {
+    pub fn begin_turn(&self, occasion: &mut Occasion) -> TurnPlan {
         self.state.lock().turn = Some(Vec::new());
+        let context = &self.mailbox.context;
+        let mut plan =
+            TurnPlan::new(context.role, context.settings.name, self.mailbox.identity.clone(), self.now());
+        if let Occasion::Stored(ticket) = occasion {
+            ticket.plan_next_tick(&mut plan);
+        }
+        plan
     }
 
-    /// Returns whether the actor has room for another turn.
-    pub fn end_turn(self: &Arc<Self>, change: Option<Change>) -> bool {
+    /// `change` is what the turn has done to the state. Returns whether the actor has room for another turn.
+    pub fn end_turn(self: &Arc<Self>, occasion: Occasion, plan: TurnPlan, mut change: Change) -> bool {
+        let now: SystemTime = plan.now;
         let mut state = self.state.lock();
-        if let Some(change) = change.filter(|_| state.lost.is_none()) {
-            state.pipeline.change(change);
-            if !mem::replace(&mut state.is_queued, true) {
-                self.storage.writes.push(Arc::downgrade(self));
-            }
+        let mut waiters: Vec<Waiter> = state.turn.take().unwrap_or_default();
+        let mut effects: Effects = state.effects_of(plan);
+        self.keep_keyed_replies(&occasion, &waiters, &mut effects);
+        if let Occasion::Stored(ticket) = &occasion {
+            effects.moves.push(ticket.attempt.move_to(None));
+            waiters.push(Waiter::Message(ticket.attempt));
         }
-        let replies: Vec<Waiter> = state.turn.take().unwrap_or_default();
-        let unheld: Vec<Waiter> =
-            replies.into_iter().filter_map(|reply| self.hold(&mut state, reply)).collect();
+        change.effects = (!effects.is_empty()).then(|| Arc::new(effects));
+        if let Occasion::Call(call) = &occasion {
+            call.record(&mut state.receipts, &waiters, !change.is_empty(), now);
+        }
+        self.store(&mut state, change);
+        waiters = waiters.into_iter().filter_map(|waiter| self.hold(&mut state, waiter)).collect();
+        // The ticket keeps its page open.
+        drop(occasion);
+        self.read_messages_if_due(&mut state);
         let is_full: bool = state.held >= ENTITY_LIMIT || self.storage.held.load(Relaxed) >= MEMBER_LIMIT;
         let lost: Option<Failure> = state.lost.clone();
         drop(state);
-        self.settle(unheld, lost.as_ref());
+        self.settle(waiters, lost.as_ref());
         !is_full
     }
 
-    pub fn undo_turn(&self, failure: Failure) {
+    /// `cause` is for the operator.
+    pub fn undo_turn(self: &Arc<Self>, occasion: Occasion, failure: Failure, cause: &str) {
         let mut state = self.state.lock();
         let replies: Vec<Waiter> = state.turn.take().unwrap_or_default();
         state.undone = Some(failure.clone());
+        if let Occasion::Stored(ticket) = occasion {
+            let progress = ticket.attempt.failed(cause, self.storage.attempt_limit, self.now());
+            self.store_effects(
+                &mut state,
+                Effects { moves: vec![ticket.attempt.move_to(Some(progress))], ..Effects::default() },
+            );
+        }
         drop(state);
         self.settle(replies, Some(&failure));
     }
@@ -186,16 +254,11 @@ impl Session {
 
     /// Lets the store remove a row that holds only the fence of an activation that is stopping.
     pub fn release_empty_row(&self) {
-        let Position { key, fence, sequence, .. } = self.stored();
-        let lifetime = Some(Duration::ZERO);
-        self.storage.release(Write {
-            key,
-            fence,
-            sequence: sequence + 1,
-            content: None,
-            summary: None,
-            lifetime,
-        });
+        if self.state.lock().receipts.store(self.now()).is_empty() {
+            let Position { key, fence, sequence, .. } = self.stored();
+            let expired = NewState { content: None, summary: None, lifetime: Some(Duration::ZERO) };
+            self.storage.release(Write::of_state(key, fence, sequence + 1, expired));
+        }
     }
 
     /// The actor is gone.
@@ -220,7 +283,8 @@ impl Session {
     }
 
     pub fn write(&self) -> Option<Write> {
-        self.state.lock().pipeline.write()
+        let State { pipeline, receipts, .. } = &mut *self.state.lock();
+        pipeline.write(|| receipts.store(self.now()))
     }
 
     /// The store has confirmed the last [`write`](Self::write).
@@ -229,10 +293,8 @@ impl Session {
         let waiters: Vec<Waiter> = state.pipeline.confirm();
         self.refund(&mut state, &waiters);
         state.confirmed_at = now;
-        state.is_queued = !state.pipeline.is_empty();
-        if state.is_queued {
-            self.storage.writes.push(Arc::downgrade(self));
-        }
+        self.queue_unless_stored(&mut state);
+        self.read_messages_if_due(&mut state);
         // The lock is still held, so that no later reply overtakes these replies.
         self.release(waiters);
         let is_stored: bool = !state.is_queued;
@@ -248,9 +310,47 @@ impl Session {
             self.mailbox.kill_durable(self, &self.actor, why);
         }
     }
+
+    /// The store will never take the last [`write`](Self::write), so its calls are not sent again.
+    pub fn reject(&self, error: &StoreError) {
+        let why: String = format!("the store refuses its state: {error}");
+        self.count_rejection(&why);
+        if self.abandon(|| Failure { code: Code::NoReply, ..Failure::unconfirmed(&why) }) {
+            self.mailbox.kill_durable(self, &self.actor, &why);
+        }
+    }
 }
 
 impl Session {
+    /// Has a change written.
+    fn store(self: &Arc<Self>, state: &mut State, change: Change) {
+        if change.is_empty() || state.lost.is_some() {
+            return;
+        }
+        let bytes: Option<usize> =
+            change.effects.as_deref().inspect(|effects| state.inbox.note(effects)).map(Effects::size);
+        state.pipeline.change(change);
+        bytes.and_then(|bytes| self.hold(state, Waiter::Effects(bytes)));
+        if !state.is_queued {
+            self.queue_unless_stored(state);
+        }
+    }
+
+    /// Has effects written that belong to no successful turn.
+    fn store_effects(self: &Arc<Self>, state: &mut State, effects: Effects) {
+        self.store(
+            state,
+            Change { effects: (!effects.is_empty()).then(|| Arc::new(effects)), ..Change::default() },
+        );
+    }
+
+    fn queue_unless_stored(self: &Arc<Self>, state: &mut State) {
+        state.is_queued = !state.pipeline.is_empty();
+        if state.is_queued {
+            self.storage.writes.push(Arc::downgrade(self));
+        }
+    }
+
     /// Returns the waiter if it need not wait, or cannot.
     fn hold(&self, state: &mut State, waiter: Waiter) -> Option<Waiter> {
         let cost: usize = waiter.cost();
@@ -298,7 +398,7 @@ impl Session {
             match waiter {
                 Waiter::Reply(reply_to, ..) => failure.tell(reply_to),
                 Waiter::Cast(cast) => casts.push(*cast),
-                Waiter::Hook(_) => {}
+                Waiter::Message(_) | Waiter::Effects(_) | Waiter::Hook(_) => {}
             }
         }
         self.mailbox.lose_unstored(casts);
@@ -319,20 +419,30 @@ impl Session {
 }
 
 impl Gate for Session {
-    fn pass(&self, reply_to: ReplyTo, code: Code, body: Vec<u8>) {
+    fn pass(self: Arc<Self>, reply_to: ReplyTo, code: Code, body: Vec<u8>) {
         let mut state = self.state.lock();
         if let Some(failure) = state.undone.as_ref().or(state.lost.as_ref()) {
             return failure.tell(reply_to);
         }
         let reply = Waiter::Reply(reply_to, code, body);
-        match &mut state.turn {
-            Some(replies) => replies.push(reply),
-            None => self.release(self.hold(&mut state, reply).into_iter().collect()),
+        if let Some(replies) = &mut state.turn {
+            return replies.push(reply);
         }
+        let mut effects = Effects::default();
+        self.keep_keyed_replies(&Occasion::Plain, std::slice::from_ref(&reply), &mut effects);
+        self.store_effects(&mut state, effects);
+        self.release(self.hold(&mut state, reply).into_iter().collect());
     }
 
-    fn has_unstored_turns(&self) -> bool {
-        !self.state.lock().pipeline.is_empty()
+    fn awaits_store(&self) -> bool {
+        let state = self.state.lock();
+        !state.pipeline.is_empty() || state.inbox.is_reading()
+    }
+
+    fn notice(self: Arc<Self>) {
+        let state = &mut *self.state.lock();
+        state.inbox.notice();
+        self.read_messages_if_due(state);
     }
 
     fn keep_cast(&self, cast: Box<Metadata>) {

@@ -1,28 +1,26 @@
 //! Turns a state into what is stored, and back. Only the first part of this file depends on the state's type.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::{
-    Durable, OldState,
-    load::{EMPTY_LIFETIME, kept_until},
-    pipeline::Change,
-};
+use super::{Durable, OldState, load::kept_until, pipeline::Change};
 use crate::{
     codec::{self, Outliner, UnknownFields},
     runtime::contain,
-    store::{Content, displayable},
+    store::{Content, EMPTY_LIFETIME, NewState, displayable},
 };
 
 /// The most bytes of an encoded state, and of a summary.
 const STATE_LIMIT: usize = 4 << 20;
 const SUMMARY_LIMIT: usize = 64 << 10;
 /// A longer lifetime would overflow some store's timestamps.
-const LONGEST_LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub(super) const LONGEST_LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// Why the state after a turn cannot be stored. The text continues the words "its handler".
 #[derive(Debug, thiserror::Error)]
@@ -83,21 +81,22 @@ pub(super) fn restore<D: Durable>(content: Option<Content>) -> Result<(D::State,
 }
 
 impl Snapshots {
-    /// The change that a turn has made. `None` if the state is as it was.
+    /// The change that a turn has made to the state.
     pub fn after_turn<D: Durable>(
         &mut self,
         state: &D::State,
-        now: Instant,
-    ) -> Result<Option<Change>, Unstorable> {
+        now: SystemTime,
+    ) -> Result<Change, Unstorable> {
         let encoded: Vec<u8> = match codec::encode_within(state, STATE_LIMIT.max(self.last.len())) {
-            Ok(encoded) if encoded == self.last => return Ok(None),
+            Ok(encoded) if encoded == self.last => return Ok(Change::default()),
             outcome => outcome?,
         };
         let summary: Option<Arc<str>> = D::summary(state).map(encode_summary).transpose()?;
         let state: Bytes = self.replace(encoded, decodes::<D>)?;
         let content = Some(Content { version: D::VERSION, state });
         let lifetime: Option<Duration> = D::EXPIRES_AFTER.map(|lifetime| lifetime.min(LONGEST_LIFETIME));
-        Ok(Some(Change { content, summary, lifetime, kept_until: lifetime.map(|lifetime| now + lifetime) }))
+        let kept_until: Option<SystemTime> = lifetime.map(|lifetime| now + lifetime);
+        Ok(Change { state: Some(NewState { content, summary, lifetime }), kept_until, effects: None })
     }
 }
 
@@ -155,9 +154,13 @@ impl Snapshots {
 }
 
 /// The change that deletes a state.
-pub(super) fn deletion(now: Instant) -> Change {
-    let kept_until = Some(kept_until(None, EMPTY_LIFETIME, now));
-    Change { content: None, summary: None, lifetime: Some(EMPTY_LIFETIME), kept_until }
+pub(super) fn deletion(now: SystemTime) -> Change {
+    let kept_until = Some(kept_until(None, now + EMPTY_LIFETIME));
+    Change {
+        state: Some(NewState { content: None, summary: None, lifetime: Some(EMPTY_LIFETIME) }),
+        kept_until,
+        effects: None,
+    }
 }
 
 fn without_zeros(value: Value) -> Value {

@@ -6,10 +6,10 @@ use std::{
         Arc, Weak,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use aws_lc_rs::rand::{SystemRandom, generate};
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot, watch},
@@ -18,18 +18,14 @@ use tokio::{
 
 use super::{
     Placement,
-    batches::Batches,
-    lanes,
-    load::{Answer, Load, Step},
-    pipeline::Position,
+    batches::{Batches, Questions},
+    load::{Answer, Load, Loaded, Step},
     requests::Requests,
     session::Session,
 };
 use crate::{
-    Error,
     message::Role,
-    runtime::Supervisor,
-    store::{AnyStore, Claim, Content, Name, StoreError, Write},
+    store::{AnyStore, Claim, Key, Move, Name, Page, StoreError, Write},
     time::Backoff,
 };
 
@@ -43,6 +39,12 @@ pub(crate) struct Storage {
     pub(super) loads: Batches<(Claim, oneshot::Sender<Result<Answer, StoreError>>)>,
     pub(super) writes: Batches<Weak<Session>>,
     pub(super) releases: Batches<Write>,
+    pub(super) pages: Questions<Key, Page>,
+    pub(super) keys: Questions<Key, Option<Bytes>>,
+    /// The moves of messages that belong to no turn.
+    pub(super) moves: Questions<Move, bool>,
+    /// After this many attempts a message is parked.
+    pub(super) attempt_limit: u32,
     /// The bytes of the replies and casts that wait for the store.
     pub(super) held: AtomicUsize,
     /// When the last check began which showed that this member is in its cluster and may use the store.
@@ -55,14 +57,17 @@ pub(crate) struct Storage {
     sessions: Mutex<BTreeMap<usize, Arc<Session>>>,
     /// The session of the last load or write that the store has confirmed.
     pub(super) newest: Mutex<Weak<Session>>,
-    fences: Mutex<fastrand::Rng>,
+    random: Mutex<fastrand::Rng>,
 }
 
 impl Storage {
-    pub fn new(store: Box<dyn AnyStore>, cluster: Arc<str>) -> Result<Arc<Self>, Error> {
-        let seed = generate::<[u8; 8]>(&SystemRandom::new())
-            .map_err(|_| Error::config("the system gives no random numbers for the store's fences"))?;
-        Ok(Arc::new(Self {
+    /// The fences and the ids of messages follow from `seed`.
+    pub fn new(store: Box<dyn AnyStore>, cluster: Arc<str>, attempt_limit: u32, seed: u64) -> Arc<Self> {
+        Arc::new(Self {
+            pages: Batches::default(),
+            keys: Batches::default(),
+            moves: Batches::default(),
+            attempt_limit,
             requests: Requests::new(store, cluster),
             loads: Batches::default(),
             writes: Batches::default(),
@@ -73,13 +78,17 @@ impl Storage {
             is_admitted: AtomicBool::new(false),
             sessions: Mutex::default(),
             newest: Mutex::default(),
-            fences: Mutex::new(fastrand::Rng::with_seed(u64::from_be_bytes(seed.expose()))),
-        }))
+            random: Mutex::new(fastrand::Rng::with_seed(seed)),
+        })
     }
 
-    /// Starts the lanes. They are the library's own tasks, so they go on while the actors are suspended.
-    pub fn start(self: &Arc<Self>, supervisor: &Supervisor) {
-        lanes::start(self, supervisor);
+    /// The time by the store's clock.
+    pub(super) fn now(&self) -> SystemTime {
+        self.requests.now()
+    }
+
+    pub(super) fn is_admitted(&self) -> bool {
+        self.is_admitted.load(Relaxed)
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -87,26 +96,28 @@ impl Storage {
     }
 
     pub(super) fn new_fence(&self) -> u64 {
-        self.fences.lock().u64(..1 << 63)
+        self.random.lock().u64(..1 << 63)
+    }
+
+    /// An activation counts its messages' ids up from this number.
+    pub(super) fn first_message_id(&self) -> u128 {
+        self.random.lock().u128(..1 << 127)
     }
 
     /// Waits for as long as the store is out. Call this in an actor's hook, which is polled only under its lease.
-    pub(super) async fn load(
-        &self,
-        placement: &Placement,
-    ) -> Result<(Position, Option<Content>), StoreError> {
+    pub(super) async fn load(&self, placement: &Placement) -> Result<Loaded, StoreError> {
         let Placement { mailbox, lease, .. } = placement;
         let identity: Option<&str> = (mailbox.context.role == Role::Entity).then_some(&mailbox.identity);
         let name = Arc::new(Name::new(mailbox.context.settings.name, identity));
         let mut load = Load::new(name, lease.token, self.new_fence());
         for attempt in 1.. {
-            if !self.is_admitted.load(Relaxed) {
+            if !self.is_admitted() {
                 break;
             }
             let (sender, answer) = oneshot::channel();
             self.loads.push((load.claim(), sender));
             match answer.await.ok().transpose()?.map_or(Step::Retry, |answer| load.judge(answer)) {
-                Step::Loaded(position, content) => return Ok((position, content)),
+                Step::Loaded(loaded) => return Ok(loaded),
                 Step::Retry => sleep(LOCKED.delay(attempt)).await,
                 Step::Confirm(token) => {
                     self.confirm().await;
@@ -140,7 +151,7 @@ impl Storage {
 
     pub(super) fn register(&self, session: &Arc<Session>) -> Result<(), StoreError> {
         let mut sessions = self.sessions.lock();
-        if !self.is_admitted.load(Relaxed) {
+        if !self.is_admitted() {
             return Err(not_admitted());
         }
         sessions.insert(Arc::as_ptr(session).addr(), session.clone());

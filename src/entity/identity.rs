@@ -1,6 +1,9 @@
 //! Tells the driver of one identity whether its entity may run, and where its messages go when it moves.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use bytes::Buf;
 use futures::future::BoxFuture;
@@ -17,7 +20,11 @@ use crate::{
         protocol::{Addressee, Code, Head},
     },
     runtime::LocalLease,
+    time::LONGEST,
 };
+
+/// The idle timeout of an entity that was started with very many others, only for its stored messages.
+const CROWD_IDLE_TIMEOUT: Duration = Duration::from_millis(50);
 
 struct Identity {
     catalog: Arc<Catalog>,
@@ -55,7 +62,13 @@ impl Hosting for Identity {
     }
 
     fn rules(&self) -> Rules {
-        self.catalog.context.rules(self.mailbox.always_runs)
+        let rules: Rules = self.catalog.context.rules(self.mailbox.always_runs);
+        let is_brief: bool = rules.idle_timeout <= LONGEST && self.mailbox.is_of_crowd();
+        if is_brief {
+            Rules { idle_timeout: rules.idle_timeout.min(CROWD_IDLE_TIMEOUT), ..rules }
+        } else {
+            rules
+        }
     }
 
     fn ownership(&self) -> Ownership {

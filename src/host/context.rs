@@ -19,7 +19,10 @@ use super::{Budgets, LongWaits, slots::Slots};
 use crate::{
     lifecycle::{LossCause, Rules, State},
     mesh::Links,
-    message::{Codec, DeadLetter, Envelope, Loss, Metadata, OnDeadLetter, Role, Settings, protocol::Code},
+    message::{
+        Codec, DeadLetter, Envelope, Loss, Metadata, OnDeadLetter, Role, Settings, Value,
+        protocol::{Code, Head},
+    },
     provider::TopologyHandle,
     runtime::{Shutdown, contain},
     text::Escaped,
@@ -139,6 +142,23 @@ impl KindContext {
                 "a call carries no headers, because it could be meant for several requests whose headers differ; \
                  choose with `reply.headers().scope(call)`"
             );
+        }
+    }
+
+    /// Decodes a request's message, unless the request does not suit the kind. An error is the status to answer with, and
+    /// its text.
+    pub fn decode(&self, head: &Head<'_>, message: &[u8]) -> Result<Value, (Code, String)> {
+        let relies_on_receipts: bool =
+            head.once.as_ref().is_some_and(|once| once.is_resent || once.key.is_some());
+        if !self.settings.is_durable && (relies_on_receipts || head.notice.is_some()) {
+            Err((Code::NotDurable, String::new()))
+        } else if self.settings.is_durable && head.message_id.is_some() {
+            // The kind has become durable in a rolling update, so the actor will read the message from the store.
+            Err((Code::NotHere, String::new()))
+        } else if head.notice.is_some() {
+            Ok(Box::new(()))
+        } else {
+            self.codec.decode(message)
         }
     }
 

@@ -21,7 +21,7 @@ use tokio::{
 };
 
 pub(super) use self::status::Eviction;
-use self::{activation::ActorState, turn::Turn};
+use self::{activation::ActorState, durability::Purpose, turn::Turn};
 pub(crate) use self::{
     activation::SubscriptionGuard, durability::EarlierTurns, feeding::CURRENT, status::Summary,
 };
@@ -56,6 +56,7 @@ struct State {
     is_watched: bool,
     /// The last reply was large, so the next reply is likely to be large too.
     has_large_replies: bool,
+    purpose: Purpose,
     turn: Option<Turn>,
     turns: u64,
     last_used: Instant,
@@ -99,6 +100,7 @@ impl Mailbox {
             is_active: false,
             is_watched: false,
             has_large_replies: false,
+            purpose: Purpose::Unknown,
             turn: None,
             turns: 0,
             last_used: now,
@@ -132,6 +134,8 @@ impl Mailbox {
     /// Queues an envelope. If the result is true, call [`feed`](Self::feed) afterwards, with no lock held.
     pub fn push(&self, envelope: Envelope) -> Result<bool, Refused> {
         let state = &mut *self.state.lock();
+        state.purpose.note(&envelope);
+        let Some(envelope) = state.unless_spent_notice(envelope) else { return Ok(false) };
         let is_broadcast: bool = envelope.is_broadcast();
         if is_broadcast && !state.is_active {
             return Err(Refused(Code::NotHere, envelope));

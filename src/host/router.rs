@@ -45,7 +45,7 @@ impl Router {
         if !head.to.is_for_queue() {
             return route.serve(&head, bytes, reply_to());
         }
-        let envelope = match route.context().codec.decode(bytes) {
+        let envelope = match route.context().decode(&head, bytes) {
             Ok(message) => Envelope::new(message, bytes, head.wants_reply.then(reply_to), now),
             Err((code, cause)) => return respond(code, brief(&cause)),
         };

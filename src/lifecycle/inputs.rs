@@ -90,8 +90,8 @@ pub(crate) struct ActorStatus {
     pub busy_until: Option<Instant>,
     /// Set while the actor owes replies. After this time, nobody waits for those replies.
     pub owed_until: Option<Instant>,
-    /// A durable actor has ended turns that the store has not confirmed.
-    pub has_unstored_turns: bool,
+    /// A durable actor waits for the store to confirm its turns, or to give its messages.
+    pub awaits_store: bool,
     /// When the last call or cast came.
     pub last_used: Option<Instant>,
     /// [`Action::StopIfIdle`](super::Action::StopIfIdle) has not been carried out yet.

@@ -141,7 +141,7 @@ impl Lifecycle {
             return None;
         }
         let is_awaited: bool = actor.owed_until.is_some_and(|until| !timer.has_passed(until));
-        if backlog.has_waiting || actor.has_message || is_awaited || actor.has_unstored_turns {
+        if backlog.has_waiting || actor.has_message || is_awaited || actor.awaits_store {
             self.interests.progress = true;
             return None;
         }

@@ -11,6 +11,9 @@ pub(crate) struct Registration {
     pub kind: String,
     /// `entity`, `worker` or `singleton`. A later version may add roles.
     pub role: String,
+    /// The kind's actors keep their state in the store, and recognize a call that is sent again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub durable: bool,
     /// The options of the `Kind` that differ from their defaults.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub options: BTreeMap<String, String>,

@@ -35,12 +35,17 @@ impl Codec {
     note = "its message needs `Deserialize` and its reply `Serialize`; with `messages!`, write `Kind<{M}, PerMessage>`"
 )]
 pub trait Replies<M>: Sized {
+    /// The type of message of a [`Durable`](crate::Durable) of this kind: `Request<M, Self>`, or the enum `M`.
+    type Whole;
+
     /// `T` is the actor's own type of message.
     #[doc(hidden)]
     fn codec<T: Message + From<Request<M, Self>>>() -> Codec;
 }
 
 impl<M: DeserializeOwned + Send + 'static, R: Serialize + Send + 'static> Replies<M> for R {
+    type Whole = Request<M, R>;
+
     fn codec<T: Message + From<Request<M, R>>>() -> Codec {
         Codec {
             decode: decode_as::<M>,
@@ -50,6 +55,8 @@ impl<M: DeserializeOwned + Send + 'static, R: Serialize + Send + 'static> Replie
 }
 
 impl<S: Messages> Replies<S> for PerMessage {
+    type Whole = S;
+
     fn codec<T: Message + From<Request<S, Self>>>() -> Codec {
         Codec {
             decode: decode_variant::<S>,

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::{
-    Headers,
+    Headers, Origin,
     protocol::{Code, Head, Stamp},
     reply_to::{ReplyTo, Value},
 };
@@ -36,6 +36,7 @@ pub(crate) struct Metadata {
     pub encoded: Bytes,
     /// The cast is only for the present activation, and is never forwarded.
     pub is_broadcast: bool,
+    pub origin: Option<Box<Origin>>,
 }
 
 /// An envelope that was not queued, and why. `Done` means that the queue already has the same envelope.
@@ -57,6 +58,7 @@ impl Envelope {
             is_from_actor: false,
             encoded,
             is_broadcast: false,
+            origin: None,
         };
         Self { message, metadata: Box::new(metadata) }
     }
@@ -77,6 +79,10 @@ impl Envelope {
         self.metadata.is_broadcast
     }
 
+    pub fn is_notice(&self) -> bool {
+        matches!(self.metadata.origin.as_deref(), Some(Origin::Notice(_)))
+    }
+
     /// Whether an earlier owner has sent this cast on.
     pub fn is_forwarded(&self) -> bool {
         self.metadata.stamp.is_some() && self.call().is_none()
@@ -89,6 +95,9 @@ impl Envelope {
         metadata.due = head.delay.filter(|_| !head.wants_reply).map(|delay| later(metadata.arrived, delay));
         metadata.headers = head.headers.clone();
         metadata.is_from_actor = head.is_from_actor;
+        let stored: Option<Origin> = head.message_id.map(|id| Origin::Stored { id, ticket: None });
+        metadata.origin = head.notice.map(Origin::Notice).or(stored).map(Box::new);
+        metadata.reply_to.iter_mut().for_each(|reply_to| reply_to.once.clone_from(&head.once));
         self
     }
 

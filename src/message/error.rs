@@ -44,8 +44,11 @@ pub enum CallErrorKind {
     Cycle,
     /// The host was built with a [`messages!`](crate::messages) that lacks this message.
     UnknownMessage,
-    /// The host runs an earlier release of this library, which cannot do what was asked.
+    /// The host runs an earlier release of this library, which cannot do what was asked. Or an idempotency key was given
+    /// where it cannot work: with a cast, or for a kind that is not durable.
     Unsupported,
+    /// The [idempotency key](crate::EntityRef::idempotency_key) is empty, or has been used with another message.
+    BadKey,
 }
 
 impl CallError {
@@ -78,7 +81,7 @@ impl CallError {
     }
 }
 
-const NAMES: [(CallErrorKind, &str); 10] = [
+const NAMES: [(CallErrorKind, &str); 11] = [
     (CallErrorKind::NoHost, "no_host"),
     (CallErrorKind::Unreachable, "unreachable"),
     (CallErrorKind::Overloaded, "overloaded"),
@@ -89,6 +92,7 @@ const NAMES: [(CallErrorKind, &str); 10] = [
     (CallErrorKind::Cycle, "cycle"),
     (CallErrorKind::UnknownMessage, "unknown_message"),
     (CallErrorKind::Unsupported, "unsupported"),
+    (CallErrorKind::BadKey, "bad_key"),
 ];
 
 impl CallErrorKind {

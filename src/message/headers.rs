@@ -80,6 +80,11 @@ impl Headers {
         CHOSEN.scope(self, work)
     }
 
+    pub(crate) fn without_trace(&self) -> Self {
+        let kept = self.iter().filter(|(name, _)| !TRACE_CONTEXT.contains(name));
+        kept.fold(Self::default(), |all, (name, value)| all.with(name, value))
+    }
+
     /// The encoded length of the headers. It is 0 only if there are no headers.
     pub(crate) fn size(&self) -> usize {
         self.iter().map(|(name, value)| 8 + name.len() + value.len()).sum()

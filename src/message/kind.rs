@@ -23,6 +23,8 @@ pub(crate) struct Settings {
     pub stop_timeout: Option<Duration>,
     pub max_active: Option<usize>,
     pub max_starting: usize,
+    /// Set by the builder.
+    pub is_durable: bool,
 }
 
 impl<M, R> Kind<M, R> {
@@ -37,6 +39,7 @@ impl<M, R> Kind<M, R> {
             stop_timeout: None,
             max_active: None,
             max_starting: 128,
+            is_durable: false,
         };
         Self { settings, types: PhantomData }
     }

@@ -3,7 +3,7 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Envelope, Request, Tracking,
+    Delivery, Envelope, Request, Tracking,
     codec::{Decoder, decode_as},
     reply_to::Value,
 };
@@ -97,6 +97,16 @@ macro_rules! messages {
             const VARIANTS: &'static [$crate::__private::Variant<Self>] = &[
                 $($($($crate::__private::Variant::new::<$message, $reply>(),)?)?)*
             ];
+
+            fn delivery(&mut self) -> $crate::__private::Delivery<'_> {
+                match *self {
+                    $($($(Self::$variant(ref mut request) => {
+                        <$crate::Request<$message, $reply> as $crate::__private::Whole>::delivery(request)
+                    })?)?)*
+                    #[allow(unreachable_patterns)]
+                    _ => $crate::__private::Delivery::NONE,
+                }
+            }
         }
 
         const _: () = $crate::__private::Variant::check_names(<$name as $crate::__private::Messages>::VARIANTS);
@@ -136,9 +146,12 @@ pub trait Accepts<T>: Messages {
 
 /// An enum that [`messages!`] has defined.
 #[diagnostic::on_unimplemented(message = "`{Self}` has to be defined with `ractor_kube::messages!`")]
-pub trait Messages: Sized + Send + 'static {
+pub trait Messages: ractor::Message {
     /// The messages that others may send.
     const VARIANTS: &'static [Variant<Self>];
+
+    /// How the request in this variant has come.
+    fn delivery(&mut self) -> Delivery<'_>;
 }
 
 /// One message of the enum `S`, with its types hidden.

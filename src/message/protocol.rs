@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::{Buf, BufMut};
 
 use super::{
-    Headers, Role,
+    CallKey, CallNumber, Headers, MessageId, Notice, Once, Role,
     chain::{Chain, Hop},
 };
 use crate::mesh::{
@@ -25,8 +25,13 @@ const CHAIN: u8 = 3;
 const HEADERS: u8 = 4;
 const FROM_ACTOR: u8 = 6;
 const LAST_TERM: u8 = 7;
-/// A reader that skipped this field would deliver the cast early.
+const CALL_NUMBER: u8 = 8;
+const MESSAGE_ID: u8 = 11;
+/// A reader that skipped one of these fields would deliver a cast early, a call twice, or a message that is none.
 const DELAY: u8 = 5 | fields::MUST_UNDERSTAND;
+const RESENT: u8 = 9 | fields::MUST_UNDERSTAND;
+const KEY: u8 = 10 | fields::MUST_UNDERSTAND;
+const NOTICE: u8 = 12 | fields::MUST_UNDERSTAND;
 
 /// What comes before the encoded message in a request.
 #[derive(Debug, Default, PartialEq)]
@@ -45,6 +50,12 @@ pub(crate) struct Head<'a> {
     pub delay: Option<Duration>,
     /// With a singleton's forwarded cast: the token of the sender's last term.
     pub last_term: Option<u64>,
+    /// Only with a call to a durable actor.
+    pub once: Option<Box<Once>>,
+    /// The call delivers a stored message to an actor that is not durable.
+    pub message_id: Option<MessageId>,
+    /// The call has no message.
+    pub notice: Option<Notice>,
 }
 
 /// Which of the kind's actors a request is for.
@@ -168,8 +179,25 @@ impl<'a> Head<'a> {
         if let Some(delay) = self.delay {
             fields::put(&mut bytes, DELAY, |value| put_micros(value, delay.as_nanos().div_ceil(1000)));
         }
+        self.put_durable_fields(&mut bytes);
         bytes.put_u8(fields::END);
         bytes
+    }
+
+    fn put_durable_fields(&self, bytes: &mut Vec<u8>) {
+        if let Some(Once { number, is_resent, key }) = self.once.as_deref() {
+            number.inspect(|number| fields::put(bytes, CALL_NUMBER, |value| number.encode(value)));
+            key.inspect(|key| fields::put(bytes, KEY, |value| key.encode(value)));
+            if *is_resent {
+                fields::put(bytes, RESENT, |_| ());
+            }
+        }
+        if let Some(MessageId(id)) = self.message_id {
+            fields::put(bytes, MESSAGE_ID, |value| value.put_u128(id));
+        }
+        if let Some(Notice { is_crowd }) = self.notice {
+            fields::put(bytes, NOTICE, |value| value.put_u8(is_crowd.into()));
+        }
     }
 
     /// Also returns the encoded message.
@@ -183,10 +211,11 @@ impl<'a> Head<'a> {
         let mut head = Self { wants_reply: wants_reply != 0, to, kind, identity, ..Self::default() };
         while let Some((number, value)) = fields::take(&mut rest)? {
             match number {
-                TIME_LEFT..=HEADERS | DELAY | LAST_TERM => {
+                TIME_LEFT..=HEADERS | DELAY | LAST_TERM | CALL_NUMBER | KEY | MESSAGE_ID | NOTICE => {
                     head.read_field(number, value).ok_or(Unreadable::Malformed)?
                 }
                 FROM_ACTOR => head.is_from_actor = true,
+                RESENT => head.once.get_or_insert_default().is_resent = true,
                 unknown => fields::skip(unknown)?,
             }
         }
@@ -200,6 +229,10 @@ impl<'a> Head<'a> {
             DELAY => self.delay = Some(Duration::from_micros(value.try_get_u64().ok()?)),
             LAST_TERM => self.last_term = Some(value.try_get_u64().ok()?),
             STAMP => self.stamp = Some(Stamp::decode(&mut value)?),
+            CALL_NUMBER => self.once.get_or_insert_default().number = Some(CallNumber::decode(value)?),
+            KEY => self.once.get_or_insert_default().key = Some(CallKey::decode(value)?),
+            MESSAGE_ID => self.message_id = Some(MessageId(value.try_get_u128().ok()?)),
+            NOTICE => self.notice = Some(Notice { is_crowd: value.try_get_u8().ok()? != 0 }),
             CHAIN => {
                 while !value.is_empty() {
                     let key: u64 = value.try_get_u64().ok()?;
@@ -253,6 +286,12 @@ pub(crate) enum Code {
     BadState = 15,
     /// The call's turn was undone, because its state is too large. What became of its handler follows.
     StateTooLarge = 16,
+    /// The request is only for a durable actor, and the kind is not durable here.
+    NotDurable = 17,
+    /// As `NoReply`, but a durable actor was cut short through no fault of the call, so the call may be sent again.
+    Interrupted = 18,
+    /// The call's idempotency key has been used with another message.
+    KeyReused = 19,
 }
 
 impl Code {
@@ -264,7 +303,12 @@ impl Code {
             [Done, NotHere, NoSuchKind, Overloaded, BadMessage, Dropped, NoReply, ReplyTooLarge, BadReply];
         let later =
             [Withdrawn, ReplyRefused, Cycle, UnknownMessage, Busy, Unsupported, BadState, StateTooLarge];
-        first.into_iter().chain(later).nth(byte.into()).unwrap_or(NoReply)
+        first
+            .into_iter()
+            .chain(later)
+            .chain([NotDurable, Interrupted, KeyReused])
+            .nth(byte.into())
+            .unwrap_or(NoReply)
     }
 }
 

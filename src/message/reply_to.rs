@@ -7,7 +7,7 @@ use serde::Serialize;
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    Gate,
+    Gate, Once,
     chain::Chain,
     protocol::{Code, MESSAGE_LIMIT, brief},
 };
@@ -54,7 +54,7 @@ impl CallId {
     }
 }
 
-/// Gives the caller exactly one response. Dropping a `ReplyTo` sends `NoReply`.
+/// Gives the caller exactly one response. Dropping a `ReplyTo` says that the call was cut short.
 pub(crate) struct ReplyTo {
     path: Option<Path>,
     pub id: CallId,
@@ -63,6 +63,7 @@ pub(crate) struct ReplyTo {
     pub chain: Chain,
     /// Set once a durable actor has the call.
     pub gate: Option<Arc<dyn Gate>>,
+    pub once: Option<Box<Once>>,
 }
 
 pub(crate) enum Path {
@@ -73,7 +74,7 @@ pub(crate) enum Path {
 impl ReplyTo {
     pub fn new(path: Path, number: u64, deadline: Option<Instant>, chain: Chain) -> Self {
         let id = CallId::new(if let Path::Remote(link) = &path { Some(link) } else { None }, number);
-        Self { path: Some(path), id, deadline, chain, gate: None }
+        Self { path: Some(path), id, deadline, chain, gate: None, once: None }
     }
 
     pub fn link(&self) -> Option<&Arc<Link>> {
@@ -106,6 +107,16 @@ impl ReplyTo {
         self.respond(Code::NoReply, brief(what_happened).to_vec());
     }
 
+    /// Like [`fail`](Self::fail), if the handler is not at fault. A call to a durable actor is then sent again.
+    pub fn interrupt(self, what_happened: &str) {
+        let code: Code = self.code_of_interruption();
+        self.respond(code, brief(what_happened).to_vec());
+    }
+
+    fn code_of_interruption(&self) -> Code {
+        if self.once.is_some() { Code::Interrupted } else { Code::NoReply }
+    }
+
     pub fn respond(mut self, code: Code, body: Vec<u8>) {
         match self.gate.take() {
             Some(gate) => gate.pass(self, code, body),
@@ -128,6 +139,6 @@ impl ReplyTo {
 
 impl Drop for ReplyTo {
     fn drop(&mut self) {
-        self.send(Code::NoReply, Vec::new());
+        self.send(self.code_of_interruption(), Vec::new());
     }
 }

@@ -5,7 +5,7 @@ use std::{any::TypeId, fmt, time::Duration};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::{Envelope, Headers, Metadata, PerMessage, ReplyTo, Tracking, reply_to::Value};
+use super::{Envelope, Headers, MessageId, Metadata, PerMessage, ReplyTo, Tracking, reply_to::Value};
 
 /// A call or a cast, as an entity, a worker or a singleton receives it.
 ///
@@ -100,6 +100,16 @@ impl<M, R> Request<M, R> {
     /// The headers that the request was sent with.
     pub fn headers(&self) -> &Headers {
         &self.headers
+    }
+
+    /// The id of a stored message, such as one from [`Turn::send_job`](crate::Turn::send_job). The id stays the same if
+    /// the message is delivered again. `None` for an ordinary call or cast.
+    pub fn message_id(&self) -> Option<MessageId> {
+        self.delivery.as_ref()?.0.origin.as_ref()?.message_id()
+    }
+
+    pub(super) fn metadata(&mut self) -> Option<&mut Metadata> {
+        self.delivery.as_mut().map(|(metadata, _)| &mut **metadata)
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::{Member, text::Escaped};
 
 /// How the actors of a kind are run.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
     Entity,
     Singleton,
@@ -20,6 +20,19 @@ impl Role {
             Self::Singleton => "singleton",
             Self::Worker => "worker",
         }
+    }
+
+    /// The number in a store.
+    pub fn number(self) -> u8 {
+        match self {
+            Self::Singleton => 0,
+            Self::Entity => 1,
+            Self::Worker => 2,
+        }
+    }
+
+    pub fn from_number(number: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| u32::from(role.number()) == number)
     }
 
     /// The words that complete "runs the kind as".
@@ -43,6 +56,11 @@ impl Role {
     /// Whether the record of `member` says that the member runs the kind in this role.
     pub fn is_taken_by(self, member: &Member, kind: &str) -> bool {
         member.registrations().iter().any(|it| it.kind == kind && it.role == self.name())
+    }
+
+    /// Whether the record of `member` also says that these actors are durable.
+    pub fn is_durable_on(self, member: &Member, kind: &str) -> bool {
+        member.registrations().iter().any(|it| it.durable && it.kind == kind && it.role == self.name())
     }
 
     /// The role in which `member` runs the kind, unless the member runs the kind in this role too.

@@ -133,7 +133,12 @@ impl Peers {
     ///
     /// The run does not count as stopped, because its write may still land. The run then begins after ours, and so has to
     /// link with us before it starts anything.
-    pub fn forget_unwritten_run(&mut self, member_key: MemberKey, standing: &Standing, unwritten_at: Instant) {
+    pub fn forget_unwritten_run(
+        &mut self,
+        member_key: MemberKey,
+        standing: &Standing,
+        unwritten_at: Instant,
+    ) {
         let has_been_unlinked = |peer: &&mut Peer| peer.unlinked.is_some_and(|since| since <= unwritten_at);
         if let Some(peer) = self.known.get_mut(&member_key).filter(has_been_unlinked)
             && peer.run > standing.generation

@@ -93,7 +93,7 @@ impl Mailbox {
             owed_until: unopened.map(|turn| turn.cast.metadata.arrived + OWED),
             last_used: Some(self.last_used),
             awaits_idle_stop: self.awaits_idle_stop,
-            has_unstored_turns: false,
+            awaits_store: false,
         }
     }
 

@@ -6,15 +6,16 @@ use super::{
     MILLISECOND, SECOND, Time,
     broken::BrokenRule,
     event::Event,
-    store::{Answer, Operation, Shown, StoreEvent, content_of, state_in},
+    store::{Answer, Operation, STORE_TIME, Shown, StoreEvent, content_of, state_in},
     world::World,
 };
 use crate::{
     durable::{
-        load::{self, Load, Step},
+        load::{self, Load, Loaded, Step},
         pipeline::{Change, Finding, Pipeline},
     },
     lifecycle::KillCause,
+    store::NewState,
 };
 
 pub const FALSE_ALARM: &str = "takes the store for restored";
@@ -88,7 +89,7 @@ impl World {
         let session: &mut Session = self.session(me, identity).unwrap();
         match session.step.take() {
             Some(LoadStep::Judge(answer)) => match session.load.judge(answer) {
-                Step::Loaded(position, content) => {
+                Step::Loaded(Loaded { position, content, .. }) => {
                     session.state = state_in(content.as_ref());
                     session.confirmed_state = session.state;
                     session.pipeline = Some(Pipeline::new(position));
@@ -128,12 +129,8 @@ impl World {
         session.state = state;
         let pipeline: &mut Pipeline<Shown> = session.pipeline.as_mut().unwrap();
         if is_change {
-            pipeline.change(Change {
-                content: content_of(state),
-                summary: None,
-                lifetime: None,
-                kept_until: None,
-            });
+            let state = Some(NewState { content: content_of(state), summary: None, lifetime: None });
+            pipeline.change(Change { state, ..Change::default() });
         }
         let unheld: Option<Shown> = if is_hasty { Some(reply) } else { pipeline.hold(reply) };
         self.release(me, identity, unheld.into_iter().collect());
@@ -149,7 +146,7 @@ impl World {
     fn write_next(&mut self, me: usize, identity: usize) {
         let session: &mut Session = self.session(me, identity).unwrap();
         if session.request.is_none() {
-            match session.pipeline.as_mut().unwrap().write() {
+            match session.pipeline.as_mut().unwrap().write(Default::default) {
                 Some(write) => self.ask_store(me, identity, Operation::Write(write)),
                 None => self.continue_stop(me, identity),
             }
@@ -175,14 +172,13 @@ impl World {
 
     pub fn store_answered(&mut self, me: usize, identity: usize, number: u64, answer: Answer) {
         let Some(operation) = self.take_request(me, identity, number) else { return };
-        let now = self.clock(me);
         let session: &mut Session = self.session(me, identity).unwrap();
         match (operation, answer) {
             (Operation::Claim(_), Answer::Applied(is_applied)) => {
                 self.ask_store(me, identity, Operation::Load { is_applied })
             }
             (Operation::Load { is_applied }, Answer::Row(row)) => {
-                session.step = Some(LoadStep::Judge(load::Answer { is_applied, row, read_at: now }));
+                session.step = Some(LoadStep::Judge(load::Answer { is_applied, row }));
                 self.step_after(me, identity, MILLISECOND);
             }
             (Operation::Confirm(token), _) => {
@@ -190,14 +186,15 @@ impl World {
                 self.step_after(me, identity, 0);
             }
             (Operation::Write(write), Answer::Applied(true)) => {
-                session.confirmed_state = state_in(write.content.as_ref());
+                session.confirmed_state = state_in(write.state.unwrap().content.as_ref());
                 let replies: Vec<Shown> = session.pipeline.as_mut().unwrap().confirm();
                 self.release(me, identity, replies);
                 self.write_next(me, identity);
             }
             (Operation::Write(_), _) => self.ask_store(me, identity, Operation::ReadAgain),
             (Operation::ReadAgain, Answer::Row(row)) => {
-                let finding: Finding = session.pipeline.as_ref().unwrap().stored().compare(row.as_ref(), now);
+                let finding: Finding =
+                    session.pipeline.as_ref().unwrap().stored().compare(row.as_ref(), STORE_TIME);
                 self.act_on_finding(me, identity, finding);
             }
             _ => unreachable!("the store answers each operation in its own way"),

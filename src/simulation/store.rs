@@ -3,9 +3,7 @@
 //! A state is a number, and the checker knows the state that each state was made from. So the checker can tell from
 //! outside whether the row still builds on everything that a reply has shown.
 
-use std::{iter, sync::Arc};
-
-use tokio::time::Instant;
+use std::{iter, sync::Arc, time::SystemTime};
 
 use super::{
     MILLISECOND, SECOND, SINGLETON, Time, broken::BrokenRule, callers::Workload, event::Event, for_each_seed,
@@ -23,6 +21,9 @@ pub const STALE_REPLY: &str = "shows a state that lacks an earlier reply's turn"
 /// A token far above those of the simulated cluster.
 const FOREIGN_TOKEN: u64 = 1 << 62;
 
+/// No row expires, so the store's clock stands still.
+pub const STORE_TIME: SystemTime = SystemTime::UNIX_EPOCH;
+
 pub struct Store {
     table: Table,
     names: Vec<Arc<Name>>,
@@ -32,8 +33,6 @@ pub struct Store {
     shown: [usize; SINGLETON + 1],
     requests: u64,
     out_until: Time,
-    /// No row expires, so the store's clock stands still.
-    time: Instant,
 }
 
 /// A reply.
@@ -99,7 +98,6 @@ impl Store {
             shown: [0; SINGLETON + 1],
             requests: 0,
             out_until: 0,
-            time: Instant::now(),
         }
     }
 
@@ -117,7 +115,7 @@ impl Store {
     }
 
     fn row(&self, identity: usize) -> Option<Row> {
-        self.table.read(&self.names[identity].key, self.time)
+        self.table.read(&self.names[identity].key)
     }
 
     fn stored_state(&self, identity: usize) -> usize {
@@ -166,12 +164,12 @@ impl World {
         let is_member: bool = self.can_write(me) && !self.api.has_removed(me, self.now);
         let store: &mut Store = self.store.as_mut().unwrap();
         let answer: Answer = match operation {
-            Operation::Claim(claim) => Answer::Applied(!is_locked && store.table.claim(&claim, store.time)),
+            Operation::Claim(claim) => Answer::Applied(!is_locked && store.table.claim(&claim, STORE_TIME)),
             Operation::Write(mut write) => {
                 if let Some(row) = store.row(identity).filter(|_| ignores_fences) {
                     write.fence = row.fence;
                 }
-                Answer::Applied(!is_locked && store.table.write(&write, store.time))
+                Answer::Applied(!is_locked && store.table.write(&[write], STORE_TIME) == Ok(vec![true]))
             }
             Operation::Load { .. } | Operation::ReadAgain => Answer::Row(store.row(identity)),
             Operation::Confirm(_) if is_member => Answer::Applied(true),
@@ -201,7 +199,7 @@ impl World {
 pub fn faults_of_members_and_store(world: &mut World, seed: u64) {
     let mut store = Store::new();
     for identity in (0..=SINGLETON).filter(|_| world.random.u8(..4) == 0) {
-        store.table.claim(&Load::new(store.name(identity), FOREIGN_TOKEN, 0).claim(), store.time);
+        store.table.claim(&Load::new(store.name(identity), FOREIGN_TOKEN, 0).claim(), STORE_TIME);
     }
     world.store = Some(store);
     many_faults(world, seed);

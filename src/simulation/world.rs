@@ -217,8 +217,12 @@ impl World {
             Record::new(id.clone(), 1, kinds.iter().map(|kind| (*kind).into()).collect(), started);
         record.protocol = Some(if spec.is_older { PROTOCOL - 1 } else { PROTOCOL });
         record.standing = Some(first_standing());
-        let singleton =
-            Registration { kind: NAME.into(), role: "singleton".into(), options: Default::default() };
+        let singleton = Registration {
+            kind: NAME.into(),
+            role: "singleton".into(),
+            durable: false,
+            options: Default::default(),
+        };
         record.registered.extend(spec.hosts[KINDS.len()].then_some(singleton));
         record.was_ready = !self.probes && !spec.is_older;
         let pod =

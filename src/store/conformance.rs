@@ -8,15 +8,20 @@
 //! # }
 //! ```
 
-use std::{sync::Arc, time::Duration};
+mod messages;
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures::future::{join, join_all};
 
-use super::{Claim, Content, Name, Row, Store, Write};
+use super::{Claim, Content, EMPTY_LIFETIME, Name, NewState, Row, Store, Write};
 
-const HOUR: Duration = Duration::from_secs(3600);
+const HOUR: Duration = EMPTY_LIFETIME;
 
-/// Checks a store against the rules of [`Store`], [`Claim`] and [`Write`]. It cannot check that the store's commits
+/// Checks a store against the rules of [`Store`] and of the types that it takes. It cannot check that the store's commits
 /// survive a crash, or that a frozen process holds no lock.
 ///
 /// Use a database that nothing else uses. The suite leaves rows of the kind `conformance` there.
@@ -34,6 +39,7 @@ pub async fn check(store: &impl Store) {
     suite.texts_and_sizes().await;
     suite.expiry().await;
     suite.races().await;
+    suite.stored_messages().await;
 }
 
 struct Suite<'a, S> {
@@ -47,15 +53,22 @@ fn content(state: &[u8]) -> Option<Content> {
 }
 
 fn claim_of(name: &Arc<Name>, token: u64, fence: u64) -> Claim {
-    Claim { name: name.clone(), token, fence, replaces: None, empty_lifetime: HOUR }
+    Claim { name: name.clone(), token, fence, replaces: None }
 }
 
 fn write_of(name: &Name, fence: u64, sequence: u64, state: &[u8]) -> Write {
-    Write { key: name.key, fence, sequence, content: content(state), summary: None, lifetime: None }
+    expiring_write(name, fence, sequence, content(state), None)
 }
 
-fn expires_in_an_hour(row: &Row) -> bool {
-    row.expires_in.is_some_and(|time| (HOUR / 2..=HOUR).contains(&time))
+fn expiring_write(
+    name: &Name,
+    fence: u64,
+    sequence: u64,
+    content: Option<Content>,
+    lifetime: Option<Duration>,
+) -> Write {
+    let state = NewState { content, summary: None, lifetime };
+    Write { receipts: "receipts".into(), ..Write::of_state(name.key, fence, sequence, state) }
 }
 
 impl<S: Store> Suite<'_, S> {
@@ -72,7 +85,16 @@ impl<S: Store> Suite<'_, S> {
     }
 
     async fn read(&self, name: &Name) -> Option<Row> {
-        self.store.read(&[name.key]).await.expect("a read gives no error").remove(0)
+        self.store.read(&[name.key]).await.expect("a read gives no error").value.remove(0)
+    }
+
+    async fn now(&self) -> SystemTime {
+        self.store.read(&[self.name("").key]).await.expect("a read gives no error").now
+    }
+
+    async fn expires_in(&self, row: &Row, lifetime: Duration) -> bool {
+        let now: SystemTime = self.now().await;
+        row.expires_at.is_some_and(|time| (now + lifetime - HOUR / 4..=now + lifetime).contains(&time))
     }
 
     async fn row(&self, name: &Name) -> Row {
@@ -86,7 +108,10 @@ impl<S: Store> Suite<'_, S> {
         assert!(self.claim(claim_of(&name, 10, 1)).await, "a claim inserts a row");
         let row: Row = self.row(&name).await;
         assert!(
-            row.sequence == 0 && row.content.is_none() && expires_in_an_hour(&row),
+            row.sequence == 0
+                && row.content.is_none()
+                && row.receipts.is_empty()
+                && self.expires_in(&row, HOUR).await,
             "a new row is empty: {row:?}"
         );
 
@@ -127,14 +152,33 @@ impl<S: Store> Suite<'_, S> {
         self.claim(claim_of(&name, 20, 2)).await;
         assert!(!self.write(write_of(&name, 1, 3, b"c")).await, "a write with an earlier fence is refused");
         assert!(!self.write(write_of(&name, 1, 2, b"x")).await, "a repeat with an earlier fence is refused");
-        let expected = Row { token: 20, fence: 2, sequence: 2, content: content(b"b"), expires_in: None };
-        assert_eq!(self.row(&name).await, expected, "a claim keeps the content and the sequence");
+        let expected = Row {
+            token: 20,
+            fence: 2,
+            sequence: 2,
+            content: content(b"b"),
+            receipts: "receipts".into(),
+            expires_at: None,
+        };
+        assert_eq!(
+            self.row(&name).await,
+            expected,
+            "a claim keeps the content, the receipts and the sequence"
+        );
 
         assert!(
-            self.write(Write { content: None, ..write_of(&name, 2, 3, b"") }).await,
-            "a write can empty a row"
+            self.write(Write { state: None, receipts: "new".into(), ..write_of(&name, 2, 3, b"") }).await
         );
+        let expected = Row { sequence: 3, receipts: "new".into(), ..expected };
+        assert_eq!(self.row(&name).await, expected, "a write with no state keeps the content and the expiry");
+
+        assert!(self.write(expiring_write(&name, 2, 4, None, None)).await, "a write can empty a row");
         assert_eq!(self.row(&name).await.content, None, "a write can empty a row");
+        self.write(Write { state: None, ..write_of(&name, 2, 5, b"") }).await;
+        assert!(
+            self.expires_in(&self.row(&name).await, HOUR).await,
+            "a write with no state renews an empty row"
+        );
     }
 
     async fn batches(&self) {
@@ -159,7 +203,8 @@ impl<S: Store> Suite<'_, S> {
         );
 
         let keys: Vec<_> = names.iter().map(|name| name.key).collect();
-        let rows: Vec<Option<Row>> = self.store.read(&keys).await.expect("a batch of reads gives no error");
+        let rows: Vec<Option<Row>> =
+            self.store.read(&keys).await.expect("a batch of reads gives no error").value;
         assert_eq!(rows.len(), keys.len(), "a read gives one result for each key");
         for ((key, row), is_free) in keys.iter().zip(rows).zip(is_free) {
             let expected: Option<Content> = content(&key.0).filter(|_| is_free);
@@ -183,45 +228,50 @@ impl<S: Store> Suite<'_, S> {
             let content = Some(Content { version: u32::MAX, state: state.to_vec().into() });
             let summary = Some(r#"{"text":"'\"\\ \u00e9 é","list":[1,2.5,null]}"#.into());
             assert!(self.claim(claim_of(&name, 10, 1)).await, "any identity can be claimed");
-            let write = Write { content: content.clone(), summary, ..write_of(&name, 1, 1, b"") };
+            let write = Write::of_state(
+                name.key,
+                1,
+                1,
+                NewState { content: content.clone(), summary, lifetime: None },
+            );
             assert!(self.write(write).await, "any state can be written");
             assert!(self.row(&name).await.content == content, "state is kept byte for byte");
         }
     }
 
     async fn expiry(&self) {
-        let [lasting, expired, empty, other_empty] =
-            ["lasting", "expired", "empty", "other"].map(|it| self.name(it));
-        for name in [&lasting, &expired, &empty, &other_empty] {
+        let [lasting, claimed, cleared, empty] =
+            ["lasting", "claimed", "cleared", "empty"].map(|it| self.name(it));
+        for (name, content, lifetime) in [
+            (&lasting, content(b"a"), 9 * HOUR),
+            (&claimed, content(b"a"), Duration::ZERO),
+            (&cleared, content(b"a"), Duration::ZERO),
+            (&empty, None, Duration::ZERO),
+        ] {
             self.claim(claim_of(name, 10, 1)).await;
+            self.write(expiring_write(name, 1, 1, content, Some(lifetime))).await;
         }
-        self.write(Write { lifetime: Some(HOUR), ..write_of(&lasting, 1, 1, b"a") }).await;
-        self.write(Write { lifetime: Some(Duration::ZERO), ..write_of(&expired, 1, 1, b"a") }).await;
-        for name in [&empty, &other_empty] {
-            self.write(Write { content: None, lifetime: Some(Duration::ZERO), ..write_of(name, 1, 1, b"") })
-                .await;
-        }
+        assert!(self.row(&claimed).await.content.is_some(), "a read gives a row that has expired");
+        self.claim(claim_of(&claimed, 20, 2)).await;
         assert_eq!(self.store.remove_expired(1).await, Ok(1), "a removal keeps to its limit");
         while self.store.remove_expired(1000).await.expect("a removal gives no error") > 0 {}
         assert_eq!(self.read(&empty).await, None, "an empty row is removed as soon as it has expired");
-        let row: Row =
-            self.read(&expired).await.expect("a row with content stays for a margin after its expiry");
-        assert_eq!(row.expires_in, Some(Duration::ZERO), "a read shows that a row has expired");
+        for name in [&claimed, &cleared] {
+            let row: Row = self.row(name).await;
+            assert!(
+                row.content.is_none() && row.receipts == "receipts" && self.expires_in(&row, HOUR).await,
+                "a claim and a removal empty a row that has expired, and keep its receipts: {row:?}"
+            );
+        }
 
-        self.claim(claim_of(&expired, 20, 2)).await;
-        let row: Row = self.row(&expired).await;
-        assert!(
-            row.content.is_none() && expires_in_an_hour(&row),
-            "a claim empties a row that has expired: {row:?}"
-        );
-        self.claim(Claim { empty_lifetime: 9 * HOUR, ..claim_of(&lasting, 20, 2) }).await;
+        self.claim(claim_of(&lasting, 20, 2)).await;
         let row: Row = self.row(&lasting).await;
         assert!(
-            row.content.is_some() && expires_in_an_hour(&row),
+            row.content.is_some() && self.expires_in(&row, 9 * HOUR).await,
             "a claim keeps the expiry of content: {row:?}"
         );
         self.write(write_of(&lasting, 2, 2, b"b")).await;
-        assert_eq!(self.row(&lasting).await.expires_in, None, "a write replaces the expiry");
+        assert_eq!(self.row(&lasting).await.expires_at, None, "a write replaces the expiry");
     }
 
     /// An old owner writes while a new owner loads.

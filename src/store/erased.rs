@@ -1,38 +1,37 @@
 //! A store whose type is hidden, so that the code that uses a store is compiled once.
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use super::{Claim, Key, Row, Store, StoreError, Write};
+use super::{Claim, Dated, Inspection, Key, Move, Page, Place, Row, Scan, Scanned, Store, StoreError, Write};
 
 type Answer<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
-/// The methods of [`Store`], with boxed futures.
-pub(crate) trait AnyStore: Send + Sync {
-    fn open(&self) -> Answer<'_, ()>;
-    fn claim<'a>(&'a self, claims: &'a [Claim]) -> Answer<'a, Vec<bool>>;
-    fn read<'a>(&'a self, keys: &'a [Key]) -> Answer<'a, Vec<Option<Row>>>;
-    fn write<'a>(&'a self, writes: &'a [Write]) -> Answer<'a, Vec<bool>>;
-    fn remove_expired(&self, limit: usize) -> Answer<'_, usize>;
+/// Defines `AnyStore` with these methods of [`Store`], and implements it for every store.
+macro_rules! any_store {
+    ($($method:ident($($argument:ident: $type:ty),*) -> $answer:ty;)*) => {
+        /// The methods of [`Store`], with boxed futures.
+        pub(crate) trait AnyStore: Send + Sync {
+            $(fn $method<'a>(&'a self, $($argument: $type),*) -> Answer<'a, $answer>;)*
+        }
+
+        impl<S: Store> AnyStore for S {
+            $(fn $method<'a>(&'a self, $($argument: $type),*) -> Answer<'a, $answer> {
+                Box::pin(Store::$method(self, $($argument),*))
+            })*
+        }
+    };
 }
 
-impl<S: Store> AnyStore for S {
-    fn open(&self) -> Answer<'_, ()> {
-        Box::pin(Store::open(self))
-    }
-
-    fn claim<'a>(&'a self, claims: &'a [Claim]) -> Answer<'a, Vec<bool>> {
-        Box::pin(Store::claim(self, claims))
-    }
-
-    fn read<'a>(&'a self, keys: &'a [Key]) -> Answer<'a, Vec<Option<Row>>> {
-        Box::pin(Store::read(self, keys))
-    }
-
-    fn write<'a>(&'a self, writes: &'a [Write]) -> Answer<'a, Vec<bool>> {
-        Box::pin(Store::write(self, writes))
-    }
-
-    fn remove_expired(&self, limit: usize) -> Answer<'_, usize> {
-        Box::pin(Store::remove_expired(self, limit))
-    }
+any_store! {
+    open() -> ();
+    claim(claims: &'a [Claim]) -> Vec<bool>;
+    read(keys: &'a [Key]) -> Dated<Vec<Option<Row>>>;
+    write(writes: &'a [Write]) -> Vec<bool>;
+    read_messages(receivers: &'a [Key], limit: usize) -> Dated<Vec<Page>>;
+    move_messages(moves: &'a [Move]) -> Vec<bool>;
+    scan(scan: &'a Scan) -> Dated<Scanned>;
+    inspect(after: Option<Place>, limit: usize) -> Inspection;
+    read_keys(keys: &'a [Key]) -> Vec<Option<Bytes>>;
+    remove_expired(limit: usize) -> usize;
 }

@@ -31,3 +31,7 @@ impl StoreError {
         self.is_rejection
     }
 }
+
+/// Why a store rejects a write whose move finds no message. `postgres/schema.sql` has the same text.
+#[cfg(any(test, feature = "local", feature = "sqlite"))]
+pub(super) const MESSAGE_GONE: &str = "a message that the turn has handled is no longer in the store";

@@ -1,11 +1,28 @@
 //! A store for tests.
 
-use std::{fmt, future::pending, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    future::pending,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::{Claim, Key, Name, Row, Store, StoreError, Write, table::Table};
+use super::{
+    Claim, Dated, Inspection, Key, Move, Name, Page, Place, Row, Scan, Scanned, Store, StoreError, Write,
+    table::Table,
+};
+use crate::time::time_after;
+
+/// A little longer than the time between a member's scans.
+const SCAN_WAIT: Duration = Duration::from_millis(1100);
+/// How often a skip waits for due messages before it goes on without them.
+const MOST_SCAN_WAITS: usize = 10;
+/// A skip stops at this many due times. It then covers the rest in at most as many equal steps.
+const EXACT_STOPS: u32 = 400;
 
 /// A store in memory, for tests on the [stand-in](crate::local). It works in paused time.
 ///
@@ -23,7 +40,26 @@ use super::{Claim, Key, Name, Row, Store, StoreError, Write, table::Table};
 #[derive(Clone, Default)]
 pub struct Memory {
     table: Arc<Mutex<Table>>,
+    clock: Arc<Mutex<Clock>>,
     faults: Arc<Mutex<Faults>>,
+}
+
+/// Follows tokio's clock, and so works in paused time.
+struct Clock {
+    set_to: SystemTime,
+    set_at: Instant,
+}
+
+impl Clock {
+    fn showing(time: SystemTime) -> Self {
+        Self { set_to: time, set_at: Instant::now() }
+    }
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self::showing(SystemTime::now())
+    }
 }
 
 #[derive(Default)]
@@ -43,9 +79,57 @@ impl Memory {
         Self::default()
     }
 
-    /// A store with the same rows, and with faults of its own.
+    /// An empty store whose clock starts at `time`, for tests of schedules that depend on the date.
+    pub fn starting_at(time: SystemTime) -> Self {
+        Self { clock: Arc::new(Mutex::new(Clock::showing(time))), ..Self::default() }
+    }
+
+    /// A store with the same rows and the same clock, and with faults of its own.
     pub fn connection(&self) -> Self {
-        Self { table: self.table.clone(), faults: Arc::default() }
+        Self { faults: Arc::default(), ..self.clone() }
+    }
+
+    /// The store's time, which decides what is due, and which [`Turn::now`](crate::Turn::now) follows.
+    pub fn now(&self) -> SystemTime {
+        let clock = self.clock.lock();
+        time_after(clock.set_to, clock.set_at.elapsed())
+    }
+
+    /// Moves the store's clock forward by `duration`, and by about a second more. The clock stops at each time at which a
+    /// reminder or a message is due, until the members have handled what is due. So in paused time, a month passes in
+    /// milliseconds.
+    ///
+    /// Each stop takes about a second of tokio's time. Tokio's timers and idle timeouts see only these seconds. After 400
+    /// stops, the clock covers the rest in up to 400 equal steps, and the ticks within a step arrive as one.
+    pub async fn skip(&self, duration: Duration) {
+        let end: SystemTime = time_after(self.now(), duration);
+        for stop in 0.. {
+            self.until_handled().await;
+            let now: SystemTime = self.now();
+            if now >= end {
+                break;
+            }
+            let next: Option<SystemTime> =
+                self.table.lock().messages.wake_times(now).filter(|time| *time > now).min();
+            let earliest: SystemTime =
+                if stop < EXACT_STOPS { now } else { time_after(now, duration / EXACT_STOPS) };
+            *self.clock.lock() = Clock::showing(next.unwrap_or(end).max(earliest).min(end));
+            sleep(SCAN_WAIT).await;
+        }
+    }
+
+    async fn until_handled(&self) {
+        for _ in 0..MOST_SCAN_WAITS {
+            if !self.has_due_messages() {
+                return;
+            }
+            sleep(SCAN_WAIT).await;
+        }
+    }
+
+    pub(crate) fn has_due_messages(&self) -> bool {
+        let now: SystemTime = self.now();
+        self.table.lock().messages.wake_times(now).any(|time| time <= now)
     }
 
     /// Makes each request take effect only after `delay`. As with a real server, a request takes effect even if its
@@ -82,7 +166,17 @@ impl Memory {
 
     /// The number of rows, with the empty rows and the library's own row.
     pub fn rows(&self) -> usize {
-        self.table.lock().len()
+        self.table.lock().row_count()
+    }
+
+    /// The number of stored messages and reminders, with the parked messages.
+    pub fn messages(&self) -> usize {
+        self.table.lock().messages.len()
+    }
+
+    /// The number of idempotency keys that are kept.
+    pub fn keys(&self) -> usize {
+        self.table.lock().key_count()
     }
 
     /// The stored [summary](crate::Durable::summary) of an entity, as JSON. For a singleton, give an empty identity.
@@ -95,14 +189,14 @@ impl Memory {
 
     async fn request<T: Send + 'static>(
         &self,
-        apply: impl FnOnce(&mut Table, Instant) -> T + Send + 'static,
+        apply: impl FnOnce(&mut Table, SystemTime) -> T + Send + 'static,
     ) -> Result<T, StoreError> {
         let Faults { delay, is_failing, .. } = *self.faults.lock();
         if is_failing {
             return Err(StoreError::unavailable("the store in memory has been told to fail"));
         }
-        let table: Arc<Mutex<Table>> = self.table.clone();
-        let apply = move || apply(&mut table.lock(), Instant::now());
+        let store: Self = self.clone();
+        let apply = move || apply(&mut store.table.lock(), store.now());
         if delay.is_zero() {
             return Ok(apply());
         }
@@ -129,21 +223,45 @@ impl Store for Memory {
         self.request(move |table, now| claims.iter().map(|claim| table.claim(claim, now)).collect()).await
     }
 
-    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
+    async fn read(&self, keys: &[Key]) -> Result<Dated<Vec<Option<Row>>>, StoreError> {
         let keys: Vec<Key> = keys.to_vec();
-        self.request(move |table, now| keys.iter().map(|key| table.read(key, now)).collect()).await
+        self.request(move |table, now| Dated { now, value: keys.iter().map(|key| table.read(key)).collect() })
+            .await
     }
 
     async fn write(&self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
         let is_of_entities: bool = writes.iter().any(|write| write.key != Name::of_header().key);
         let writes: Vec<Write> = writes.to_vec();
-        let applied: Vec<bool> = self
-            .request(move |table, now| writes.iter().map(|write| table.write(write, now)).collect())
-            .await?;
+        let applied: Vec<bool> = self.request(move |table, now| table.write(&writes, now)).await??;
         if is_of_entities && self.loses_answer() {
             return pending().await;
         }
         Ok(applied)
+    }
+
+    async fn read_messages(&self, receivers: &[Key], limit: usize) -> Result<Dated<Vec<Page>>, StoreError> {
+        let receivers: Vec<Key> = receivers.to_vec();
+        self.request(move |table, now| Dated { now, value: table.messages.read(&receivers, limit) }).await
+    }
+
+    async fn move_messages(&self, moves: &[Move]) -> Result<Vec<bool>, StoreError> {
+        let moves: Vec<Move> = moves.to_vec();
+        self.request(move |table, _| moves.iter().map(|change| table.messages.apply_move(change)).collect())
+            .await
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Dated<Scanned>, StoreError> {
+        let scan: Scan = scan.clone();
+        self.request(move |table, now| Dated { now, value: table.scan(&scan, now) }).await
+    }
+
+    async fn inspect(&self, after: Option<Place>, limit: usize) -> Result<Inspection, StoreError> {
+        self.request(move |table, _| table.messages.inspect(after, limit)).await
+    }
+
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        let keys: Vec<Key> = keys.to_vec();
+        self.request(move |table, now| keys.iter().map(|key| table.read_key(key, now)).collect()).await
     }
 
     async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {
@@ -159,6 +277,6 @@ impl fmt::Debug for Memory {
 
 impl fmt::Debug for Backup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Backup").field("rows", &self.0.len()).finish_non_exhaustive()
+        f.debug_struct("Backup").field("rows", &self.0.row_count()).finish_non_exhaustive()
     }
 }

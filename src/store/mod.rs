@@ -1,4 +1,4 @@
-//! Where [durable entities](crate::Durable) keep their state.
+//! Where [durable entities](crate::Durable) keep their state, their messages and their idempotency keys.
 //!
 //! | Store | Feature | For |
 //! |---|---|---|
@@ -12,10 +12,12 @@
 pub mod conformance;
 mod erased;
 mod error;
+mod failing;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod format;
 #[cfg(feature = "local")]
 mod memory;
+mod messages;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rows;
@@ -24,28 +26,34 @@ mod sqlite;
 #[cfg(any(test, feature = "local"))]
 mod table;
 
+use bytes::Bytes;
 pub(crate) use erased::AnyStore;
 pub use error::StoreError;
+pub use failing::{FailingMessage, FailingMessages};
 #[cfg(feature = "local")]
 pub use memory::{Backup, Memory};
+pub use messages::{Inspection, Message, Move, Page, Place, Progress, Scan, Scanned, Sighting, Stage};
 #[cfg(feature = "postgres")]
 pub use postgres::Postgres;
 pub(crate) use rows::displayable;
-pub use rows::{Claim, Content, EXPIRY_MARGIN, Key, Name, Row, Write};
+pub use rows::{Claim, Content, Dated, EMPTY_LIFETIME, Effects, Key, KeyRecord, Name, NewState, Row, Write};
 #[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;
 #[cfg(test)]
 pub(crate) use table::Table;
 
-/// A database with one row for each durable entity.
+/// A store may leave out the rest of a [`read_messages`](Store::read_messages) once the answer has this many bytes.
+pub const READ_LIMIT: usize = 8 << 20;
+
+/// A database with one row for each durable entity, one for each stored message, and one for each idempotency key.
 ///
 /// An activation first *claims* its row, which puts a new *fence* on the row. The activation then reads the row, and
 /// names the fence in each write. So once a later activation has claimed the row, an earlier activation cannot write.
 ///
 /// The library batches the rows, sets deadlines and retries. A store has to keep these rules:
 ///
-/// - Each row of a batch takes effect whole or not at all. The rows of a batch are sorted by their keys, and no key
-///   comes twice.
+/// - Each row of a batch takes effect whole or not at all. A batch of claims or of writes is sorted by its keys,
+///   and no key comes twice. No batch is empty.
 /// - A result of `true` means that the change is durable. A read sees every change that was durable when the read began.
 /// - A method's future may be dropped at any point, and the process may freeze at any point. Neither may leave a row
 ///   locked.
@@ -58,12 +66,36 @@ pub trait Store: Send + Sync + 'static {
     fn claim(&self, claims: &[Claim]) -> impl Future<Output = Result<Vec<bool>, StoreError>> + Send;
 
     /// Gives the row of each key, in the order of the keys. A row that has expired is given like any other row.
-    fn read(&self, keys: &[Key]) -> impl Future<Output = Result<Vec<Option<Row>>, StoreError>> + Send;
+    fn read(&self, keys: &[Key]) -> impl Future<Output = Result<Dated<Vec<Option<Row>>>, StoreError>> + Send;
 
     /// Applies each [`Write`], and says for each write whether it took effect.
     fn write(&self, writes: &[Write]) -> impl Future<Output = Result<Vec<bool>, StoreError>> + Send;
 
-    /// Removes up to `limit` rows that have expired, and returns how many. A row with content is removed only
-    /// [`EXPIRY_MARGIN`] after it has expired.
+    /// Gives the first `limit` ready messages of each receiver, in the order of the receivers. Past [`READ_LIMIT`], pages
+    /// are cut short or are empty.
+    fn read_messages(
+        &self,
+        receivers: &[Key],
+        limit: usize,
+    ) -> impl Future<Output = Result<Dated<Vec<Page>>, StoreError>> + Send;
+
+    /// Applies each [`Move`], and says for each move whether it found its message.
+    fn move_messages(&self, moves: &[Move]) -> impl Future<Output = Result<Vec<bool>, StoreError>> + Send;
+
+    /// Applies a [`Scan`].
+    fn scan(&self, scan: &Scan) -> impl Future<Output = Result<Dated<Scanned>, StoreError>> + Send;
+
+    /// Counts the messages, and lists up to `limit` messages that have an error and whose places are above `after`.
+    fn inspect(
+        &self,
+        after: Option<Place>,
+        limit: usize,
+    ) -> impl Future<Output = Result<Inspection, StoreError>> + Send;
+
+    /// Gives the value of each [`KeyRecord`], in the order of the keys. A record that has expired counts as missing.
+    fn read_keys(&self, keys: &[Key]) -> impl Future<Output = Result<Vec<Option<Bytes>>, StoreError>> + Send;
+
+    /// Clears up to `limit` rows and up to `limit` key records that have expired, and returns the larger count. An empty
+    /// row is removed. Any other row is emptied, keeps its receipts, and then expires after [`EMPTY_LIFETIME`].
     fn remove_expired(&self, limit: usize) -> impl Future<Output = Result<usize, StoreError>> + Send;
 }

@@ -4,25 +4,46 @@
 //! it without waiting for the client. So a member that freezes at any byte holds no lock. That is why the rows travel as
 //! literals, and not as parameters.
 
+mod answers;
+mod calls;
 mod explain;
 mod literal;
 mod pool;
 mod tls;
 mod url;
 
-use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc};
 
-use tokio_postgres::{error::SqlState, types::Type};
+use bytes::Bytes;
+use tokio_postgres::{
+    Row as SqlRow,
+    error::SqlState,
+    types::{ToSql, Type},
+};
 
-use self::{literal::Call, pool::Pool, url::Address};
-use super::{Claim, Content, EXPIRY_MARGIN, Key, Row, Store, StoreError, Write, format};
-use crate::Error;
+use self::{pool::Pool, url::Address};
+use super::{
+    Claim, Dated, Inspection, Key, Move, Page, Place, READ_LIMIT, Row, Scan, Scanned, Store, StoreError,
+    Write, format,
+};
+use crate::{Error, time::to_micros};
 
 const READ: &str = "
-SELECT wanted.place, e.token, e.fence, e.sequence, e.version, e.state,
-       (extract(epoch FROM e.expires_at - now()) * 1000)::bigint
+SELECT wanted.place, ractor_kube_micros_1(now()), e.token, e.fence, e.sequence, e.version, e.state, e.receipts,
+       ractor_kube_micros_1(e.expires_at)
 FROM unnest($1) WITH ORDINALITY AS wanted (key, place)
-CROSS JOIN LATERAL (SELECT * FROM ractor_kube_entities WHERE key = wanted.key LIMIT 1) e";
+LEFT JOIN LATERAL (SELECT * FROM ractor_kube_entities WHERE key = wanted.key LIMIT 1) e ON true";
+
+/// Gives the two counts in each row, and at least one row.
+const INSPECT: &str = "
+SELECT m.*, counts.* FROM (
+    SELECT (SELECT count(*) FROM (SELECT FROM ractor_kube_messages WHERE stage = 1 ORDER BY receiver LIMIT 1000000) ready),
+           (SELECT count(*) FROM (SELECT FROM ractor_kube_messages WHERE stage = 2 ORDER BY receiver LIMIT 1000000) parked)
+    OFFSET 0
+) counts LEFT JOIN (
+    SELECT stage, receiver, due, id, not_before, attempts, error, reminder, address, NULL::bytea FROM ractor_kube_messages
+    WHERE error IS NOT NULL AND (receiver, due, id) > ($1, $2, $3) ORDER BY receiver, due, id LIMIT $4
+) m ON true ORDER BY m.receiver, m.due, m.id";
 
 const SURVEY: &str = "
 SELECT concat_ws(' ', current_setting('server_encoding'), current_setting('transaction_read_only'),
@@ -30,7 +51,7 @@ SELECT concat_ws(' ', current_setting('server_encoding'), current_setting('trans
 
 /// A store in PostgreSQL 12 or later (feature `postgres`).
 ///
-/// A member opens up to 5 connections. They may go through PgBouncer in transaction mode.
+/// A member opens up to 8 connections. They may go through PgBouncer in transaction mode.
 ///
 /// ```
 /// # fn main() -> Result<(), ractor_kube::Error> {
@@ -64,15 +85,18 @@ impl Postgres {
     }
 
     /// Calls one of the schema's functions with `count` rows, and says for each row whether it took effect.
-    async fn apply(&self, call: Call, count: usize) -> Result<Vec<bool>, StoreError> {
-        let missed: String =
-            self.0.run(async |connection| connection.one_value(&call.finish()).await).await?;
-        let mut applied: Vec<bool> = vec![true; count];
-        for place in missed.split(['{', ',', '}']).filter(|place| !place.is_empty()) {
-            let index: Option<usize> = place.parse::<usize>().ok().and_then(|place| place.checked_sub(1));
-            *index.and_then(|index| applied.get_mut(index)).ok_or_else(unreadable)? = false;
-        }
-        Ok(applied)
+    async fn apply(&self, call: String, count: usize) -> Result<Vec<bool>, StoreError> {
+        let missed: String = self.0.run(async |connection| connection.one_value(&call).await).await?;
+        answers::applied(&missed, count).ok_or_else(unreadable)
+    }
+
+    /// Runs a statement that takes no locks.
+    async fn query(
+        &self,
+        sql: &str,
+        parameters: &[(&(dyn ToSql + Sync), Type)],
+    ) -> Result<Vec<SqlRow>, StoreError> {
+        self.0.run(async |connection| Ok(connection.client.query_typed(sql, parameters).await?)).await
     }
 }
 
@@ -80,25 +104,8 @@ fn unreadable() -> StoreError {
     StoreError::unavailable("PostgreSQL gave an answer that does not fit the library's tables")
 }
 
-fn millis(duration: Duration) -> u64 {
-    duration.as_millis() as u64
-}
-
-fn read_row(row: &tokio_postgres::Row) -> Result<(usize, Row), tokio_postgres::Error> {
-    let number = |column: usize| row.try_get::<_, i64>(column).map(i64::cast_unsigned);
-    let version: Option<i64> = row.try_get(4)?;
-    let state: Option<Vec<u8>> = row.try_get(5)?;
-    let expires_in: Option<i64> = row.try_get(6)?;
-    let content =
-        |state: Vec<u8>| Content { version: version.unwrap_or_default() as u32, state: state.into() };
-    let read = Row {
-        token: number(1)?,
-        fence: number(2)?,
-        sequence: number(3)?,
-        content: state.map(content),
-        expires_in: expires_in.map(|time| Duration::from_millis(time.max(0).cast_unsigned())),
-    };
-    Ok((number(0)? as usize - 1, read))
+fn slices(keys: &[Key]) -> Vec<&[u8]> {
+    keys.iter().map(|key| &key.0[..]).collect()
 }
 
 impl Store for Postgres {
@@ -126,52 +133,77 @@ impl Store for Postgres {
     }
 
     async fn claim(&self, claims: &[Claim]) -> Result<Vec<bool>, StoreError> {
-        let call = Call::new("ractor_kube_claim_1")
-            .bytes(claims.iter().map(|claim| Some(&claim.name.key.0[..])))
-            .bytes(claims.iter().map(|claim| Some(claim.name.kind.as_bytes())))
-            .bytes(claims.iter().map(|claim| Some(claim.name.identity.as_bytes())))
-            .numbers(claims.iter().map(|claim| Some(claim.token)))
-            .numbers(claims.iter().map(|claim| Some(claim.fence)))
-            .numbers(claims.iter().map(|claim| claim.replaces))
-            .numbers(claims.iter().map(|claim| Some(millis(claim.empty_lifetime))));
-        self.apply(call, claims.len()).await
+        self.apply(calls::claim(claims), claims.len()).await
     }
 
-    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
-        let wanted: Vec<&[u8]> = keys.iter().map(|key| &key.0[..]).collect();
-        let read = self.0.run(async |connection| {
-            let mut rows: Vec<Option<Row>> = vec![None; keys.len()];
-            for found in connection.client.query_typed(READ, &[(&wanted, Type::BYTEA_ARRAY)]).await? {
-                let (index, row) = read_row(&found)?;
-                rows[index] = Some(row);
-            }
-            Ok(rows)
-        });
-        read.await
+    async fn read(&self, keys: &[Key]) -> Result<Dated<Vec<Option<Row>>>, StoreError> {
+        answers::rows(&self.query(READ, &[(&slices(keys), Type::BYTEA_ARRAY)]).await?, keys.len())
+            .ok_or_else(unreadable)
     }
 
     async fn write(&self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
-        let call = Call::new("ractor_kube_write_1")
-            .bytes(writes.iter().map(|write| Some(&write.key.0[..])))
-            .numbers(writes.iter().map(|write| Some(write.fence)))
-            .numbers(writes.iter().map(|write| Some(write.sequence)))
-            .numbers(writes.iter().map(|write| write.content.as_ref().map(|content| content.version.into())))
-            .bytes(writes.iter().map(|write| write.content.as_ref().map(|content| &content.state[..])))
-            .bytes(writes.iter().map(|write| write.summary.as_deref().map(str::as_bytes)))
-            .numbers(writes.iter().map(|write| write.lifetime.map(millis)));
-        self.apply(call, writes.len()).await
+        self.apply(calls::write(writes), writes.len()).await
+    }
+
+    async fn read_messages(&self, receivers: &[Key], limit: usize) -> Result<Dated<Vec<Page>>, StoreError> {
+        let sql: String = format!("SELECT * FROM ractor_kube_messages_1($1, {limit}, {READ_LIMIT})");
+        let found: Vec<SqlRow> = self.query(&sql, &[(&slices(receivers), Type::BYTEA_ARRAY)]).await?;
+        answers::pages(&found, receivers.len(), limit).ok_or_else(unreadable)
+    }
+
+    async fn move_messages(&self, moves: &[Move]) -> Result<Vec<bool>, StoreError> {
+        self.apply(calls::move_messages(moves), moves.len()).await
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Dated<Scanned>, StoreError> {
+        let sql: String = calls::scan(scan);
+        answers::scanned(&self.0.run(async |connection| connection.rows(&sql).await).await?)
+            .ok_or_else(unreadable)
+    }
+
+    async fn inspect(&self, after: Option<Place>, limit: usize) -> Result<Inspection, StoreError> {
+        let receiver: Vec<u8> = after.map(|place| place.receiver.0.into()).unwrap_or_default();
+        let due: i64 = after.map_or(0, |place| to_micros(place.due).cast_signed());
+        let id: Vec<u8> = after.map(|place| place.id.0.to_be_bytes().into()).unwrap_or_default();
+        let limit = limit as i64;
+        let found: Vec<SqlRow> = self
+            .query(
+                INSPECT,
+                &[(&receiver, Type::BYTEA), (&due, Type::INT8), (&id, Type::BYTEA), (&limit, Type::INT8)],
+            )
+            .await?;
+        let count =
+            |column: usize| found.first().and_then(|row| answers::number(row, column)).ok_or_else(unreadable);
+        Ok(Inspection {
+            ready: count(10)?,
+            parked: count(11)?,
+            failing: found.iter().filter_map(answers::message).collect(),
+        })
+    }
+
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        let found: Vec<SqlRow> =
+            self.query("SELECT * FROM ractor_kube_keys_1($1)", &[(&slices(keys), Type::BYTEA_ARRAY)]).await?;
+        answers::key_values(&found, keys.len()).ok_or_else(unreadable)
     }
 
     async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {
-        let margin: u64 = EXPIRY_MARGIN.as_secs();
         let remove: String = format!(
-            "WITH removed AS (
-                DELETE FROM ractor_kube_entities WHERE key = ANY (ARRAY(
-                    SELECT key FROM ractor_kube_entities
-                    WHERE expires_at <= now() AND (state IS NULL OR expires_at <= now() - interval '{margin} s')
+            "WITH expired AS MATERIALIZED (
+                SELECT key, state IS NULL AS is_empty FROM ractor_kube_entities WHERE expires_at <= now()
+                ORDER BY expires_at LIMIT {limit} FOR UPDATE SKIP LOCKED
+            ), removed AS (
+                DELETE FROM ractor_kube_entities WHERE key = ANY (ARRAY(SELECT key FROM expired WHERE is_empty))
+            ), emptied AS (
+                UPDATE ractor_kube_entities
+                SET version = NULL, state = NULL, summary = NULL, expires_at = now() + interval '1 hour'
+                WHERE key = ANY (ARRAY(SELECT key FROM expired WHERE NOT is_empty))
+            ), keys AS (
+                DELETE FROM ractor_kube_keys WHERE key = ANY (ARRAY(
+                    SELECT key FROM ractor_kube_keys WHERE expires_at <= now()
                     ORDER BY expires_at LIMIT {limit} FOR UPDATE SKIP LOCKED
                 )) RETURNING 1
-            ) SELECT count(*) FROM removed"
+            ) SELECT greatest((SELECT count(*) FROM expired), (SELECT count(*) FROM keys))"
         );
         let count: String = self.0.run(async |connection| connection.one_value(&remove).await).await?;
         count.parse().map_err(|_| unreadable())

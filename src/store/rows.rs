@@ -1,13 +1,21 @@
-//! What the library and a store exchange. Every number is below 2^63, so it fits in a signed column.
+//! The rows of entities, as the library and a store exchange them.
+//!
+//! Every number is below 2^63, so it fits in a signed column. Every time is a whole number of microseconds since 1970.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
 
-/// How long a row with content stays in the store after it has expired, so that a write that began just before the
-/// expiry still finds the row.
-pub const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
+use super::{Message, Move};
+use crate::message::Role;
+
+/// How long a store keeps an *empty* row, which has a fence and receipts, but no content.
+pub const EMPTY_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// The primary key of a row: the SHA-256 of the entity's kind and identity. So any identity fits in an index.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,10 +51,21 @@ pub struct Row {
     pub fence: u64,
     /// How many writes the row has had.
     pub sequence: u64,
-    /// `None` for an *empty* row, which only holds a fence.
+    /// `None` for an empty row.
     pub content: Option<Content>,
-    /// The time until the row expires, by the store's clock. Zero if it has expired, and `None` if it never does.
-    pub expires_in: Option<Duration>,
+    /// The receipts of the last write. A new row has no bytes here.
+    pub receipts: Bytes,
+    /// When the row expires, by the store's clock. `None` if it never does.
+    pub expires_at: Option<SystemTime>,
+}
+
+/// An answer, and the time of the store's clock at some moment between the request and the answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dated<T> {
+    /// The store's time.
+    pub now: SystemTime,
+    /// The answer.
+    pub value: T,
 }
 
 /// Gives a row to an activation.
@@ -58,8 +77,8 @@ pub struct Row {
 /// | Has the same token | Keeps the fence, because this claim is a repeat |
 /// | Has any other token | Has no effect |
 ///
-/// A claim that takes effect also empties a row that has expired. If the row is then empty, it expires after
-/// `empty_lifetime`.
+/// A claim that takes effect also empties a row that has expired, and keeps its receipts. If the row is then empty, it
+/// expires after [`EMPTY_LIFETIME`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Claim {
@@ -71,15 +90,13 @@ pub struct Claim {
     pub fence: u64,
     /// A higher token that is known to belong to no running activation.
     pub replaces: Option<u64>,
-    /// How long an empty row is kept.
-    pub empty_lifetime: Duration,
 }
 
-/// Replaces a row's content, summary and lifetime, and sets its sequence to `sequence`.
+/// Stores some turns of one activation, and sets the row's sequence to `sequence`.
 ///
 /// The write takes effect only if the row has this `fence`, and its sequence is `sequence - 1` or `sequence`. In the
-/// second case the write is a repeat. The store has to write the row again even then, because the first write may be
-/// visible and yet not durable.
+/// second case the write is a *repeat*. The store then leaves out the `effects`. It still has to write the row again,
+/// because the first write may be visible and yet not durable.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Write {
@@ -89,6 +106,19 @@ pub struct Write {
     pub fence: u64,
     /// The row's sequence after this write.
     pub sequence: u64,
+    /// `None` leaves the content and the summary as they are. An empty row then expires after [`EMPTY_LIFETIME`], and any
+    /// other row keeps its expiry.
+    pub state: Option<NewState>,
+    /// Replaces the row's receipts, by which the library recognizes a call that is sent again.
+    pub receipts: Bytes,
+    /// What the turns do beside the row.
+    pub effects: Option<Arc<Effects>>,
+}
+
+/// Replaces a row's content, summary and expiry.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NewState {
     /// `None` empties the row.
     pub content: Option<Content>,
     /// JSON for people who query the table. It has no zero byte, and the library never reads it.
@@ -97,15 +127,88 @@ pub struct Write {
     pub lifetime: Option<Duration>,
 }
 
-impl Name {
-    /// `identity` is `None` for a singleton, whose row differs from that of an entity with an empty identity.
-    pub(crate) fn new(kind: &str, identity: Option<&str>) -> Self {
+/// What a [`Write`] does beside its row, in the same commit and in the order of these fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Effects {
+    /// The messages that the turns have handled, or have failed to handle. If a move finds no message, the store
+    /// [rejects](super::StoreError::rejected) the batch.
+    pub moves: Vec<Move>,
+    /// Removes all reminders whose receiver is the row's key, in any stage.
+    pub cancels_all: bool,
+    /// Removes the row's reminders that have these names, in any stage.
+    pub cancelled: Vec<String>,
+    /// The messages and reminders to insert.
+    pub messages: Vec<Message>,
+    /// Each record replaces any record with the same key. No key comes twice.
+    pub keys: Vec<KeyRecord>,
+}
+
+/// What is kept for an idempotency key.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KeyRecord {
+    /// A hash of the idempotency key and its entity.
+    pub key: Key,
+    /// The reply, and a hash of the message.
+    pub value: Bytes,
+    /// The record expires this long after the write.
+    pub lifetime: Duration,
+}
+
+impl Write {
+    /// A write with no receipts and no effects.
+    pub(crate) fn of_state(key: Key, fence: u64, sequence: u64, state: NewState) -> Self {
+        Self { key, fence, sequence, state: Some(state), receipts: Bytes::new(), effects: None }
+    }
+
+    /// Roughly how many bytes the write sends.
+    pub(crate) fn size(&self) -> usize {
+        let state: usize = self.state.as_ref().map_or(0, |NewState { content, summary, .. }| {
+            content.as_ref().map_or(0, |content| content.state.len()) + summary.as_deref().map_or(0, str::len)
+        });
+        state + self.receipts.len() + self.effects.as_deref().map_or(0, Effects::size)
+    }
+}
+
+impl Effects {
+    /// What each part costs besides its bytes.
+    const OVERHEAD: usize = 256;
+
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.cancels_all && self.count() == 0
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        let messages: usize =
+            self.messages.iter().map(|message| message.address.len() + message.body.len()).sum();
+        let keys: usize = self.keys.iter().map(|record| record.value.len()).sum();
+        messages + keys + self.count() * Self::OVERHEAD
+    }
+
+    fn count(&self) -> usize {
+        self.moves.len() + self.cancelled.len() + self.messages.len() + self.keys.len()
+    }
+}
+
+impl Key {
+    /// The key of an actor. Only an entity has an identity. A singleton's key differs from that of an entity with an empty
+    /// identity.
+    pub(crate) fn of(role: Role, kind: &str, identity: &str) -> Self {
         let mut hash = Context::new(&SHA256);
         hash.update(&(kind.len() as u64).to_be_bytes());
         hash.update(kind.as_bytes());
-        hash.update(&[u8::from(identity.is_some())]);
-        hash.update(identity.unwrap_or_default().as_bytes());
-        let key = Key(hash.finish().as_ref().try_into().expect("SHA-256 gives 32 bytes"));
+        hash.update(&[role.number()]);
+        hash.update(identity.as_bytes());
+        Self(hash.finish().as_ref().try_into().expect("SHA-256 gives 32 bytes"))
+    }
+}
+
+impl Name {
+    /// `identity` is `None` for a singleton.
+    pub(crate) fn new(kind: &str, identity: Option<&str>) -> Self {
+        let role: Role = if identity.is_some() { Role::Entity } else { Role::Singleton };
+        let key = Key::of(role, kind, identity.unwrap_or_default());
         Self { key, kind: displayable(kind), identity: displayable(identity.unwrap_or_default()) }
     }
 

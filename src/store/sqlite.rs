@@ -1,61 +1,27 @@
 //! A store in a SQLite file.
 
+mod messages;
+mod rows;
+
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, UNIX_EPOCH},
+    time::{Duration, SystemTime},
 };
 
+use bytes::Bytes;
 use rusqlite::{
-    Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, TransactionBehavior, params,
+    Connection, ErrorCode, OpenFlags, Transaction,
+    TransactionBehavior::{self, Deferred, Immediate},
 };
 use tokio::{sync::Mutex, task::spawn_blocking};
 
-use super::{Claim, Content, EXPIRY_MARGIN, Key, Row, Store, StoreError, Write, format};
+use super::{
+    Claim, Dated, Inspection, Key, Move, Page, Place, Row, Scan, Scanned, Store, StoreError, Write, format,
+};
+use crate::time::{from_micros, to_micros};
 
-/// Times are milliseconds since 1970.
-const SCHEMA: &str = "
-CREATE TABLE IF NOT EXISTS ractor_kube_format (version INTEGER PRIMARY KEY, oldest_reader INTEGER NOT NULL);
-CREATE TABLE IF NOT EXISTS ractor_kube_entities (
-    key BLOB PRIMARY KEY,
-    kind TEXT NOT NULL,
-    identity TEXT NOT NULL,
-    token INTEGER NOT NULL,
-    fence INTEGER NOT NULL,
-    sequence INTEGER NOT NULL DEFAULT 0,
-    version INTEGER,
-    state BLOB,
-    summary TEXT,
-    written_at INTEGER,
-    expires_at INTEGER
-);
-CREATE INDEX IF NOT EXISTS ractor_kube_entities_expiry ON ractor_kube_entities (expires_at) WHERE expires_at IS NOT NULL;
-INSERT OR IGNORE INTO ractor_kube_format VALUES (1, 1);
-";
-
-const CLAIM: &str = "
-INSERT INTO ractor_kube_entities (key, kind, identity, token, fence, expires_at) VALUES (?1, ?2, ?3, ?4, ?5, ?7 + ?8)
-ON CONFLICT (key) DO UPDATE SET
-    token = ?4,
-    fence = iif(token = ?4, fence, ?5),
-    version = iif(expires_at <= ?7, NULL, version),
-    state = iif(expires_at <= ?7, NULL, state),
-    summary = iif(expires_at <= ?7, NULL, summary),
-    expires_at = iif(state IS NULL OR expires_at <= ?7, ?7 + ?8, expires_at)
-WHERE token <= ?4 OR token = ?6";
-
-const READ: &str = "
-SELECT token, fence, sequence, version, state, max(expires_at - ?2, 0) FROM ractor_kube_entities WHERE key = ?1";
-
-const WRITE: &str = "
-UPDATE ractor_kube_entities
-SET sequence = ?3, version = ?4, state = ?5, summary = ?6, written_at = ?7, expires_at = ?7 + ?8
-WHERE key = ?1 AND fence = ?2 AND sequence IN (?3 - 1, ?3)";
-
-const REMOVE_EXPIRED: &str = "
-DELETE FROM ractor_kube_entities WHERE rowid IN (
-    SELECT rowid FROM ractor_kube_entities WHERE expires_at <= ?1 AND (state IS NULL OR expires_at <= ?1 - ?2) LIMIT ?3
-)";
+const SCHEMA: &str = include_str!("sqlite/schema.sql");
 
 /// How long a request waits while another process writes to the file.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -88,7 +54,7 @@ impl Sqlite {
     async fn transact<T: Send + 'static>(
         &self,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Transaction<'_>, i64) -> rusqlite::Result<T> + Send + 'static,
+        work: impl FnOnce(&Transaction<'_>, SystemTime) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         if self.path.as_os_str().is_empty() || *self.path == *Path::new(":memory:") {
             return Err(StoreError::unavailable(
@@ -104,7 +70,7 @@ impl Sqlite {
                 empty => empty.insert(OpenFile { connection: connect(&path)?, id: file_id(&path) }),
             };
             let transaction: Transaction<'_> = connection.transaction_with_behavior(behavior)?;
-            let value: T = work(&transaction, millis(UNIX_EPOCH.elapsed().unwrap_or_default()))?;
+            let value: T = work(&transaction, from_micros(to_micros(SystemTime::now())))?;
             transaction.commit()?;
             Ok((*id == file_id(&path)).then_some(value))
         });
@@ -140,31 +106,23 @@ fn file_id(path: &Path) -> Option<(u64, u64)> {
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(32);
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
     Ok(connection)
 }
 
-fn millis(duration: Duration) -> i64 {
-    duration.as_millis() as i64
+/// A time as a column holds it.
+fn column(time: SystemTime) -> i64 {
+    to_micros(time).cast_signed()
 }
 
-fn read_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
-    let number = |column: usize| row.get::<_, i64>(column).map(i64::cast_unsigned);
-    let version: Option<u32> = row.get(3)?;
-    let state: Option<Vec<u8>> = row.get(4)?;
-    let expires_in: Option<i64> = row.get(5)?;
-    Ok(Row {
-        token: number(0)?,
-        fence: number(1)?,
-        sequence: number(2)?,
-        content: state.map(|state| Content { version: version.unwrap_or_default(), state: state.into() }),
-        expires_in: expires_in.map(|time| Duration::from_millis(time.cast_unsigned())),
-    })
+fn time_in(column: i64) -> SystemTime {
+    from_micros(column.max(0).cast_unsigned())
 }
 
 impl Store for Sqlite {
     async fn open(&self) -> Result<(), StoreError> {
-        let oldest_reader = self.transact(TransactionBehavior::Immediate, |transaction, _| {
+        let oldest_reader = self.transact(Immediate, |transaction, _| {
             if !transaction.table_exists(None, "ractor_kube_format")? {
                 transaction.execute_batch(SCHEMA)?;
             }
@@ -175,61 +133,66 @@ impl Store for Sqlite {
 
     async fn claim(&self, claims: &[Claim]) -> Result<Vec<bool>, StoreError> {
         let claims: Vec<Claim> = claims.to_vec();
-        self.transact(TransactionBehavior::Immediate, move |transaction, now| {
-            let mut statement = transaction.prepare(CLAIM)?;
-            let apply = |Claim { name, token, fence, replaces, empty_lifetime }: &Claim| {
-                let changed: usize = statement.execute(params![
-                    name.key.0,
-                    name.kind,
-                    name.identity,
-                    token.cast_signed(),
-                    fence.cast_signed(),
-                    replaces.map(u64::cast_signed),
-                    now,
-                    millis(*empty_lifetime)
-                ])?;
-                Ok(changed == 1)
-            };
-            claims.iter().map(apply).collect()
+        self.transact(Immediate, move |sql, now| {
+            claims.iter().map(|claim| rows::claim(sql, claim, now)).collect()
         })
         .await
     }
 
-    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
+    async fn read(&self, keys: &[Key]) -> Result<Dated<Vec<Option<Row>>>, StoreError> {
         let keys: Vec<Key> = keys.to_vec();
-        self.transact(TransactionBehavior::Deferred, move |transaction, now| {
-            let mut statement = transaction.prepare(READ)?;
-            keys.iter().map(|key| statement.query_row(params![key.0, now], read_row).optional()).collect()
+        self.transact(Deferred, move |sql, now| {
+            Ok(Dated { now, value: keys.iter().map(|key| rows::read(sql, key)).collect::<Result<_, _>>()? })
         })
         .await
     }
 
     async fn write(&self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
         let writes: Vec<Write> = writes.to_vec();
-        self.transact(TransactionBehavior::Immediate, move |transaction, now| {
-            let mut statement = transaction.prepare(WRITE)?;
-            let apply = |Write { key, fence, sequence, content, summary, lifetime }: &Write| {
-                let changed: usize = statement.execute(params![
-                    key.0,
-                    fence.cast_signed(),
-                    sequence.cast_signed(),
-                    content.as_ref().map(|content| content.version),
-                    content.as_ref().map(|content| &content.state[..]),
-                    summary,
-                    now,
-                    lifetime.map(millis)
-                ])?;
-                Ok(changed == 1)
-            };
-            writes.iter().map(apply).collect()
+        self.transact(Immediate, move |sql, now| {
+            writes.iter().map(|write| rows::write(sql, write, now)).collect()
+        })
+        .await
+    }
+
+    async fn read_messages(&self, receivers: &[Key], limit: usize) -> Result<Dated<Vec<Page>>, StoreError> {
+        let receivers: Vec<Key> = receivers.to_vec();
+        self.transact(Deferred, move |sql, now| {
+            Ok(Dated { now, value: messages::read(sql, &receivers, limit)? })
+        })
+        .await
+    }
+
+    async fn move_messages(&self, moves: &[Move]) -> Result<Vec<bool>, StoreError> {
+        let moves: Vec<Move> = moves.to_vec();
+        self.transact(Immediate, move |sql, _| {
+            moves.iter().map(|change| messages::apply_move(sql, change)).collect()
+        })
+        .await
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Dated<Scanned>, StoreError> {
+        let scan: Scan = scan.clone();
+        self.transact(Immediate, move |sql, now| {
+            let value = Scanned { sequence: rows::beat(sql, &scan)?, ..messages::scan(sql, &scan, now)? };
+            Ok(Dated { now, value })
+        })
+        .await
+    }
+
+    async fn inspect(&self, after: Option<Place>, limit: usize) -> Result<Inspection, StoreError> {
+        self.transact(Deferred, move |sql, _| messages::inspect(sql, after, limit)).await
+    }
+
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        let keys: Vec<Key> = keys.to_vec();
+        self.transact(Deferred, move |sql, now| {
+            keys.iter().map(|key| rows::read_key(sql, key, now)).collect()
         })
         .await
     }
 
     async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {
-        self.transact(TransactionBehavior::Immediate, move |transaction, now| {
-            transaction.execute(REMOVE_EXPIRED, params![now, millis(EXPIRY_MARGIN), limit as i64])
-        })
-        .await
+        self.transact(Immediate, move |sql, now| rows::remove_expired(sql, limit, now)).await
     }
 }

@@ -90,7 +90,7 @@ impl Durable for Teller {
 
     async fn handle(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut Turn<Self>,
         message: AccountMessage,
         account: &mut Account,
     ) -> Result<(), ActorProcessingErr> {

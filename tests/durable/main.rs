@@ -2,15 +2,24 @@
 
 mod account;
 mod admission;
+mod agent;
+mod failures;
+mod jobs;
+mod keys;
+mod messages;
 mod moves;
 mod outages;
+mod reminders;
+mod resends;
 mod rows;
+mod simulation;
 mod stores;
 #[path = "../support/mod.rs"]
 #[expect(dead_code, reason = "the other test programs use the rest")]
 mod support;
 mod turns;
 mod versions;
+mod wrappers;
 
 use std::sync::{Arc, Mutex};
 
@@ -28,6 +37,7 @@ struct Bank {
     kubernetes: Kubernetes,
     store: Memory,
     dead_letters: Arc<Mutex<Vec<String>>>,
+    outside: agent::Outside,
 }
 
 /// A member, and its own connection to the store.
@@ -60,6 +70,11 @@ impl Bank {
         let cluster = more(self.builder(&pod, store.clone())).join().await.unwrap();
         eventually(|| cluster.health().is_ready()).await;
         Host { pod, cluster, store }
+    }
+
+    /// A host that runs agents too.
+    async fn agency(&self, name: &str) -> Host {
+        self.host_with(name, |builder| self.outside.add_agents(builder)).await
     }
 
     async fn caller(&self) -> Cluster {

@@ -103,7 +103,7 @@ impl Durable for Starts {
 
     async fn on_start(
         &mut self,
-        _: &mut Turn,
+        _: &mut Turn<Self>,
         _: ActorRef<Self::Msg>,
         starts: &mut u64,
     ) -> Result<(), ActorProcessingErr> {
@@ -113,7 +113,7 @@ impl Durable for Starts {
 
     async fn handle(
         &mut self,
-        _: &mut Turn,
+        _: &mut Turn<Self>,
         request: Self::Msg,
         starts: &mut u64,
     ) -> Result<(), ActorProcessingErr> {
@@ -147,7 +147,7 @@ async fn singletons_and_identities_that_always_run_are_durable_and_have_rows_of_
 #[tokio::test(start_paused = true)]
 async fn a_row_with_a_token_from_far_ahead_is_loaded() {
     let bank = Bank::default();
-    let ahead = stores::TokensAhead(bank.store.clone());
+    let ahead = wrappers::Wrapped(bank.store.clone(), wrappers::TokensAhead);
     let old = bank.host_with("a", |builder| builder.store(ahead)).await;
     deposit(&old.cluster, "ann", 5).await.unwrap();
     old.pod.crash().await;

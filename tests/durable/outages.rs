@@ -109,11 +109,18 @@ async fn after_a_restore_running_entities_load_again_whether_or_not_they_write()
         sleep(seconds(3)).await;
         bank.store.restore(&backup);
         if writes {
-            assert_fails(deposit(&cluster, "ann", 1).await, OutcomeUnknown, "the store has lost writes");
+            assert_eq!(
+                deposit(&cluster, "ann", 100).await,
+                Ok(105),
+                "the call is sent again, to the restored state"
+            );
         } else {
             sleep(millis(1100)).await;
         }
-        assert_eq!([balance(&cluster, "ann").await, balance(&cluster, "bob").await], [5, 5]);
+        assert_eq!(
+            [balance(&cluster, "ann").await, balance(&cluster, "bob").await],
+            [if writes { 105 } else { 5 }, 5]
+        );
         assert!(cluster.health().is_ready());
     }
 }

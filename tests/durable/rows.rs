@@ -26,7 +26,7 @@ async fn reads_and_deleted_entities_leave_no_rows_even_after_a_crash() {
     deposit(&host.cluster, "bob", 1).await.unwrap();
     assert_eq!(bank.store.rows(), HEADER + 52);
     sleep(seconds(80)).await;
-    assert_eq!(bank.store.rows(), HEADER + 1);
+    assert_eq!(bank.store.rows(), HEADER + 2, "the deleted entity's receipt may still be needed");
 
     read_many().await;
     host.pod.crash().await;
@@ -53,7 +53,7 @@ impl Durable for Visits {
 
     async fn handle(
         &mut self,
-        _: &mut Turn,
+        _: &mut Turn<Self>,
         request: Self::Msg,
         total: &mut u64,
     ) -> Result<(), ActorProcessingErr> {
@@ -79,7 +79,11 @@ async fn state_expires_after_its_last_change_whether_or_not_its_entity_runs() {
     host.pod.crash().await;
     let next = bank.host_with("b", register).await;
     assert_eq!(visit(&next.cluster, 0).await, 1);
-    sleep(seconds(180)).await;
+    bank.store.skip(seconds(100)).await;
+    sleep(seconds(11)).await;
+    assert_eq!(bank.store.rows(), HEADER + 1, "the row keeps its receipts for an hour");
+    bank.store.skip(seconds(3600)).await;
+    sleep(seconds(11)).await;
     assert_eq!((bank.store.rows(), visit(&next.cluster, 0).await), (HEADER, 0));
 }
 

@@ -1,92 +1,8 @@
-//! The conformance of the stores that need no server, and a store that counts its requests.
+//! The conformance of the stores that need no server.
 
-use ractor_kube::store::{Claim, Key, Row, Store, StoreError, Write, conformance};
+use ractor_kube::store::conformance;
 
 use crate::*;
-
-/// [`Counting`] rejects a write with this balance.
-pub const REJECTED: i64 = -666;
-
-#[derive(Debug, Default, PartialEq)]
-pub struct Counts {
-    pub claims: usize,
-    /// The writes of entities.
-    pub writes: usize,
-}
-
-#[derive(Clone)]
-pub struct Counting(Memory, Arc<Mutex<Counts>>);
-
-impl Counting {
-    pub fn new(store: Memory) -> Self {
-        Self(store, Arc::default())
-    }
-
-    pub fn take(&self) -> Counts {
-        std::mem::take(&mut self.1.lock().unwrap())
-    }
-}
-
-impl Store for Counting {
-    async fn open(&self) -> Result<(), StoreError> {
-        self.0.open().await
-    }
-
-    async fn claim(&self, claims: &[Claim]) -> Result<Vec<bool>, StoreError> {
-        assert!(claims.is_sorted_by(|one, next| one.name.key < next.name.key));
-        self.1.lock().unwrap().claims += usize::from(!claims[0].name.kind.is_empty());
-        self.0.claim(claims).await
-    }
-
-    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
-        self.0.read(keys).await
-    }
-
-    async fn write(&self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
-        assert!(writes.is_sorted_by(|one, next| one.key < next.key));
-        let mut summaries = writes.iter().filter_map(|write| write.summary.as_ref());
-        self.1.lock().unwrap().writes += usize::from(summaries.clone().next().is_some());
-        if summaries.any(|summary| summary.contains(&REJECTED.to_string())) {
-            return Err(StoreError::rejected("a constraint"));
-        }
-        self.0.write(writes).await
-    }
-
-    async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {
-        self.0.remove_expired(limit).await
-    }
-}
-
-/// Stores the entities' tokens as a cluster would whose clock is ages ahead.
-pub struct TokensAhead(pub Memory);
-
-const AHEAD: u64 = 1 << 60;
-
-impl Store for TokensAhead {
-    async fn open(&self) -> Result<(), StoreError> {
-        self.0.open().await
-    }
-
-    async fn claim(&self, claims: &[Claim]) -> Result<Vec<bool>, StoreError> {
-        let mut claims = claims.to_vec();
-        claims.iter_mut().for_each(|claim| claim.token += AHEAD);
-        self.0.claim(&claims).await
-    }
-
-    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Row>>, StoreError> {
-        let mut rows = self.0.read(keys).await?;
-        rows.iter_mut().flatten().for_each(|row| row.token -= AHEAD);
-        Ok(rows)
-    }
-
-    async fn write(&self, writes: &[Write]) -> Result<Vec<bool>, StoreError> {
-        self.0.write(writes).await
-    }
-
-    async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {
-        self.0.remove_expired(limit).await
-    }
-}
 
 #[tokio::test(start_paused = true)]
 async fn the_store_in_memory_conforms_also_when_it_is_slow() {
@@ -100,7 +16,7 @@ async fn the_store_in_memory_conforms_also_when_it_is_slow() {
 mod sqlite {
     use std::path::PathBuf;
 
-    use ractor_kube::store::Sqlite;
+    use ractor_kube::store::{Sqlite, Store};
 
     use super::*;
 
@@ -153,8 +69,7 @@ mod sqlite {
         };
         remove();
         std::fs::rename(&backup, &path).unwrap();
-        assert_fails(deposit(&host.cluster, "ann", 100).await, CallErrorKind::OutcomeUnknown, "lost writes");
-        assert_eq!(deposit(&host.cluster, "ann", 1000).await, Ok(1001));
+        assert_eq!(deposit(&host.cluster, "ann", 100).await, Ok(101));
 
         remove();
         assert!(deposit(&host.cluster, "ann", 1).await.is_err());

@@ -3,7 +3,7 @@
 use futures::{FutureExt, future::join_all};
 use ractor_kube::CallErrorKind::*;
 
-use crate::{stores::Counting, *};
+use crate::{wrappers::Counting, *};
 
 const LAG: std::time::Duration = std::time::Duration::from_millis(500);
 
@@ -99,7 +99,7 @@ async fn a_row_that_the_store_rejects_fails_only_its_own_entity() {
     let store = Counting::new(bank.store.clone());
     let cluster = bank.host_with("a", |builder| builder.store(store.clone())).await.cluster;
     bank.store.slow_down(millis(5));
-    let cents = |number| if number == 37 { stores::REJECTED } else { number };
+    let cents = |number| if number == 37 { wrappers::REJECTED } else { number };
     let calls = (1..100).map(async |number| deposit(&cluster, &number.to_string(), cents(number)).await);
     for (number, outcome) in (1..).zip(join_all(calls).await) {
         if number == 37 {

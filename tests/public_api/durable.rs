@@ -4,14 +4,21 @@ use std::time::Duration;
 
 use ractor::{ActorProcessingErr, ActorRef};
 use ractor_kube::{
-    Cluster, Durable, Kind, OldState, Request, Turn,
+    Cluster, Durable, Kind, MessageId, OldState, Request, Schedule, ScheduleError, Sent, Turn,
+    chaos::Trial,
     local::Kubernetes,
-    store::{Backup, Claim, Content, Key, Memory, Name, Row, Store, StoreError, Write, conformance},
+    store::{
+        Backup, Claim, Content, Dated, Effects, FailingMessage, FailingMessages, Inspection, Key, KeyRecord,
+        Memory, Message, Move, Name, NewState, Page, Place, Progress, Row, Scan, Scanned, Sighting, Stage,
+        Store, StoreError, Write, conformance,
+    },
 };
 
 use crate::send;
 
-implements!([] for Turn, OldState, Name);
+implements!([] for Turn<Tally>, Sent<'static>, OldState, Name, FailingMessages, Trial);
+implements!([Clone] for Schedule, ScheduleError, MessageId, FailingMessage, Dated<u8>, Effects, Inspection, KeyRecord);
+implements!([Clone] for Message, Move, NewState, Page, Place, Progress, Scan, Scanned, Sighting, Stage);
 implements!([Clone] for Memory, Backup, Claim, Content, Key, Row, Write, StoreError);
 #[cfg(feature = "postgres")]
 implements!([Clone + Store] for ractor_kube::store::Postgres);
@@ -32,7 +39,7 @@ impl Durable for Tally {
 
     async fn on_start(
         &mut self,
-        _: &mut Turn,
+        _: &mut Turn<Self>,
         _: ActorRef<Self::Msg>,
         _: &mut u32,
     ) -> Result<(), ActorProcessingErr> {
@@ -41,7 +48,7 @@ impl Durable for Tally {
 
     async fn handle(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut Turn<Self>,
         request: Self::Msg,
         count: &mut u32,
     ) -> Result<(), ActorProcessingErr> {

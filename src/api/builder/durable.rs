@@ -6,8 +6,9 @@ use super::Builder;
 use crate::{
     Activation, Durable, Kind, Replies, Request, Term,
     api::hosted::Actors,
-    durable::{ClusterName, DurableActor, Placement},
+    durable::{ClusterName, DurableActor, Outbox, Placement},
     host::{Factory, Hooks},
+    message::{OUTBOX, Settings},
     runtime::Instance,
     singleton::CallableSingleton,
     store::Store,
@@ -15,12 +16,26 @@ use crate::{
 };
 
 impl Builder {
-    /// Keeps the state of this member's [`durable`](Self::durable) kinds in `store`. Give every host the same store.
+    /// Keeps the state of this member's [`durable`](Self::durable) kinds in `store`, and has this member help to store and to
+    /// deliver messages. Give every host the same store.
     ///
     /// The member opens the store as it joins, and creates the tables if need be. If the member cannot use the store,
     /// it still joins, but stands aside and is not ready. Its log and `kubectl ractor doctor` say why.
     pub fn store(mut self, store: impl Store) -> Self {
-        self.0.mesh.durable.store = Some(Box::new(store));
+        let is_first: bool = self.0.mesh.durable.store.replace(Box::new(store)).is_none();
+        if is_first { self.host_outboxes() } else { self }
+    }
+
+    /// This method is not generic, so that the outbox is compiled in this crate.
+    #[inline(never)]
+    fn host_outboxes(self) -> Self {
+        self.durable(OUTBOX, |_| Outbox)
+    }
+
+    /// After how many failed attempts a stored message is parked. The default is 10, which takes about 4 minutes: the delay
+    /// between attempts doubles from a second up to a minute. Give every member with a store the same number.
+    pub fn park_after(mut self, attempts: u32) -> Self {
+        self.0.mesh.durable.attempt_limit = Some(attempts);
         self
     }
 
@@ -42,11 +57,11 @@ impl Builder {
         factory: impl Fn(Activation) -> D + Send + Sync + 'static,
     ) -> Self
     where
-        R: Replies<M>,
+        R: Replies<M, Whole = D::Msg>,
         D: Durable<Msg: From<Request<M, R>>>,
     {
         let cluster = self.0.cluster.clone();
-        let storage = self.0.mesh.durable.add(kind.name(), D::EXPIRES_AFTER);
+        let storage = self.0.mesh.durable.add::<D>(kind.name());
         let start: Box<Factory> = Box::new(move |mailbox, lease| {
             let activation = |cluster| Activation {
                 identity: mailbox.identity.to_string(),
@@ -56,7 +71,11 @@ impl Builder {
             let handler: D = cluster.make(|cluster| factory(activation(cluster)))?;
             start(Placement { storage: storage.get()?, mailbox, lease }, handler)
         });
-        self.0.mesh.hosted.add(kind.settings, R::codec::<D::Msg>(), Actors::Entities(start));
+        self.0.mesh.hosted.add(
+            Settings { is_durable: true, ..kind.settings },
+            R::codec::<D::Msg>(),
+            Actors::Entities(start),
+        );
         self.kind(kind.name())
     }
 
@@ -68,18 +87,22 @@ impl Builder {
         factory: impl Fn(Term) -> D + Send + Sync + 'static,
     ) -> Self
     where
-        R: Replies<M>,
+        R: Replies<M, Whole = D::Msg>,
         D: Durable<Msg: From<Request<M, R>>>,
     {
         let cluster = self.0.cluster.clone();
-        let storage = self.0.mesh.durable.add(kind.name(), D::EXPIRES_AFTER);
+        let storage = self.0.mesh.durable.add::<D>(kind.name());
         let start: Box<Factory> = Box::new(move |mailbox, lease| {
             let term = |cluster| Term { token: lease.token, lease: lease.lease.clone(), cluster };
             let handler: D = cluster.make(|cluster| factory(term(cluster)))?;
             start(Placement { storage: storage.get()?, mailbox, lease }, handler)
         });
         let singleton = Arc::new(CallableSingleton::new(start));
-        self.0.mesh.hosted.add(kind.settings, R::codec::<D::Msg>(), Actors::Singleton(singleton.clone()));
+        self.0.mesh.hosted.add(
+            Settings { is_durable: true, ..kind.settings },
+            R::codec::<D::Msg>(),
+            Actors::Singleton(singleton.clone()),
+        );
         self.0.singletons.push(singleton.registration(kind.name()));
         self
     }

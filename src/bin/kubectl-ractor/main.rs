@@ -9,6 +9,8 @@ mod findings;
 #[path = "../../membership/identity_hash.rs"]
 mod identity_hash;
 mod members;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod messages;
 mod output;
 mod scope;
 mod status;
@@ -60,6 +62,9 @@ enum Command {
     Explain(Target),
     /// Find what is wrong with the members, the singletons and the permissions; exits with 1 on a problem
     Doctor(doctor::Flags),
+    /// List, retry or delete the stored messages that fail
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    Messages(messages::Flags),
     /// Print a script that completes `kubectl-ractor`. For `kubectl ractor`, link kubectl_complete-ractor to this
     /// program
     Completion { shell: clap_complete::Shell },
@@ -122,6 +127,8 @@ async fn run() -> Result<ExitCode> {
             return explain::run(&scope()?, &target.kind, &target.identity, target.format.output).await;
         }
         Command::Doctor(flags) => return doctor::run(&scope()?, flags).await,
+        #[cfg(any(feature = "postgres", feature = "sqlite"))]
+        Command::Messages(flags) => messages::run(flags).await?,
         Command::Completion { shell } => {
             let mut script: Vec<u8> = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "kubectl-ractor", &mut script);

@@ -32,6 +32,7 @@ const WITHDRAWAL: Duration = Duration::from_millis(50);
 impl<'a> Call<'a> {
     /// Gives the encoded reply.
     pub(super) async fn attempt(&mut self, owner: &Member, message: &[u8]) -> Result<Bytes, Failure> {
+        self.number_for(owner);
         let place: Option<Place<'a>> = if owner.id() == self.caller.member.me {
             self.send_locally(owner, message)?
         } else {
@@ -52,6 +53,10 @@ impl<'a> Call<'a> {
         let link = self.caller.member.links.get(owner.id());
         let link =
             link.map_err(|since| unreachable(owner).transient(since.elapsed() < self.caller.link_wait))?;
+        // If this process was frozen since it worked out the time left, the call's receipt may be gone.
+        if self.doubt.is_some() && self.deadline <= Instant::now() {
+            return Err(Failure::new(NotDelivered, "its deadline had passed"));
+        }
         let head: Vec<u8> = self.head.encode();
         let sent = match link.try_request(&head, message).transpose() {
             Some(sent) => Ok(sent),
@@ -80,7 +85,7 @@ impl<'a> Call<'a> {
                 return Ok(place);
             }
             _ => {
-                let decoded = route.context().codec.decode(message);
+                let decoded = route.context().decode(head, message);
                 let decoded = decoded.map_err(|(code, cause)| Failure::of(code, me, brief(&cause)))?;
                 Envelope::new(decoded, message, reply_to, Instant::now())
             }
@@ -127,10 +132,10 @@ impl<'a> Call<'a> {
             (Ok(Response { code: Code::Withdrawn, .. }), Some(cycle)) => Err(Failure::of_cycle(&cycle)),
             (Ok(response), _) => Ok(response),
             (Err(Lost::Unread), _) => Err(unreachable(owner).transient(true)),
-            (Err(Lost::Unknown), _) => Err(Failure::new(
-                OutcomeUnknown,
-                format_args!("the link to {owner} broke before it answered"),
-            )),
+            (Err(Lost::Unknown), _) => Err(Failure {
+                code: Some(Code::Interrupted),
+                ..Failure::new(OutcomeUnknown, format_args!("the link to {owner} broke before it answered"))
+            }),
         }
     }
 }

@@ -88,8 +88,8 @@ impl ActorState {
         self.gate.as_ref()?.upgrade()
     }
 
-    pub fn has_unstored_turns(&self) -> bool {
-        self.gate().is_some_and(|gate| gate.has_unstored_turns())
+    pub fn awaits_store(&self) -> bool {
+        self.gate().is_some_and(|gate| gate.awaits_store())
     }
 
     pub fn is_handling(&self) -> bool {
@@ -224,7 +224,7 @@ impl Mailbox {
             self.context.member.late_replies.send_modify(|count| *count += actor.owed);
         }
         if let Some(call) = actor.unit_call.take() {
-            call.fail(&actor.kill_notice().unwrap_or_default());
+            call.interrupt(&actor.kill_notice().unwrap_or_default());
         }
         let has_begun_last: bool = self.settle_last_turn(state, &actor);
         let ending = Ending {

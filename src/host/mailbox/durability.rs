@@ -11,13 +11,75 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{CURRENT, Mailbox};
+use super::{Ahead, CURRENT, Mailbox, State};
 use crate::{
     lifecycle::KillCause,
-    message::{Envelope, Gate, Loss, Metadata},
+    message::{Envelope, Gate, Loss, Metadata, Notice, Origin, protocol::Code},
 };
 
+/// What a mailbox has been used for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Unknown,
+    /// Only for stored messages that have fallen due together with those of very many other actors.
+    Crowd,
+    Ordinary,
+}
+
+impl Purpose {
+    pub fn note(&mut self, envelope: &Envelope) {
+        *self = match (*self, envelope.metadata.origin.as_deref()) {
+            (Self::Unknown | Self::Crowd, Some(Origin::Notice(Notice { is_crowd: true }))) => Self::Crowd,
+            _ => Self::Ordinary,
+        };
+    }
+}
+
+impl State {
+    /// Answers a notice, unless the notice has to wait for the actor to start. Returns any envelope that is not answered.
+    pub(super) fn unless_spent_notice(&self, envelope: Envelope) -> Option<Envelope> {
+        if !envelope.is_notice() {
+            return Some(envelope);
+        }
+        match self.actor.gate().filter(|_| self.actor.takes_messages() && !self.is_paused) {
+            Some(gate) => gate.notice(),
+            None if self.queue.iter().any(Envelope::is_notice) => {}
+            None => return Some(envelope),
+        }
+        envelope.refuse(Code::Done);
+        None
+    }
+}
+
 impl Mailbox {
+    /// Whether the actor should stop as soon as it is idle, so that a crowd of actors need not fit in memory.
+    pub fn is_of_crowd(&self) -> bool {
+        self.context.settings.is_durable && self.state.lock().purpose == Purpose::Crowd
+    }
+
+    /// Queues stored messages for the running actor, for as long as there is room. Returns whether all are queued.
+    pub fn push_stored(self: &Arc<Self>, envelopes: Vec<Envelope>) -> bool {
+        let mut envelopes = envelopes.into_iter();
+        let mut state = self.state.lock();
+        if !state.actor.takes_messages() || state.is_paused || self.context.member.shutdown.is_ending() {
+            drop(state);
+            return false;
+        }
+        let refused = envelopes.find_map(|envelope| state.queue.push(envelope, Ahead::Message).err());
+        self.note_use(&mut state, Instant::now());
+        if state.actor.is_handling() {
+            self.wake();
+        }
+        drop(state);
+        self.feed();
+        refused.is_none()
+    }
+
+    /// A durable actor's handler has succeeded. Its reply belongs to its turn, so that reply cannot wait for the hook's end.
+    pub fn answer_unit_call(&self) {
+        self.state.lock().answer_unit_call();
+    }
+
     /// Says whether the actor is waiting for its state.
     pub fn set_loading(&self, is_loading: bool) {
         self.state.lock().actor.is_loading = is_loading;
@@ -29,7 +91,7 @@ impl Mailbox {
         self.state.lock().actor.gate = Some(gate);
     }
 
-    /// The store has confirmed all turns, so the actor may now count as unused.
+    /// The store has answered, so the actor may now count as unused.
     pub fn note_stored(&self) {
         self.note_progress(&self.state.lock());
     }

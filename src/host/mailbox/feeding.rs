@@ -42,6 +42,14 @@ impl State {
         self.turn.as_mut().filter(|turn| turn.number == number)
     }
 
+    /// The handler has succeeded, which answers a call whose reply is `()`.
+    pub(super) fn answer_unit_call(&mut self) {
+        if let Some(call) = self.actor.unit_call.take() {
+            call.reply(());
+            self.turn.iter_mut().for_each(|turn| turn.call = None);
+        }
+    }
+
     fn begin_turn(&mut self, turn: Turn) -> u64 {
         self.turns += 1;
         self.turn.insert(Turn { number: self.turns, ..turn }).number
@@ -70,6 +78,7 @@ impl Mailbox {
     fn feed_next<'a>(self: &'a Arc<Self>, mut state: Locked<'a>) {
         while state.can_feed() && !self.hold_for_link(&mut state) {
             let Some((envelope, actor)) = state.queue.remove(0).zip(state.actor.cell.clone()) else { break };
+            let Some(envelope) = state.unless_spent_notice(envelope) else { continue };
             let call = envelope.call();
             let awaited = call
                 .filter(|call| !call.chain.is_empty())
@@ -221,10 +230,7 @@ impl Mailbox {
 
     pub(in crate::host) fn handler_returned(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        if let Some(call) = state.actor.unit_call.take() {
-            call.reply(());
-            state.turn.iter_mut().for_each(|turn| turn.call = None);
-        }
+        state.answer_unit_call();
         state.actor.handling_since = None;
         state.actor.handled += 1;
         match &mut state.turn {

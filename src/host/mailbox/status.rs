@@ -59,7 +59,7 @@ impl Mailbox {
             handling_since: state.actor.handling_since,
             busy_until: state.busy_until,
             owed_until: state.actor.owed_until(),
-            has_unstored_turns: state.actor.has_unstored_turns(),
+            awaits_store: state.actor.awaits_store(),
             last_used: Some(state.last_used),
             awaits_idle_stop: state.awaits_idle_stop,
         };
@@ -115,8 +115,7 @@ impl Mailbox {
     pub fn finish_idle_stop(&self, last_used: Instant) {
         let state = &mut *self.state.lock();
         state.awaits_idle_stop = false;
-        state.is_paused |=
-            state.last_used <= last_used && state.is_unused() && !state.actor.has_unstored_turns();
+        state.is_paused |= state.last_used <= last_used && state.is_unused() && !state.actor.awaits_store();
         self.wake();
     }
 
@@ -130,11 +129,7 @@ impl Mailbox {
         if state.last_use_number != last_use_number {
             return Eviction::UsedAgain(state.last_use_number);
         }
-        if !state.is_idle()
-            || state.actor.is_handling()
-            || state.is_paused
-            || state.actor.has_unstored_turns()
-        {
+        if !state.is_idle() || state.actor.is_handling() || state.is_paused || state.actor.awaits_store() {
             return Eviction::Busy;
         }
         if let Some(until) = state.actor.owed_until.filter(|_| !state.is_unused()) {

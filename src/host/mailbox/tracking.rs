@@ -119,7 +119,7 @@ impl Mailbox {
             && state.actor.is_handling()
             && state.turn(progress.turn).is_some_and(|turn| turn.may_have_begun);
         if let Some(notice) = state.actor.kill_notice().filter(|_| progress.turn > state.actor.owed_after) {
-            reply_to.fail(&notice);
+            reply_to.interrupt(&notice);
         } else if is_in_hook && thread::panicking() {
             reply_to.fail("failed or panicked");
         } else if is_own_handler && progress.has_unit_reply {

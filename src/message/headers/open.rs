@@ -43,7 +43,7 @@ impl Agreed {
         match (self, other) {
             (Self::Same(one), Self::Same(other)) if one == other => self.clone(),
             (Self::Same(one), Self::Same(other)) if untraced(one).eq(untraced(other)) => {
-                Self::Same(untraced(one).fold(Headers::default(), |all, (name, value)| all.with(name, value)))
+                Self::Same(one.without_trace())
             }
             _ => Self::Different,
         }

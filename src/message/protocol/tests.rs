@@ -42,13 +42,14 @@ fn addressees_statuses_and_loads_match_their_vectors() {
         addressees.collect::<Vec<_>>().join(" "),
         "0=Entity 1=Singleton 2=Worker 3=FreeWorker 4=ActiveEntities 5=Release 6=Restart 7=NextTerm"
     );
-    let statuses = (0..18).map(|byte| format!("{:?}", Code::from_byte(byte))).collect::<Vec<_>>().join(" ");
+    let statuses = (0..21).map(|byte| format!("{:?}", Code::from_byte(byte))).collect::<Vec<_>>().join(" ");
     assert_eq!(
         statuses,
         "Done NotHere NoSuchKind Overloaded BadMessage Dropped NoReply ReplyTooLarge BadReply \
-         Withdrawn ReplyRefused Cycle UnknownMessage Busy Unsupported BadState StateTooLarge NoReply"
+         Withdrawn ReplyRefused Cycle UnknownMessage Busy Unsupported BadState StateTooLarge \
+         NotDurable Interrupted KeyReused NoReply"
     );
-    assert!((0..17).all(|byte| Code::from_byte(byte) as u8 == byte));
+    assert!((0..20).all(|byte| Code::from_byte(byte) as u8 == byte));
     let load = Load { jobs: 3, workers: 2 };
     let bytes = b"\0\0\0\x03\0\0\0\x02";
     assert_eq!((load.encode(), Load::decode(bytes)), (bytes.into(), Some(load)));
@@ -70,5 +71,28 @@ fn what_a_later_release_adds_is_skipped_or_is_unsupported() {
 fn the_last_term_matches_its_vector() {
     let head = Head { last_term: Some(9), ..basic() };
     let request = [BASIC, b"\x07\0\0\0\x08\0\0\0\0\0\0\0\x09\0"].concat();
+    assert_eq!((head.encode(), Head::decode(&request)), (request.clone(), Ok((head, &[][..]))));
+}
+
+#[test]
+fn the_fields_for_durable_actors_match_their_vectors() {
+    let once = Once {
+        number: Some(CallNumber { caller: 1, number: 3, lowest: 2, slot: 4 }),
+        is_resent: true,
+        key: Some(CallKey { key: [5; 32], message: [6; 16] }),
+    };
+    let notice = Some(Notice { is_crowd: true });
+    let head = Head { once: Some(once.into()), message_id: Some(MessageId(7)), notice, ..basic() };
+    let request = [
+        BASIC,
+        b"\x08\0\0\0\x1c\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0\x02\0\0\0\x04",
+        b"\x8a\0\0\0\x30",
+        &[5; 32],
+        &[6; 16],
+        b"\x89\0\0\0\0\x0b\0\0\0\x10",
+        &[0; 15],
+        b"\x07\x8c\0\0\0\x01\x01\0",
+    ]
+    .concat();
     assert_eq!((head.encode(), Head::decode(&request)), (request.clone(), Ok((head, &[][..]))));
 }

@@ -6,19 +6,26 @@ use std::fmt::Write;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
+#[must_use]
 pub(super) struct Call(String);
 
 impl Call {
     pub fn new(function: &'static str) -> Self {
-        Self(format!("SELECT {function}("))
+        Self(format!("{function}("))
     }
 
-    pub fn numbers(self, numbers: impl Iterator<Item = Option<u64>>) -> Self {
+    /// Calls `function` with this call's result as its first argument.
+    pub fn pass_to(mut self, function: &'static str) -> Self {
+        self.0.insert_str(0, &format!("{function}("));
+        Self(self.0 + ")")
+    }
+
+    pub fn numbers(self, numbers: impl Iterator<Item = Option<i64>>) -> Self {
         self.array(numbers, |sql, number| _ = write!(sql, "{number}"))
     }
 
     /// The quotes are needed for no bytes, and for the three bytes whose base64 is `NULL`.
-    pub fn bytes<'a>(self, values: impl Iterator<Item = Option<&'a [u8]>>) -> Self {
+    pub fn bytes(self, values: impl Iterator<Item = Option<impl AsRef<[u8]>>>) -> Self {
         self.array(values, |sql, bytes| {
             sql.push('"');
             BASE64_STANDARD.encode_string(bytes, sql);
@@ -42,7 +49,8 @@ impl Call {
         self
     }
 
+    /// The statement that gives the function's result.
     pub fn finish(self) -> String {
-        self.0 + ")"
+        format!("SELECT * FROM {});", self.0)
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
-use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage};
+use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage, SimpleQueryRow};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -110,17 +110,24 @@ fn read_files(address: &Address) -> Result<(Config, MakeRustlsConnect), String> 
 }
 
 impl Connection {
-    /// Sends `sql` as one message, which is one transaction, and gives the first value of its result.
-    pub async fn one_value(&self, sql: &str) -> Result<String, Fault> {
+    /// Sends `sql` as one message, which is one transaction, and gives the rows of all its results.
+    pub async fn rows(&self, sql: &str) -> Result<Vec<SimpleQueryRow>, Fault> {
         let messages: Vec<SimpleQueryMessage> =
             self.client.simple_query(&[READ_COMMITTED, sql].concat()).await?;
         if self.is_unreplicated.load(SeqCst) {
             return Err(Fault::Unreplicated);
         }
-        let value: Option<&str> = messages.iter().find_map(|message| match message {
-            SimpleQueryMessage::Row(row) => row.try_get(0).ok()?,
-            _ => None,
-        });
-        value.map(String::from).ok_or(Fault::NoValue)
+        let row = |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };
+        Ok(messages.into_iter().filter_map(row).collect())
+    }
+
+    /// Like [`rows`](Self::rows), for a result of one value.
+    pub async fn one_value(&self, sql: &str) -> Result<String, Fault> {
+        self.rows(sql)
+            .await?
+            .iter()
+            .find_map(|row| row.try_get(0).ok()?)
+            .map(String::from)
+            .ok_or(Fault::NoValue)
     }
 }

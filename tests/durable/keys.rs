@@ -1,0 +1,110 @@
+//! Idempotency keys.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures::future::join_all;
+use ractor_kube::{CallErrorKind::*, Kind};
+use serde::Serialize;
+
+use crate::{agent::*, *};
+
+async fn add(cluster: &Cluster, agent: &str, key: &str, cents: i64) -> Result<i64, CallError> {
+    Ok(cluster.entity(AGENT, agent).idempotency_key(key).call(vec![Add(cents)]).await?.cents)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_gives_the_same_reply_through_any_member_and_any_restart_for_a_day() {
+    let bank = Bank::default();
+    let host = bank.agency("a").await;
+    host.store.slow_down(millis(5));
+    assert_eq!(join_all((0..3).map(|_| add(&host.cluster, "ann", "k", 5))).await, [Ok(5), Ok(5), Ok(5)]);
+    assert_eq!(
+        [add(&host.cluster, "ann", "K", 5).await, add(&host.cluster, "bob", "k", 7).await],
+        [Ok(10), Ok(7)]
+    );
+    run(&host.cluster, "ann", [Delete]).await;
+    host.pod.crash().await;
+
+    let elsewhere = bank.elsewhere();
+    let _host = elsewhere.agency("b").await;
+    let caller = elsewhere.caller().await;
+    bank.store.skip(seconds(24 * 3600 - 60)).await;
+    assert_eq!(add(&caller, "ann", "k", 5).await, Ok(5));
+    assert_fails(add(&caller, "ann", "k", 6).await, BadKey, "another message");
+    assert_eq!((run(&caller, "ann", []).await.cents, bank.store.keys()), (0, 3));
+    sleep(seconds(75)).await;
+    assert_eq!((bank.store.keys(), add(&caller, "ann", "k", 6).await), (0, Ok(6)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_has_changed_nothing_keeps_its_reply_and_a_turn_that_has_failed_keeps_no_key() {
+    let bank = Bank::default();
+    let cluster = bank.agency("a").await.cluster;
+    assert_eq!(add(&cluster, "ann", "refused", 0).await, Ok(0));
+    run(&cluster, "ann", [Add(100)]).await;
+    assert_eq!(add(&cluster, "ann", "refused", 0).await, Ok(0));
+
+    let fragile =
+        async || cluster.entity(AGENT, "ann").idempotency_key("k").call(Unit(vec![Add(1), Fragile])).await;
+    bank.outside.set_broken(true);
+    assert_fails(fragile().await, OutcomeUnknown, "failed");
+    bank.outside.set_broken(false);
+    assert_eq!([fragile().await, fragile().await], [Ok(()), Ok(())]);
+    assert_eq!(run(&cluster, "ann", []).await.cents, 101);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_comes_after_its_turn_is_kept_too() {
+    let cluster = Bank::default().agency("a").await.cluster;
+    let call = async || cluster.entity(AGENT, "ann").idempotency_key("k").call(Slowly(vec![Add(1)])).await;
+    let (first, meanwhile) = tokio::join!(biased; call(), call());
+    assert_fails(meanwhile, OutcomeUnknown, "no reply to that call is stored");
+    assert_eq!((first.unwrap().cents, call().await.unwrap().cents), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_order_of_a_maps_entries_does_not_make_another_message() {
+    #[derive(Serialize)]
+    enum Unordered {
+        Labels(HashMap<String, u8>),
+    }
+    let cluster = Bank::default().agency("a").await.cluster;
+    let labels = || numbers(20).into_iter().zip(0..);
+    cluster.entity(AGENT, "ann").idempotency_key("k").call(BTreeMap::from_iter(labels())).await.unwrap();
+    let ann = cluster.entity(Kind::<Unordered>::new(AGENT.name()), "ann").idempotency_key("k");
+    ann.call(Unordered::Labels(labels().collect())).await.unwrap();
+    assert_fails(ann.call(Unordered::Labels(labels().skip(1).collect())).await, BadKey, "another message");
+    assert_eq!(run(&cluster, "ann", []).await.cents, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_with_a_key_is_stored_once() {
+    let bank = Bank::default();
+    let cluster = bank.agency("a").await.cluster;
+    let ann = cluster.entity(AGENT, "ann").idempotency_key("k");
+    for _ in 0..3 {
+        ann.send(vec![Add(1)]).await.unwrap();
+        sleep(seconds(200)).await;
+    }
+    assert_fails(ann.send_after(seconds(1), vec![Add(1)]).await, BadKey, "another message");
+    assert_eq!(run(&cluster, "ann", []).await.cents, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_could_not_work_is_refused() {
+    let bank = Bank::default();
+    let cluster = bank
+        .host_with("a", |builder| jobs::add_workers(bank.outside.add_agents(builder), &bank))
+        .await
+        .cluster;
+    assert_fails(add(&cluster, "ann", " ", 1).await, BadKey, "empty");
+    assert_fails(
+        cluster.entity(AGENT, "ann").idempotency_key("k").cast(vec![log(1)]).await,
+        Unsupported,
+        "cast",
+    );
+    for plain in [cluster.entity(PLAIN, "ann"), cluster.worker(WORKER)] {
+        assert_fails(plain.idempotency_key("k").call("job".into()).await, Unsupported, "not durable");
+    }
+    assert_eq!(bank.outside.lines(), [""; 0]);
+}
