@@ -7,7 +7,7 @@
 //! # impl Durable for Counter {
 //! #     type Msg = Request<u64, u64>;
 //! #     type State = u64;
-//! #     async fn handle(&mut self, _: &mut Turn<Self>, request: Self::Msg, total: &mut u64) -> Result<(), ActorProcessingErr> {
+//! #     async fn handle(&mut self, _: &mut Turn<Self::Msg>, request: Self::Msg, total: &mut u64) -> Result<(), ActorProcessingErr> {
 //! #         request.respond(|amount| { *total += amount; *total });
 //! #         Ok(())
 //! #     }
@@ -58,7 +58,10 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// By then, a job whose member has died is due again.
 const QUIET: Duration = Duration::from_secs(20);
 
-/// Runs `test` for each seed. Use a runtime with one thread and paused time, where a seed runs the same each time.
+/// Runs `test` for each seed. Use a runtime with one thread and paused time.
+///
+/// A seed fixes the faults and the library's random delays. Tokio orders some wake-ups of the same instant at random, so a
+/// run can still differ now and then.
 ///
 /// The environment variable `RACTOR_KUBE_SEEDS` replaces `seeds` by one seed, or by a range such as `0..1000`.
 ///

@@ -25,6 +25,15 @@ async fn main() {
     if wants("store") {
         store::measure().await;
     }
+    if wants("messages") {
+        store::messages::measure().await;
+    }
+    if wants("idle") {
+        store::messages::measure_idle().await;
+    }
+    if wants("steady") {
+        store::messages::measure_ten_minutes().await;
+    }
     if wants("handover") {
         handover::measure().await;
     }

@@ -1,5 +1,7 @@
 //! Stored calls beside `pgbench`, on one PostgreSQL with `fsync` and `synchronous_commit` on.
 
+pub mod messages;
+
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -34,7 +36,22 @@ struct Bench<'a> {
     pods: usize,
 }
 
-impl Bench<'_> {
+impl<'a> Bench<'a> {
+    async fn new(server: &Server, postgres: &'a PostgresServer) -> Self {
+        let database: Database = postgres.database().await;
+        let sql: Sql = database.sql().await;
+        sql.run(&format!(
+            "CREATE EXTENSION pg_stat_statements;
+             CREATE TABLE accounts (id bigint PRIMARY KEY, cents bigint NOT NULL) WITH (fillfactor = 70);
+             INSERT INTO accounts SELECT generate_series(1, {MANY_ACCOUNTS}), 0;
+             GRANT ALL ON accounts TO {}; ANALYZE accounts",
+            database.name
+        ))
+        .await;
+        warm_memory(4096);
+        Self { postgres, bed: Bed::on(server).await, database, sql, pods: 0 }
+    }
+
     /// Gives the statements a second.
     async fn pgbench(&self, statement: &str, clients: u64, rows: u64) -> f64 {
         let script = self.postgres.directory.join("script");
@@ -132,18 +149,7 @@ async fn http_deposits(port: u16, accounts: u64) -> f64 {
 pub async fn measure() {
     let server = Server::start("").await;
     let postgres = PostgresServer::start(SETTINGS).await;
-    let database: Database = postgres.database().await;
-    let sql: Sql = database.sql().await;
-    sql.run(&format!(
-        "CREATE EXTENSION pg_stat_statements;
-         CREATE TABLE accounts (id bigint PRIMARY KEY, cents bigint NOT NULL) WITH (fillfactor = 70);
-         INSERT INTO accounts SELECT generate_series(1, {MANY_ACCOUNTS}), 0;
-         GRANT ALL ON accounts TO {}; ANALYZE accounts",
-        database.name
-    ))
-    .await;
-    let mut bench = Bench { postgres: &postgres, bed: Bed::on(&server).await, database, sql, pods: 0 };
-    warm_memory(4096);
+    let mut bench = Bench::new(&server, &postgres).await;
 
     println!("\n| Calls a second | Stored calls | pgbench | Ratio |\n|---|---|---|---|");
     let mut teller: Subject = bench.teller().await;

@@ -77,7 +77,7 @@ impl Account {
     /// The debit and the credit's message are stored in one transaction.
     fn transfer(
         &mut self,
-        turn: &mut Turn<Teller>,
+        turn: &mut Turn<AccountMessage>,
         Transfer { to, cents }: Transfer,
     ) -> Result<Funds, Refusal> {
         let left: u64 = self.cents.checked_sub(cents).ok_or(Refusal::TooLittle)?;
@@ -102,7 +102,7 @@ impl Durable for Teller {
     /// A caller gets its reply once the turn is stored.
     async fn handle(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<Self::Msg>,
         message: AccountMessage,
         account: &mut Account,
     ) -> Result<(), ActorProcessingErr> {

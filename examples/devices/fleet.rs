@@ -31,7 +31,7 @@ impl Durable for Fleet {
 
     async fn on_start(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         myself: ActorRef<FleetMessage>,
         _: &mut Self::State,
     ) -> Outcome {
@@ -42,7 +42,7 @@ impl Durable for Fleet {
     /// Most updates leave the list as it is, and so write nothing.
     async fn handle(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         message: FleetMessage,
         too_hot: &mut Self::State,
     ) -> Outcome {

@@ -30,7 +30,7 @@ impl Durable for Setting {
 
     async fn handle(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         message: SettingMessage,
         value: &mut Option<f64>,
     ) -> Outcome {

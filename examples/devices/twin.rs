@@ -80,7 +80,7 @@ impl Durable for Twin {
 
     async fn on_start(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         myself: ActorRef<TwinMessage>,
         _: &mut State,
     ) -> Outcome {
@@ -88,7 +88,12 @@ impl Durable for Twin {
         self.read_limit().await
     }
 
-    async fn handle(&mut self, turn: &mut Turn<Self>, message: TwinMessage, state: &mut State) -> Outcome {
+    async fn handle(
+        &mut self,
+        turn: &mut Turn<Self::Msg>,
+        message: TwinMessage,
+        state: &mut State,
+    ) -> Outcome {
         let cluster = self.activation.cluster();
         match message {
             TwinMessage::Report(request) => {

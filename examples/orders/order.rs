@@ -83,7 +83,7 @@ pub struct Order {
 
 /// Each step leaves an order alone that is in another status.
 impl Order {
-    fn place(&mut self, turn: &mut Turn<Clerk>, place: Place) -> Result<(), CallError> {
+    fn place(&mut self, turn: &mut Turn<OrderMessage>, place: Place) -> Result<(), CallError> {
         if self.status == Status::New {
             turn.send(STOCK, &place.item, Reserve { order: turn.identity().into(), pieces: place.pieces })?;
             *self =
@@ -94,7 +94,7 @@ impl Order {
 
     fn take_reservation(
         &mut self,
-        turn: &mut Turn<Clerk>,
+        turn: &mut Turn<OrderMessage>,
         reservation: Reservation,
     ) -> Result<(), CallError> {
         match self.status {
@@ -105,13 +105,13 @@ impl Order {
         Ok(())
     }
 
-    fn await_payment(&mut self, turn: &mut Turn<Clerk>) -> Result<(), CallError> {
+    fn await_payment(&mut self, turn: &mut Turn<OrderMessage>) -> Result<(), CallError> {
         self.status = Status::Unpaid;
         turn.remind(DEADLINE, Schedule::at(self.deadline.unwrap_or(turn.now())), Expire {})
     }
 
     /// The order does not expire while its card is being charged.
-    fn pay(&mut self, turn: &mut Turn<Clerk>, Pay { card }: Pay) -> Result<(), CallError> {
+    fn pay(&mut self, turn: &mut Turn<OrderMessage>, Pay { card }: Pay) -> Result<(), CallError> {
         if self.status == Status::Unpaid {
             self.status = Status::Charging;
             turn.cancel_reminder(DEADLINE);
@@ -120,7 +120,7 @@ impl Order {
         Ok(())
     }
 
-    fn take_charge(&mut self, turn: &mut Turn<Clerk>, charged: Charged) -> Result<(), CallError> {
+    fn take_charge(&mut self, turn: &mut Turn<OrderMessage>, charged: Charged) -> Result<(), CallError> {
         match self.status {
             Status::Charging if charged.is_paid => self.status = Status::Paid,
             Status::Charging => self.await_payment(turn)?,
@@ -129,7 +129,7 @@ impl Order {
         Ok(())
     }
 
-    fn expire(&mut self, turn: &mut Turn<Clerk>, _: Expire) -> Result<(), CallError> {
+    fn expire(&mut self, turn: &mut Turn<OrderMessage>, _: Expire) -> Result<(), CallError> {
         if self.status == Status::Unpaid {
             self.status = Status::Cancelled;
             turn.send(STOCK, &self.placed.item, Restock { pieces: self.placed.pieces })?;
@@ -140,9 +140,9 @@ impl Order {
     /// Takes one step, and replies with the new status.
     fn step<M>(
         &mut self,
-        turn: &mut Turn<Clerk>,
+        turn: &mut Turn<OrderMessage>,
         request: Request<M, Status>,
-        step: fn(&mut Self, &mut Turn<Clerk>, M) -> Result<(), CallError>,
+        step: fn(&mut Self, &mut Turn<OrderMessage>, M) -> Result<(), CallError>,
     ) -> Result<(), ActorProcessingErr> {
         let (message, reply) = request.into_parts();
         step(self, turn, message)?;
@@ -159,7 +159,7 @@ impl Durable for Clerk {
 
     async fn handle(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<Self::Msg>,
         message: OrderMessage,
         order: &mut Order,
     ) -> Result<(), ActorProcessingErr> {

@@ -39,7 +39,7 @@ impl Durable for Shelf {
 
     async fn handle(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<Self::Msg>,
         message: StockMessage,
         stock: &mut u64,
     ) -> Result<(), ActorProcessingErr> {

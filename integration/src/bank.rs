@@ -50,6 +50,31 @@ impl Bank {
         tokio::spawn(async move { deposit(&client, &account, cents).await })
     }
 
+    /// Posts to a path below `/accounts`. The request runs as a task, so it begins at once.
+    pub fn post(&self, path: &str, body: Value) -> tokio::task::JoinHandle<Result<Value, String>> {
+        let client: kube::Client = self.client.clone();
+        let path: String = format!("/accounts/{path}");
+        tokio::spawn(async move { http::json(&client, "POST", &path, &body).await })
+    }
+
+    /// Gives the status and the body.
+    pub async fn post_with_key(&self, path: &str, key: &str, body: Value) -> (u16, Value) {
+        let request =
+            ::http::Request::post(format!("/accounts/{path}")).header("content-type", "application/json");
+        let (status, body) =
+            http::send_request(&self.client, request.header("idempotency-key", key), &body.to_string()).await;
+        (status, serde_json::from_str(&body).unwrap_or(body.into()))
+    }
+
+    /// Waits until the account has this balance.
+    pub async fn until_balance(&self, account: &str, cents: u64) {
+        eventually(PATIENCE, async || {
+            let found: u64 = self.balance(account).await;
+            ensure(found == cents, (account, found, cents))
+        })
+        .await;
+    }
+
     /// Asks for a balance until there is an answer.
     pub async fn balance(&self, account: &str) -> u64 {
         let path: String = format!("/accounts/{account}");

@@ -16,6 +16,11 @@ pub fn client(url: &str) -> Client {
 pub async fn send(client: &Client, method: &str, path: &str, body: &str) -> (u16, String) {
     let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
     let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+    send_request(client, request, body).await
+}
+
+/// Like [`send`], for a request with headers of its own.
+pub async fn send_request(client: &Client, request: http::request::Builder, body: &str) -> (u16, String) {
     let answer = async {
         let (head, body) =
             client.send(request.body(body.as_bytes().to_vec().into()).unwrap()).await?.into_parts();

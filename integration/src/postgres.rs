@@ -44,6 +44,7 @@ pub struct PostgresServer {
 }
 
 /// A database, and a role of the same name that owns the database.
+#[derive(Clone)]
 pub struct Database {
     /// The name of the database and of its role.
     pub name: String,

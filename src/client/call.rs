@@ -100,7 +100,10 @@ impl<'a> Call<'a> {
         let key = self.join_chain()?;
         let mut attempts: u32 = 1;
         loop {
-            if shutdown.evicted.is_cancelled() || shutdown.stopped.is_cancelled() {
+            if shutdown.evicted.is_cancelled()
+                || shutdown.stopped.is_cancelled()
+                || (self.head.message_id.is_some() && shutdown.is_ending())
+            {
                 return Err(gone());
             }
             let stamp = self.head.stamp;

@@ -216,7 +216,7 @@ impl<D: Durable> Actor for DurableActor<D> {
     }
 
     async fn post_start(&self, myself: ActorRef<D::Msg>, running: &mut Running<D>) -> Outcome {
-        let mut turn: Turn<D> = Turn::new(running.row.begin_turn(&mut Occasion::Plain));
+        let mut turn: Turn<D::Msg> = Turn::new(running.row.begin_turn(&mut Occasion::Plain));
         let hook = async { running.handler.on_start(&mut turn, myself, &mut running.state).await };
         let outcome = AssertUnwindSafe(hook).catch_unwind().await;
         running.row.spare_due_reminders(&mut turn.plan).await;
@@ -231,7 +231,7 @@ impl<D: Durable> Actor for DurableActor<D> {
             running.row.kept_until = running.row.session.stored().kept_until;
         }
         let Some(mut occasion) = running.row.session.admit(message.delivery().0).await else { return Ok(()) };
-        let mut turn: Turn<D> = Turn::new(running.row.begin_turn(&mut occasion));
+        let mut turn: Turn<D::Msg> = Turn::new(running.row.begin_turn(&mut occasion));
         let hook = async { running.handler.handle(&mut turn, message, &mut running.state).await };
         let outcome = AssertUnwindSafe(hook).catch_unwind().await;
         if matches!(outcome, Ok(Ok(()))) {

@@ -26,7 +26,7 @@ use crate::{codec, message::Whole};
 ///     type Msg = Request<u64, u64>;
 ///     type State = u64;
 ///
-///     async fn handle(&mut self, _: &mut Turn<Self>, request: Self::Msg, total: &mut u64) -> Result<(), ActorProcessingErr> {
+///     async fn handle(&mut self, _: &mut Turn<Self::Msg>, request: Self::Msg, total: &mut u64) -> Result<(), ActorProcessingErr> {
 ///         request.respond(|amount| {
 ///             *total += amount;
 ///             *total
@@ -67,7 +67,7 @@ pub trait Durable: Sized + Send + 'static {
     /// whatever has to happen once.
     fn handle(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<Self::Msg>,
         message: Self::Msg,
         state: &mut Self::State,
     ) -> impl Future<Output = Result<(), ActorProcessingErr>> + Send;
@@ -76,7 +76,7 @@ pub trait Durable: Sized + Send + 'static {
     /// subscriptions. A reminder that is set here does not replace a reminder that is due.
     fn on_start(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<Self::Msg>,
         myself: ActorRef<Self::Msg>,
         state: &mut Self::State,
     ) -> impl Future<Output = Result<(), ActorProcessingErr>> + Send {

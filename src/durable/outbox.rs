@@ -19,7 +19,7 @@ impl Durable for Outbox {
 
     async fn handle(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<Self::Msg>,
         request: Self::Msg,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {

@@ -26,7 +26,6 @@ use crate::{
     client::Failure,
     message::{Receiver, Role, protocol::Head},
     store::{Key, Message, Move, Page, Progress, Stage},
-    time::after,
 };
 
 /// How long a message stays taken, and how often that time is put off.
@@ -34,8 +33,6 @@ const TAKEN_FOR: Duration = Duration::from_secs(15);
 const RENEWAL: Duration = Duration::from_secs(5);
 /// How long a receiver may take to reply.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3600);
-/// How long a member that leaves waits for the replies that are still to come.
-const LEAVE_WAIT: Duration = Duration::from_secs(5);
 /// How many calls a member has under way to the workers of one kind, and to any other receiver.
 const WORKERS_WIDTH: usize = 256;
 const ACTOR_WIDTH: usize = 8;
@@ -47,7 +44,8 @@ pub(super) struct Relays {
     /// The receivers that have a relay, which is notified when there may be more messages.
     running: Mutex<BTreeMap<Key, Arc<Notify>>>,
     budget: Arc<Semaphore>,
-    deliveries: TaskTracker,
+    /// The takes and the deliveries that are under way.
+    tasks: TaskTracker,
 }
 
 impl Default for Relays {
@@ -55,7 +53,7 @@ impl Default for Relays {
         Self {
             running: Mutex::default(),
             budget: Arc::new(Semaphore::new(BUDGET)),
-            deliveries: TaskTracker::new(),
+            tasks: TaskTracker::new(),
         }
     }
 }
@@ -72,10 +70,10 @@ impl Courier {
         }
     }
 
-    /// Gives the deliveries that are under way a moment to finish, so that a leave does not repeat them.
+    /// Waits for the deliveries that their receivers have begun, so that a leave does not repeat them.
     pub async fn finish_deliveries(&self, deadline: Instant) {
-        self.relays.deliveries.close();
-        let _ = timeout_at(deadline.min(after(LEAVE_WAIT)), self.relays.deliveries.wait()).await;
+        self.relays.tasks.close();
+        let _ = timeout_at(deadline, self.relays.tasks.wait()).await;
     }
 
     async fn run_relay(self: Arc<Self>, key: Key, receiver: Arc<Receiver>, noticed: Arc<Notify>) {
@@ -124,9 +122,10 @@ impl Courier {
         let due = messages.into_iter().take_while(|message| message.progress.not_before <= now);
         let due: Vec<(Message, OwnedSemaphorePermit)> = due.take(room).map_while(reserve).collect();
         let has_more: bool = if due.len() == count { has_more } else { due.len() == room };
+        let _taking = self.relays.tasks.token();
         let taken: Vec<bool> = join_all(due.iter().map(|(message, _)| self.take(message))).await;
         for ((message, permit), _) in due.into_iter().zip(taken).filter(|(_, is_taken)| *is_taken) {
-            calls.spawn(self.relays.deliveries.track_future(self.clone().deliver(
+            calls.spawn(self.relays.tasks.track_future(self.clone().deliver(
                 receiver.clone(),
                 message,
                 permit,
@@ -184,6 +183,7 @@ impl Courier {
             OutcomeUnknown => Some(attempt.failed(&failure.cause, self.storage.attempt_limit, now)),
             // The receiver has replied, and only its reply was lost.
             _ if failure.delivered => None,
+            _ if self.shutdown.is_ending() => Some(message.progress.clone()),
             Undecodable | UnknownMessage => Some(attempt.postponed(&failure.cause, now)),
             // The receiver is down or full, so its other messages need not be tried either.
             _ => Some(Attempt { blocks: true, ..attempt }.postponed(&failure.cause, now)),

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::{
-    Durable, Schedule,
+    Schedule,
     body::{Body, Draft},
 };
 use crate::{
@@ -29,13 +29,13 @@ const BYTE_LIMIT: usize = 16 << 20;
 /// The most bytes of a reminder's name.
 const NAME_LIMIT: usize = 256;
 
-/// The handling of one message by the durable actor `D`.
+/// The handling of one message by a [durable](crate::Durable) actor whose type of message is `Own`.
 ///
 /// What a turn sends, sets and cancels is stored in one transaction with the new state. If the turn fails, none of it
 /// happens.
-pub struct Turn<D> {
+pub struct Turn<Own> {
     pub(super) plan: TurnPlan,
-    actor: PhantomData<fn(D)>,
+    messages: PhantomData<fn(Own)>,
 }
 
 /// A message that a turn has sent.
@@ -59,9 +59,9 @@ pub(super) struct TurnPlan {
     bytes: usize,
 }
 
-impl<D: Durable> Turn<D> {
+impl<Own> Turn<Own> {
     pub(super) fn new(plan: TurnPlan) -> Self {
-        Self { plan, actor: PhantomData }
+        Self { plan, messages: PhantomData }
     }
 
     /// The entity's identity. Empty for a singleton.
@@ -146,10 +146,10 @@ impl<D: Durable> Turn<D> {
         message: T,
     ) -> Result<(), CallError>
     where
-        D::Msg: Receives<T>,
+        Own: Receives<T>,
     {
         let TurnPlan { role, kind, identity, .. } = &self.plan;
-        let storable = Storable::new(*role, kind, identity, Named(<D::Msg>::NAME, message))?;
+        let storable = Storable::new(*role, kind, identity, Named(Own::NAME, message))?;
         self.plan.remind(name.as_ref(), schedule, storable)
     }
 
@@ -251,7 +251,7 @@ fn too_large(role: Role, kind: &str, identity: &str, cause: &str) -> CallError {
     Failure::new(CallErrorKind::TooLarge, cause).of_stored_message(role, kind, identity)
 }
 
-impl<D> fmt::Debug for Turn<D> {
+impl<Own> fmt::Debug for Turn<Own> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Turn")
             .field("identity", &self.plan.identity)

@@ -90,7 +90,7 @@ impl Durable for Teller {
 
     async fn handle(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<Self::Msg>,
         message: AccountMessage,
         account: &mut Account,
     ) -> Result<(), ActorProcessingErr> {

@@ -116,7 +116,7 @@ pub struct Agent {
 impl Agent {
     async fn run(
         &self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<AgentMessage>,
         script: Script,
         journal: &mut Journal,
     ) -> Result<(), ActorProcessingErr> {
@@ -165,7 +165,7 @@ impl Durable for Agent {
 
     async fn on_start(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<AgentMessage>,
         myself: ActorRef<AgentMessage>,
         _: &mut Journal,
     ) -> Result<(), ActorProcessingErr> {
@@ -178,7 +178,7 @@ impl Durable for Agent {
 
     async fn handle(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<AgentMessage>,
         message: AgentMessage,
         journal: &mut Journal,
     ) -> Result<(), ActorProcessingErr> {

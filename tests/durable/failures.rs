@@ -108,7 +108,7 @@ async fn a_message_that_the_build_does_not_know_waits_for_the_rollout_and_keeps_
 
         async fn handle(
             &mut self,
-            _: &mut Turn<Self>,
+            _: &mut Turn<Self::Msg>,
             message: OldMessage,
             _: &mut Journal,
         ) -> Result<(), ractor::ActorProcessingErr> {

@@ -42,7 +42,7 @@ impl Durable for Sink {
 
     async fn handle(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         request: Self::Msg,
         texts: &mut Vec<String>,
     ) -> Result<(), ActorProcessingErr> {

@@ -85,7 +85,7 @@ async fn a_member_with_no_store_sends_a_message_that_outlives_the_whole_cluster(
     let caller = bank.caller().await;
     let ann = caller.entity(AGENT, "ann");
     assert_fails(ann.send(vec![]).await, NoHost, "no member with a store");
-    let host = bank.host("no agents").await;
+    let host = bank.host("no-agents").await;
     for number in 0..3 {
         ann.send(vec![log(number)]).await.unwrap();
     }

@@ -20,11 +20,11 @@ async fn a_write_that_lands_after_its_member_has_crashed_and_been_replaced_is_re
         sleep(millis(100)).await;
         a.pod.crash().await;
     });
-    assert_eq!(late.unwrap_err().kind(), CallErrorKind::OutcomeUnknown);
-    assert_eq!(deposit(&b.cluster, &account, 1).await, Ok(6));
+    assert_eq!(late, Ok(105), "the call is sent again");
+    assert_eq!(deposit(&b.cluster, &account, 1).await, Ok(106));
     // The successor's row is loaded anew after the late write has come, and after the entity has gone idle.
     sleep(seconds(90)).await;
-    assert_eq!(balance(&b.cluster, &account).await, 6);
+    assert_eq!(balance(&b.cluster, &account).await, 106);
 }
 
 /// An old owner's first claim is late. It must not give the row back to the old owner.
@@ -103,7 +103,7 @@ impl Durable for Starts {
 
     async fn on_start(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         _: ActorRef<Self::Msg>,
         starts: &mut u64,
     ) -> Result<(), ActorProcessingErr> {
@@ -113,7 +113,7 @@ impl Durable for Starts {
 
     async fn handle(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         request: Self::Msg,
         starts: &mut u64,
     ) -> Result<(), ActorProcessingErr> {

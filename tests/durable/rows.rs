@@ -53,7 +53,7 @@ impl Durable for Visits {
 
     async fn handle(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         request: Self::Msg,
         total: &mut u64,
     ) -> Result<(), ActorProcessingErr> {

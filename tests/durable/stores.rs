@@ -45,6 +45,7 @@ mod sqlite {
     /// Builds a file as this release stores it, from SQL and bytes that must never change.
     #[tokio::test(start_paused = true)]
     async fn opens_its_version_1_vector() {
+        let began = Instant::now();
         let folder = Folder::new("vector");
         let path = folder.0.join("bank.db");
         rusqlite::Connection::open(&path)
@@ -52,7 +53,12 @@ mod sqlite {
             .execute_batch(include_str!("format-1.sqlite.sql"))
             .unwrap();
         let host = Bank::default().host_with("a", |builder| builder.store(Sqlite::new(&path))).await;
-        assert_eq!(deposit(&host.cluster, "ann", 1).await, Ok(43));
+        while balance(&host.cluster, "ann").await != 342 {
+            assert!(began.elapsed() < seconds(60));
+            sleep(millis(100)).await;
+        }
+        assert_eq!(host.cluster.entity(ACCOUNT, "ann").idempotency_key("k").call(Deposit(2)).await, Ok(42));
+        assert_eq!(deposit(&host.cluster, "ann", 1).await, Ok(343));
     }
 
     #[tokio::test(start_paused = true)]

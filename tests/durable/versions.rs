@@ -40,7 +40,7 @@ impl<S: Default + Serialize + DeserializeOwned + Send + 'static, const VERSION: 
 
     async fn handle(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         request: Self::Msg,
         state: &mut S,
     ) -> Result<(), ActorProcessingErr> {

@@ -16,7 +16,7 @@ use ractor_kube::{
 
 use crate::send;
 
-implements!([] for Turn<Tally>, Sent<'static>, OldState, Name, FailingMessages, Trial);
+implements!([] for Turn<Request<bool, u32>>, Sent<'static>, OldState, Name, FailingMessages, Trial);
 implements!([Clone] for Schedule, ScheduleError, MessageId, FailingMessage, Dated<u8>, Effects, Inspection, KeyRecord);
 implements!([Clone] for Message, Move, NewState, Page, Place, Progress, Scan, Scanned, Sighting, Stage);
 implements!([Clone] for Memory, Backup, Claim, Content, Key, Row, Write, StoreError);
@@ -39,7 +39,7 @@ impl Durable for Tally {
 
     async fn on_start(
         &mut self,
-        _: &mut Turn<Self>,
+        _: &mut Turn<Self::Msg>,
         _: ActorRef<Self::Msg>,
         _: &mut u32,
     ) -> Result<(), ActorProcessingErr> {
@@ -48,7 +48,7 @@ impl Durable for Tally {
 
     async fn handle(
         &mut self,
-        turn: &mut Turn<Self>,
+        turn: &mut Turn<Self::Msg>,
         request: Self::Msg,
         count: &mut u32,
     ) -> Result<(), ActorProcessingErr> {

@@ -105,6 +105,8 @@ impl<'a> Call<'a> {
         let mut due: Instant = self.deadline - early;
         let mut cycle: Option<Chain> = None;
         let mut is_withdrawn = false;
+        // A member that leaves gives back the stored messages that no actor has begun.
+        let mut leave = self.head.message_id.map(|_| Box::pin(self.caller.member.shutdown.ending()));
         let response = loop {
             tokio::select! {
                 biased;
@@ -118,6 +120,7 @@ impl<'a> Call<'a> {
                         is_withdrawn = true;
                     }
                 },
+                Some(()) = OptionFuture::from(leave.as_mut()) => leave = None,
                 Some(suspected) = OptionFuture::from(self.suspicion.as_mut()) => {
                     cycle = suspected.ok();
                     self.suspicion = None;

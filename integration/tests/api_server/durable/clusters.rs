@@ -2,6 +2,7 @@
 
 use integration::*;
 use ractor_kube::store::Postgres;
+use serde_json::json;
 
 use crate::{assert_says, plugin::plugin};
 
@@ -14,8 +15,16 @@ async fn a_new_cluster_on_another_kubernetes_finds_every_deposit_under_higher_to
     for account in 1..=20 {
         assert_eq!(a.deposit(&account.to_string(), account).await.unwrap(), Ok(account));
     }
+    for account in 21..=30 {
+        a.post(&format!("{account}/later"), json!({"cents": account, "after_ms": 3_600_000}))
+            .await
+            .unwrap()
+            .unwrap();
+    }
     tokio::join!(a.process.kill(), b.process.kill());
     let sql = database.sql().await;
+    sql.run("UPDATE ractor_kube_messages SET not_before = not_before - 3600000000, due = due - 3600000000")
+        .await;
     sql.run("UPDATE ractor_kube_entities SET token = token + (1::bigint << 60) WHERE identity LIKE '1%'")
         .await;
 
@@ -25,6 +34,11 @@ async fn a_new_cluster_on_another_kubernetes_finds_every_deposit_under_higher_to
     for account in 1..=20 {
         assert_eq!(c.deposit(&account.to_string(), 100).await.unwrap(), Ok(account + 100));
         assert_eq!(d.balance(&account.to_string()).await, account + 100);
+    }
+
+    sql.until("SELECT count(*) FROM ractor_kube_messages", "0").await;
+    for account in 21..=30 {
+        assert_eq!(d.balance(&account.to_string()).await, account, "an overdue reminder has fired once");
     }
 
     // The first Kubernetes gets a member again, so two live clusters of one name want the store.
@@ -87,12 +101,18 @@ async fn the_format_matches_its_version_1_vector_and_a_role_needs_no_right_to_cr
     let name = &database.name;
     sql.run(&format!(
         "ALTER DATABASE {name} OWNER TO admin; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
-         GRANT SELECT, INSERT, UPDATE, DELETE ON ractor_kube_entities, ractor_kube_format TO {name}"
+         GRANT SELECT, INSERT, UPDATE, DELETE 
+             ON ractor_kube_entities, ractor_kube_messages, ractor_kube_keys, ractor_kube_format TO {name}"
     ))
     .await;
     let pgbouncer = server.pgbouncer(&database).await;
     let bank = Bank::start(&bed, "a", &database.url_through(pgbouncer.port)).await;
-    assert_eq!(bank.deposit("ann", 1).await.unwrap(), Ok(43));
+    bank.until_balance("ann", 342).await;
+    assert_eq!(
+        bank.post_with_key("ann/deposit", "k", json!({"cents": 2})).await,
+        (200, json!({"cents": 42}))
+    );
+    assert_eq!(bank.deposit("ann", 1).await.unwrap(), Ok(343));
     let state = sql.run("SELECT state FROM ractor_kube_entities WHERE identity = 'ann'").await;
-    assert_eq!(state, r"\xbf6563656e7473182bff");
+    assert_eq!(state, r"\xbf6563656e74731901576972656d696e6465727300ff");
 }

@@ -1,6 +1,7 @@
 //! An owner that is killed, frozen or merely slow at each point of a load and of a commit.
 
 use integration::*;
+use serde_json::json;
 
 use super::Branch;
 
@@ -61,27 +62,46 @@ impl Branch {
     }
 }
 
-/// The rest of the request reaches the server after the successor has written.
+/// The rest of the request reaches the server after the successor has written. The call is a transfer of the whole balance,
+/// so a second run would be refused.
 async fn struck_during_a_write(fault: Fault, stop: Stop) {
     let (mut branch, account) = Branch::with_a_cent().await;
     let caught = branch.catch_write(&account, stop).await;
-    let call = branch.b.deposit(&account, 10);
+    let call = branch.b.post(&format!("{account}/transfer"), json!({"to": "heir", "cents": 1}));
     let caught = caught.await;
     branch.strike(fault).await;
 
-    let stored = if stop == Stop::Answered { 11 } else { 1 };
-    assert_eq!(branch.c.balance(&account).await, stored);
-    assert_eq!(branch.c.deposit(&account, 100).await.unwrap(), Ok(stored + 100));
+    assert_eq!(call.await.unwrap(), Ok(json!({"cents": 0})));
+    assert_eq!(branch.c.deposit(&account, 100).await.unwrap(), Ok(100));
     caught.release().await;
-    branch.finish(fault, &account, stored + 100).await;
-    assert!(call.await.unwrap().is_err());
+    branch.finish(fault, &account, 100).await;
+    branch.until_delivered().await;
+    branch.assert_balance("heir", 1, &[&branch.b]).await;
 }
 
-/// The successor's load must neither miss the commit, nor hold up the other entities.
+/// The write deletes a message.
+async fn struck_during_a_credit(fault: Fault, stop: Stop) {
+    let (mut branch, account) = Branch::with_a_cent().await;
+    assert_eq!(branch.b.deposit("payer", 10).await.unwrap(), Ok(10));
+    let caught = branch.tap.catch(&["ractor_kube_handle"], stop);
+    let call = branch.b.post("payer/transfer", json!({"to": account, "cents": 10}));
+    let caught = caught.await;
+    branch.strike(fault).await;
+
+    assert_eq!(call.await.unwrap(), Ok(json!({"cents": 0})));
+    branch.c.until_balance(&account, 11).await;
+    caught.release().await;
+    branch.until_delivered().await;
+    branch.finish(fault, &account, 11).await;
+}
+
+/// The successor must neither miss the commit, nor find the message that the commit deletes, nor hold up other entities.
 async fn struck_while_the_server_commits(fault: Fault) {
     let (mut branch, account) = Branch::with_a_cent().await;
     let obstacle = obstruct(&branch.database).await;
-    let call = branch.b.deposit(&account, 10);
+    assert_eq!(branch.b.deposit("payer", 10).await.unwrap(), Ok(10));
+    let call = branch.b.post("payer/transfer", json!({"to": account, "cents": 10}));
+    assert_eq!(call.await.unwrap(), Ok(json!({"cents": 0})));
     obstacle.until(OBSTRUCTED, "1").await;
     branch.strike(fault).await;
 
@@ -95,8 +115,8 @@ async fn struck_while_the_server_commits(fault: Fault) {
         drop(obstacle);
     };
     assert_eq!(tokio::join!(branch.c.balance(&account), release).0, 11);
+    branch.until_delivered().await;
     branch.finish(fault, &account, 11).await;
-    assert!(call.await.unwrap().is_err());
 }
 
 /// The old owner's first insert arrives after the successor has found no row. A woken owner then sees a higher token.
@@ -150,6 +170,8 @@ scenarios! {
     before_the_last_byte_of_its_write: struck_during_a_write(Stop::AlmostSent);
     while_the_server_commits: struck_while_the_server_commits();
     before_it_hears_of_the_commit: struck_during_a_write(Stop::Answered);
+    before_it_credits: struck_during_a_credit(Stop::AlmostSent);
+    before_it_hears_that_it_has_credited: struck_during_a_credit(Stop::Answered);
 }
 
 #[tokio::test]
@@ -178,6 +200,16 @@ async fn a_write_takes_effect_once_if_its_answer_is_lost_or_its_repeat_races_it(
     assert_eq!(branch.b.deposit(&account, 1).await.unwrap(), Ok(1112));
     caught.await.release().await;
     branch.assert_balance(&account, 1112, &[&branch.a]).await;
+
+    // The message has been handled by the time that its write is repeated.
+    let caught = branch.catch_write(&account, Stop::Answered).await;
+    let call = branch.b.post(&format!("{account}/transfer"), json!({"to": "heir", "cents": 12}));
+    let caught = caught.await;
+    branch.b.until_balance("heir", 12).await;
+    drop(caught);
+    assert_eq!(call.await.unwrap(), Ok(json!({"cents": 1100})));
+    branch.until_delivered().await;
+    branch.assert_balance("heir", 12, &[&branch.a]).await;
 }
 
 #[tokio::test]

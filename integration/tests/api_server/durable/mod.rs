@@ -3,6 +3,7 @@
 mod clusters;
 mod commits;
 mod connections;
+mod messages;
 mod outages;
 
 use integration::*;
@@ -53,6 +54,10 @@ impl Branch {
     async fn column(&self, account: &str, column: &str) -> String {
         let query = format!("SELECT {column} FROM ractor_kube_entities WHERE identity = '{account}'");
         self.database.sql().await.run(&query).await
+    }
+
+    async fn until_delivered(&self) {
+        self.database.sql().await.until("SELECT count(*) FROM ractor_kube_messages", "0").await;
     }
 
     /// Checks the row, and every member that is given.

@@ -4,12 +4,13 @@ use std::{cell::Cell, time::Duration};
 
 use futures::future::join_all;
 use integration::*;
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::Branch;
 
 #[tokio::test]
-async fn postgres_is_killed_under_load_and_every_deposit_counts_once() {
+async fn postgres_is_killed_under_load_and_every_transfer_counts_once() {
     let server = PostgresServer::start("").await;
     let branch = Branch::start(&server).await;
     let banks = [&branch.a, &branch.b, &branch.c];
@@ -17,20 +18,23 @@ async fn postgres_is_killed_under_load_and_every_deposit_counts_once() {
     let answered: [Cell<Option<Instant>>; 12] = Default::default();
     let customers = answered.iter().enumerate().map(async |(customer, answered)| {
         let account = format!("account-{customer}");
+        let opening = 1_000_000;
+        assert_eq!(branch.b.deposit(&account, opening).await.unwrap(), Ok(opening));
         let mut sent = 0;
         while !is_done.get() {
             sent += 1;
             // A call that reaches its deadline has run, and is stored once the server is back.
-            match deposit(&banks[sent as usize % 3].client, &account, 1).await {
-                Ok(cents) => {
-                    assert_eq!(cents, sent);
+            let transfer = json!({"to": format!("heir-{customer}"), "cents": 1});
+            match banks[sent as usize % 3].post(&format!("{account}/transfer"), transfer).await.unwrap() {
+                Ok(funds) => {
+                    assert_eq!(funds["cents"], opening - sent);
                     answered.set(Some(Instant::now()));
                 }
                 Err(error) => crate::assert_says(error, &["503", "deadline"]),
             }
             sleep(Duration::from_millis(5)).await;
         }
-        (account, sent)
+        [(account, opening - sent), (format!("heir-{customer}"), sent)]
     });
     let until_all_are_served = async || {
         let since = Some(Instant::now());
@@ -52,8 +56,10 @@ async fn postgres_is_killed_under_load_and_every_deposit_counts_once() {
         }
         is_done.set(true);
     };
-    for (account, sent) in tokio::join!(join_all(customers), faults).0 {
-        branch.assert_balance(&account, sent, &banks).await;
+    let balances = tokio::join!(join_all(customers), faults).0;
+    branch.until_delivered().await;
+    for (account, cents) in balances.into_iter().flatten() {
+        branch.assert_balance(&account, cents, &banks).await;
     }
     for bank in banks {
         assert_eq!(bank.metric(&["store_rollbacks_total"]).await, 0.0);
@@ -97,8 +103,17 @@ async fn a_commit_that_stopped_waiting_for_its_standby_is_written_again_before_i
         sql.run("SELECT pg_reload_conf()").await;
     };
     set_standby("absent").await;
-    // The member's write of its header shows when the setting is in force.
-    sql.until("SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'SyncRep'", "t").await;
+    // Another session's commit shows when the setting is in force.
+    let other = database.sql().await;
+    let probe = async {
+        loop {
+            other.run("CREATE TABLE probe (); DROP TABLE probe").await;
+        }
+    };
+    tokio::select! {
+        () = sql.until("SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'SyncRep'", "t") => {}
+        () = probe => {}
+    }
 
     let row = "FROM ractor_kube_entities WHERE identity = 'ann'";
     let waiting = format!(
