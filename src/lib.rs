@@ -127,6 +127,7 @@ struct Manual;
 #[doc = include_str!("../docs/actors/remote.md")]
 #[doc = include_str!("../docs/actors/singletons.md")]
 #[doc = include_str!("../docs/actors/state.md")]
+#[doc = include_str!("../docs/actors/stored-messages.md")]
 #[doc = include_str!("../docs/actors/topics.md")]
 #[doc = include_str!("../docs/actors/workers.md")]
 struct ActorsManual;

@@ -140,3 +140,24 @@ tests:
           - exp_labels: {namespace: shop, job: app, severity: critical}
             exp_annotations:
               summary: "The store has lost acknowledged turns, or another cluster has taken it. Was it restored, or did a standby take over?"
+  - interval: 1m
+    input_series:
+      - {series: 'ractor_kube_stored_messages{namespace="shop",job="app",pod="a",stage="ready"}', values: 9x5}
+      - {series: 'ractor_kube_stored_messages{namespace="shop",job="app",pod="a",stage="parked"}', values: 0 0 0 0 1 1}
+      - {series: 'ractor_kube_oldest_overdue_seconds{namespace="shop",job="app",pod="a"}', values: 200 260 320 0 440 0}
+      - {series: 'ractor_kube_oldest_overdue_seconds{namespace="shop",job="app",pod="b"}', values: 0 0 0 380 0 500}
+    alert_rule_test:
+      - {alertname: RactorMessagesParked, eval_time: 3m, exp_alerts: []}
+      - {alertname: RactorMessagesOverdue, eval_time: 3m, exp_alerts: []}
+      - alertname: RactorMessagesParked
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {namespace: shop, job: app, severity: warning}
+            exp_annotations:
+              summary: "Stored messages have failed each attempt. `kubectl ractor messages list` says why, and `retry` sends them again."
+      - alertname: RactorMessagesOverdue
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {namespace: shop, job: app, severity: warning}
+            exp_annotations:
+              summary: "A stored message has waited for over 5 minutes. Its receiver is down or slow, or its build does not know the message."

@@ -76,6 +76,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The store has lost acknowledged turns, or another cluster has taken it. Was it restored, or did a standby take over?"
+      - alert: RactorMessagesParked
+        expr: max by (namespace, job) (max_over_time(ractor_kube_stored_messages{stage="parked"}[1m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Stored messages have failed each attempt. `kubectl ractor messages list` says why, and `retry` sends them again."
+      # A message that keeps failing is parked before this alert fires.
+      - alert: RactorMessagesOverdue
+        expr: max by (namespace, job) (max_over_time(ractor_kube_oldest_overdue_seconds[1m])) > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A stored message has waited for over 5 minutes. Its receiver is down or slow, or its build does not know the message."
       # Only members with `tls` or `tls_files` have a certificate. Lower the time if yours live for under a month.
       - alert: RactorCertificateExpiring
         expr: min by (namespace, job) (ractor_kube_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600

@@ -88,3 +88,22 @@ async fn main() -> Result<(), CallError> {
 async fn the_stock_and_the_money_add_up_under_faults() {
     ractor_kube::chaos::for_each_seed(0..3, async |seed| drop(run(seed).await.unwrap())).await;
 }
+
+#[test]
+fn the_guide_shows_this_code() {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let code = words(
+        &[
+            include_str!("main.rs"),
+            include_str!("order.rs"),
+            include_str!("payment.rs"),
+            include_str!("stock.rs"),
+        ]
+        .concat(),
+    );
+    let blocks: Vec<_> = include_str!("../../docs/orders.md").split("```rust").skip(1).collect();
+    assert!(blocks.len() > 5);
+    for block in blocks.iter().filter_map(|block| block.split("```").next()) {
+        assert!(code.contains(&words(block)), "{block}");
+    }
+}

@@ -12,6 +12,7 @@ const DEADLINE: Duration = Duration::from_secs(10);
 
 /// One host does the chores that concern the whole store. `is_first_host` says whether this member is that host.
 pub(super) async fn run(storage: &Storage, cluster: Arc<str>, is_first_host: impl Fn() -> bool) {
+    show(&cluster, &Inspection::default());
     loop {
         sleep(PERIOD).await;
         if storage.is_admitted() {
@@ -23,10 +24,7 @@ pub(super) async fn run(storage: &Storage, cluster: Arc<str>, is_first_host: imp
         } else {
             Inspection::default()
         };
-        for (stage, count) in [("ready", counts.ready), ("parked", counts.parked)] {
-            metrics::gauge!("ractor_kube_stored_messages", "cluster" => cluster.clone(), "stage" => stage)
-                .set(count as f64);
-        }
+        show(&cluster, &counts);
         // Even a long queue of expired rows must not keep the counts from being renewed.
         let until: Instant = Instant::now() + PERIOD * 6;
         while storage.is_admitted()
@@ -34,6 +32,13 @@ pub(super) async fn run(storage: &Storage, cluster: Arc<str>, is_first_host: imp
             && storage.requests.remove_expired(BATCH_ROWS, DEADLINE).await == Ok(BATCH_ROWS)
             && Instant::now() < until
         {}
+    }
+}
+
+fn show(cluster: &Arc<str>, counts: &Inspection) {
+    for (stage, count) in [("ready", counts.ready), ("parked", counts.parked)] {
+        metrics::gauge!("ractor_kube_stored_messages", "cluster" => cluster.clone(), "stage" => stage)
+            .set(count as f64);
     }
 }
 

@@ -253,7 +253,7 @@ async fn an_operator_lists_retries_and_deletes_parked_messages() {
 
     assert_eq!(
         messages(&["delete", &format!("{}\r", id.to_uppercase())]).await,
-        (true, format!("{id} deleted\n"))
+        (true, format!("{id} deleted"))
     );
     assert!(!messages(&["delete", id]).await.0 && !messages(&["delete"]).await.0);
     sql.run("CREATE TABLE mended ()").await;
