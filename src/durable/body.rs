@@ -96,7 +96,7 @@ mod tests {
         let CallKey { key, message } = CallKey::new(b"r", "k", &[b"m", b""]);
         assert_eq!(
             format!("{:?}", Key(key)),
-            "650f0cd6e4d9044d823315c7920bc3b3e330be58ba0a04d88934d8dd329b629e"
+            "71adc5a7cea6716f823315c7920bc3b3e330be58ba0a04d88934d8dd329b629e"
         );
         assert_eq!(MessageId(u128::from_be_bytes(message)).to_string(), "57a80473d0c4699770813f53578d8a6f");
     }

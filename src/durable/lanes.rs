@@ -58,8 +58,12 @@ pub(crate) fn start(courier: &Arc<Courier>, supervisor: &Supervisor) {
         .boxed()
     });
     keep("key reader", |courier| {
-        answer_forever(courier, |storage| &storage.keys, |retries, keys| retries.read_keys(keys).boxed())
-            .boxed()
+        answer_forever(
+            courier,
+            |storage| &storage.keys,
+            |retries, queries| retries.read_keys(queries).boxed(),
+        )
+        .boxed()
     });
 }
 

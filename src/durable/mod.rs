@@ -22,7 +22,7 @@
 //! | `snapshots.rs` | Encodes a state after each turn, and finds out whether the state has changed | Yes |
 //! | `load.rs` | The steps from a claim to a loaded row | Yes |
 //! | `pipeline.rs` | Which change is written next, and which replies may leave | Yes |
-//! | `receipts.rs` | Which calls have run, and their replies | Yes |
+//! | `receipts.rs`, `known_keys.rs` | Which calls have run, by their numbers and by their idempotency keys | Yes |
 //! | `inbox.rs` | When stored messages are read, and which of them may be handled | Yes |
 //! | `body.rs`, `attempt.rs` | The bytes of a stored message, and its fate after a failure | Yes |
 //! | `session.rs` | Connects those parts to one actor, its callers and the lanes | |
@@ -45,6 +45,7 @@ mod clock;
 mod courier;
 mod handler;
 mod inbox;
+mod known_keys;
 mod lanes;
 pub(crate) mod load;
 mod monitor;

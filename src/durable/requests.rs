@@ -9,7 +9,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
     sync::Notify,
@@ -20,7 +19,10 @@ use tracing::{Instrument, Span};
 use super::clock::StoreClock;
 use crate::{
     runtime::describe_panic,
-    store::{AnyStore, Claim, Dated, Inspection, Key, Move, Page, Row, Scan, Scanned, StoreError, Write},
+    store::{
+        AnyStore, Claim, Dated, Inspection, Key, KeyAnswer, KeyQuery, Move, Page, Row, Scan, Scanned,
+        StoreError, Write,
+    },
     time::Backoff,
 };
 
@@ -249,11 +251,11 @@ impl Retries<'_> {
         self.attempt(Operation::MoveMessages, moves, request.map_err(StoreError::unavailable)).await
     }
 
-    pub async fn read_keys(&mut self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
+    pub async fn read_keys(&mut self, queries: &[KeyQuery]) -> Result<Vec<KeyAnswer>, StoreError> {
         self.attempt(
             Operation::ReadKeys,
-            keys,
-            self.requests.store.read_keys(keys).map_err(StoreError::unavailable),
+            queries,
+            self.requests.store.read_keys(queries).map_err(StoreError::unavailable),
         )
         .await
     }

@@ -18,6 +18,7 @@ use super::{
     Placement, Storage,
     attempt::Attempt,
     inbox::Inbox,
+    known_keys::KnownKeys,
     load::Loaded,
     pipeline::{Change, Pipeline, Position},
     receipts::Receipts,
@@ -52,6 +53,7 @@ pub(super) struct Session {
 struct State {
     pipeline: Pipeline<Waiter>,
     receipts: Receipts,
+    known_keys: KnownKeys,
     inbox: Inbox,
     last_message_id: u128,
     /// The replies that were sent during the running turn. `None` between turns.
@@ -146,6 +148,7 @@ impl Session {
         let state = State {
             receipts: Receipts::load(&receipts)
                 .ok_or_else(|| StoreError::rejected("the receipts in its row are damaged"))?,
+            known_keys: KnownKeys::default(),
             inbox: Inbox::default(),
             last_message_id: storage.first_message_id(),
             pipeline: Pipeline::new(position),

@@ -9,7 +9,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot, watch},
@@ -25,7 +24,7 @@ use super::{
 };
 use crate::{
     message::Role,
-    store::{AnyStore, Claim, Key, Move, Name, Page, StoreError, Write},
+    store::{AnyStore, Claim, Key, KeyAnswer, KeyQuery, Move, Name, Page, StoreError, Write},
     time::Backoff,
 };
 
@@ -40,7 +39,7 @@ pub(crate) struct Storage {
     pub(super) writes: Batches<Weak<Session>>,
     pub(super) releases: Batches<Write>,
     pub(super) pages: Questions<Key, Page>,
-    pub(super) keys: Questions<Key, Option<Bytes>>,
+    pub(super) keys: Questions<KeyQuery, KeyAnswer>,
     /// The moves of messages that belong to no turn.
     pub(super) moves: Questions<Move, bool>,
     /// After this many attempts a message is parked.

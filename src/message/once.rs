@@ -33,7 +33,7 @@ pub(crate) struct CallNumber {
 /// An application's idempotency key.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct CallKey {
-    /// A hash of the key and of the actor that the key was used for.
+    /// A hash of the key and of the actor that the key was used for. The first 8 bytes depend only on the actor.
     pub key: [u8; 32],
     /// A hash of the message.
     pub message: [u8; 16],
@@ -59,7 +59,9 @@ impl CallKey {
     /// `receiver` is the actor's address, and `message` has the parts that have to be the same each time. Stores hold both
     /// hashes.
     pub fn new(receiver: &[u8], key: &str, message: &[&[u8]]) -> Self {
-        Self { key: hash(&[receiver, key.as_bytes()]), message: hash(message) }
+        let mut key: [u8; 32] = hash(&[receiver, key.as_bytes()]);
+        key[..8].copy_from_slice(&hash::<8>(&[receiver]));
+        Self { key, message: hash(message) }
     }
 
     pub fn encode(&self, bytes: &mut Vec<u8>) {

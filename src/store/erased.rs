@@ -1,9 +1,11 @@
 //! A store whose type is hidden, so that the code that uses a store is compiled once.
 
-use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use super::{Claim, Dated, Inspection, Key, Move, Page, Place, Row, Scan, Scanned, Store, StoreError, Write};
+use super::{
+    Claim, Dated, Inspection, Key, KeyAnswer, KeyQuery, Move, Page, Place, Row, Scan, Scanned, Store,
+    StoreError, Write,
+};
 
 type Answer<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
@@ -32,6 +34,6 @@ any_store! {
     move_messages(moves: &'a [Move]) -> Vec<bool>;
     scan(scan: &'a Scan) -> Dated<Scanned>;
     inspect(after: Option<Place>, limit: usize) -> Inspection;
-    read_keys(keys: &'a [Key]) -> Vec<Option<Bytes>>;
+    read_keys(queries: &'a [KeyQuery]) -> Vec<KeyAnswer>;
     remove_expired(limit: usize) -> usize;
 }

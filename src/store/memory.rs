@@ -7,13 +7,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Claim, Dated, Inspection, Key, Move, Name, Page, Place, Row, Scan, Scanned, Store, StoreError, Write,
-    table::Table,
+    Claim, Dated, Inspection, Key, KeyAnswer, KeyQuery, Move, Name, Page, Place, Row, Scan, Scanned, Store,
+    StoreError, Write, table::Table,
 };
 use crate::time::time_after;
 
@@ -259,9 +258,9 @@ impl Store for Memory {
         self.request(move |table, _| table.messages.inspect(after, limit)).await
     }
 
-    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
-        let keys: Vec<Key> = keys.to_vec();
-        self.request(move |table, now| keys.iter().map(|key| table.read_key(key, now)).collect()).await
+    async fn read_keys(&self, queries: &[KeyQuery]) -> Result<Vec<KeyAnswer>, StoreError> {
+        let queries: Vec<KeyQuery> = queries.to_vec();
+        self.request(move |table, now| queries.iter().map(|query| table.read_key(query, now)).collect()).await
     }
 
     async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {

@@ -26,7 +26,6 @@ mod sqlite;
 #[cfg(any(test, feature = "local"))]
 mod table;
 
-use bytes::Bytes;
 pub(crate) use erased::AnyStore;
 pub use error::StoreError;
 pub use failing::{FailingMessage, FailingMessages};
@@ -36,7 +35,10 @@ pub use messages::{Inspection, Message, Move, Page, Place, Progress, Scan, Scann
 #[cfg(feature = "postgres")]
 pub use postgres::Postgres;
 pub(crate) use rows::displayable;
-pub use rows::{Claim, Content, Dated, EMPTY_LIFETIME, Effects, Key, KeyRecord, Name, NewState, Row, Write};
+pub use rows::{
+    Claim, Content, Dated, EMPTY_LIFETIME, Effects, Key, KeyAnswer, KeyQuery, KeyRecord, Name, NewState, Row,
+    Write,
+};
 #[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;
 #[cfg(test)]
@@ -92,8 +94,11 @@ pub trait Store: Send + Sync + 'static {
         limit: usize,
     ) -> impl Future<Output = Result<Inspection, StoreError>> + Send;
 
-    /// Gives the value of each [`KeyRecord`], in the order of the keys. A record that has expired counts as missing.
-    fn read_keys(&self, keys: &[Key]) -> impl Future<Output = Result<Vec<Option<Bytes>>, StoreError>> + Send;
+    /// Answers each [`KeyQuery`], in their order.
+    fn read_keys(
+        &self,
+        queries: &[KeyQuery],
+    ) -> impl Future<Output = Result<Vec<KeyAnswer>, StoreError>> + Send;
 
     /// Clears up to `limit` rows and up to `limit` key records that have expired, and returns the larger count. An empty
     /// row is removed. Any other row is emptied, keeps its receipts, and then expires after [`EMPTY_LIFETIME`].

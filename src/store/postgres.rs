@@ -14,7 +14,6 @@ mod url;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
-use bytes::Bytes;
 use tokio_postgres::{
     Row as SqlRow,
     error::SqlState,
@@ -23,8 +22,8 @@ use tokio_postgres::{
 
 use self::{pool::Pool, url::Address};
 use super::{
-    Claim, Dated, Inspection, Key, Move, Page, Place, READ_LIMIT, Row, Scan, Scanned, Store, StoreError,
-    Write, format,
+    Claim, Dated, Inspection, Key, KeyAnswer, KeyQuery, Move, Page, Place, READ_LIMIT, Row, Scan, Scanned,
+    Store, StoreError, Write, format,
 };
 use crate::{Error, time::to_micros};
 
@@ -181,10 +180,16 @@ impl Store for Postgres {
         })
     }
 
-    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
-        let found: Vec<SqlRow> =
-            self.query("SELECT * FROM ractor_kube_keys_1($1)", &[(&slices(keys), Type::BYTEA_ARRAY)]).await?;
-        answers::key_values(&found, keys.len()).ok_or_else(unreadable)
+    async fn read_keys(&self, queries: &[KeyQuery]) -> Result<Vec<KeyAnswer>, StoreError> {
+        let keys: Vec<&[u8]> = queries.iter().map(|query| &query.key.0[..]).collect();
+        let limits: Vec<i64> = queries.iter().map(|query| query.limit as i64).collect();
+        let found: Vec<SqlRow> = self
+            .query(
+                "SELECT * FROM ractor_kube_keys_1($1, $2)",
+                &[(&keys, Type::BYTEA_ARRAY), (&limits, Type::INT8_ARRAY)],
+            )
+            .await?;
+        answers::keys(&found, queries.len()).ok_or_else(unreadable)
     }
 
     async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {

@@ -4,6 +4,7 @@
 
 use std::{
     fmt,
+    ops::RangeInclusive,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -148,12 +149,41 @@ pub struct Effects {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct KeyRecord {
-    /// A hash of the idempotency key and its entity.
+    /// A hash of the idempotency key. The keys of one entity begin with the same 8 bytes, and form a *group*.
     pub key: Key,
     /// The reply, and a hash of the message.
     pub value: Bytes,
     /// The record expires this long after the write.
     pub lifetime: Duration,
+}
+
+/// Asks for a [`KeyRecord`], and for other keys of its group.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct KeyQuery {
+    /// The record's key.
+    pub key: Key,
+    /// How many of the group's keys to list. If the list is shorter, the library takes it for the whole group.
+    pub limit: usize,
+}
+
+/// The answer to a [`KeyQuery`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KeyAnswer {
+    /// `None` if there is no record, or the record has expired.
+    pub value: Option<Bytes>,
+    /// The group's keys, in any order. Keys that have expired may be among them.
+    pub group: Vec<Key>,
+}
+
+impl KeyQuery {
+    /// All keys that begin with the same 8 bytes as this query's key.
+    pub fn group(&self) -> RangeInclusive<Key> {
+        let [mut first, mut last] = [self.key; 2];
+        first.0[8..].fill(0);
+        last.0[8..].fill(u8::MAX);
+        first..=last
+    }
 }
 
 impl Write {

@@ -9,7 +9,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bytes::Bytes;
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, Transaction,
     TransactionBehavior::{self, Deferred, Immediate},
@@ -17,7 +16,8 @@ use rusqlite::{
 use tokio::{sync::Mutex, task::spawn_blocking};
 
 use super::{
-    Claim, Dated, Inspection, Key, Move, Page, Place, Row, Scan, Scanned, Store, StoreError, Write, format,
+    Claim, Dated, Inspection, Key, KeyAnswer, KeyQuery, Move, Page, Place, Row, Scan, Scanned, Store,
+    StoreError, Write, format,
 };
 use crate::time::{from_micros, to_micros};
 
@@ -184,10 +184,10 @@ impl Store for Sqlite {
         self.transact(Deferred, move |sql, _| messages::inspect(sql, after, limit)).await
     }
 
-    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
-        let keys: Vec<Key> = keys.to_vec();
+    async fn read_keys(&self, queries: &[KeyQuery]) -> Result<Vec<KeyAnswer>, StoreError> {
+        let queries: Vec<KeyQuery> = queries.to_vec();
         self.transact(Deferred, move |sql, now| {
-            keys.iter().map(|key| rows::read_key(sql, key, now)).collect()
+            queries.iter().map(|query| rows::read_key(sql, query, now)).collect()
         })
         .await
     }

@@ -11,8 +11,8 @@ use bytes::Bytes;
 
 use self::messages::Messages;
 use super::{
-    Claim, Content, EMPTY_LIFETIME, Effects, Key, NewState, Row, Scan, Scanned, StoreError, Write,
-    error::MESSAGE_GONE,
+    Claim, Content, EMPTY_LIFETIME, Effects, Key, KeyAnswer, KeyQuery, NewState, Row, Scan, Scanned,
+    StoreError, Write, error::MESSAGE_GONE,
 };
 use crate::time::time_after;
 
@@ -121,8 +121,15 @@ impl Table {
         Scanned { sequence, ..self.messages.scan(scan, now) }
     }
 
-    pub fn read_key(&self, key: &Key, now: SystemTime) -> Option<Bytes> {
-        self.keys.get(key).filter(|(_, expiry)| now < *expiry).map(|(value, _)| value.clone())
+    pub fn read_key(&self, query: &KeyQuery, now: SystemTime) -> KeyAnswer {
+        KeyAnswer {
+            value: self
+                .keys
+                .get(&query.key)
+                .filter(|(_, expiry)| now < *expiry)
+                .map(|(value, _)| value.clone()),
+            group: self.keys.range(query.group()).take(query.limit).map(|(key, _)| *key).collect(),
+        }
     }
 
     pub fn remove_expired(&mut self, limit: usize, now: SystemTime) -> usize {

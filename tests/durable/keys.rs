@@ -108,3 +108,20 @@ async fn a_key_that_could_not_work_is_refused() {
     }
     assert_eq!(bank.outside.lines(), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_is_recognized_however_many_keys_its_entity_has_and_had_when_it_started() {
+    let bank = Bank::default();
+    let cluster = bank.agency("a").await.cluster;
+    let mut used = 0;
+    for count in [100, 200, 1300] {
+        for agent in ["ann", &format!("new-{count}")] {
+            let first = if agent == "ann" { used } else { 0 };
+            for number in (first..count).chain(0..count) {
+                assert_eq!(add(&cluster, agent, &number.to_string(), 1).await, Ok(number + 1));
+            }
+        }
+        used = count;
+        sleep(seconds(130)).await;
+    }
+}

@@ -1,8 +1,8 @@
 //! Stores that watch or change what passes between the library and the store in memory.
 
-use bytes::Bytes;
 use ractor_kube::store::{
-    Claim, Dated, Inspection, Key, Move, Page, Place, Row, Scan, Scanned, Store, StoreError, Write,
+    Claim, Dated, Inspection, Key, KeyAnswer, KeyQuery, Move, Page, Place, Row, Scan, Scanned, Store,
+    StoreError, Write,
 };
 
 use crate::*;
@@ -79,8 +79,8 @@ impl<W: Wrapper> Store for Wrapped<W> {
         self.inner().inspect(after, limit).await
     }
 
-    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, StoreError> {
-        self.inner().read_keys(keys).await
+    async fn read_keys(&self, queries: &[KeyQuery]) -> Result<Vec<KeyAnswer>, StoreError> {
+        self.inner().read_keys(queries).await
     }
 
     async fn remove_expired(&self, limit: usize) -> Result<usize, StoreError> {

@@ -8,16 +8,16 @@ use ractor_kube::{
     chaos::Trial,
     local::Kubernetes,
     store::{
-        Backup, Claim, Content, Dated, Effects, FailingMessage, FailingMessages, Inspection, Key, KeyRecord,
-        Memory, Message, Move, Name, NewState, Page, Place, Progress, Row, Scan, Scanned, Sighting, Stage,
-        Store, StoreError, Write, conformance,
+        Backup, Claim, Content, Dated, Effects, FailingMessage, FailingMessages, Inspection, Key, KeyAnswer,
+        KeyQuery, KeyRecord, Memory, Message, Move, Name, NewState, Page, Place, Progress, Row, Scan,
+        Scanned, Sighting, Stage, Store, StoreError, Write, conformance,
     },
 };
 
 use crate::send;
 
 implements!([] for Turn<Request<bool, u32>>, Sent<'static>, OldState, Name, FailingMessages, Trial);
-implements!([Clone] for Schedule, ScheduleError, MessageId, FailingMessage, Dated<u8>, Effects, Inspection, KeyRecord);
+implements!([Clone] for Schedule, ScheduleError, MessageId, FailingMessage, Dated<u8>, Effects, Inspection, KeyRecord, KeyQuery, KeyAnswer);
 implements!([Clone] for Message, Move, NewState, Page, Place, Progress, Scan, Scanned, Sighting, Stage);
 implements!([Clone] for Memory, Backup, Claim, Content, Key, Row, Write, StoreError);
 #[cfg(feature = "postgres")]

@@ -13,7 +13,7 @@ use super::{Occasion, Session, Waiter};
 use crate::{
     durable::receipts::{KeptReply, KeyValue, Receipts, Verdict},
     message::{CallKey, Gate, Metadata, Once, RESEND_WINDOW, ReplyTo, protocol::Code},
-    store::{Effects, Key, KeyRecord},
+    store::{Effects, Key, KeyAnswer, KeyQuery, KeyRecord},
     time::{LONGEST, after},
 };
 
@@ -67,7 +67,12 @@ impl Session {
         };
         let value: Bytes = match unconfirmed {
             Some(value) => value,
-            None => self.storage.keys.ask(Key(key)).await?,
+            None => {
+                let query: KeyQuery = self.state.lock().known_keys.query(Key(key))?;
+                let KeyAnswer { value, group } = self.storage.keys.ask(query).await;
+                self.state.lock().known_keys.learn(query, &group);
+                value?
+            }
         };
         Some(match KeyValue::decode(value) {
             Ok(earlier) if earlier.message == message => earlier.reply.unwrap_or_else(unanswered),

@@ -12,8 +12,8 @@ use super::{HOUR, Suite, claim_of, write_of};
 use crate::{
     message::MessageId,
     store::{
-        Effects, Inspection, Key, KeyRecord, Message, Move, Name, Page, Place, Progress, READ_LIMIT, Scan,
-        Scanned, Sighting, Stage, Store, Write,
+        Effects, Inspection, Key, KeyAnswer, KeyQuery, KeyRecord, Message, Move, Name, Page, Place, Progress,
+        READ_LIMIT, Scan, Scanned, Sighting, Stage, Store, Write,
     },
     time::from_micros,
 };
@@ -295,7 +295,12 @@ impl<S: Store> Suite<'_, S> {
 
     async fn keys(&self) {
         let name: Arc<Name> = self.claimed("keys").await;
-        let keys: [Key; 3] = ["unused key", "lasting key", "expired key"].map(|text| self.name(text).key);
+        let in_group = |last: u8| {
+            let mut key: Key = name.key;
+            key.0[8..].fill(last);
+            key
+        };
+        let keys: [Key; 4] = [in_group(1), in_group(0), in_group(u8::MAX), self.name("other group").key];
         let keep = |index: usize, value: &'static str, lifetime: Duration| Effects {
             keys: vec![KeyRecord { key: keys[index], value: value.into(), lifetime }],
             ..Effects::default()
@@ -304,9 +309,23 @@ impl<S: Store> Suite<'_, S> {
         self.apply(&name, keep(1, "old", Duration::ZERO)).await;
         self.apply(&name, keep(1, "\0new", HOUR)).await;
         self.apply(&name, keep(2, "expired", Duration::ZERO)).await;
-        let expected = Ok(vec![None, Some("\0new".into()), None]);
-        assert_eq!(self.store.read_keys(&keys).await, expected, "a record is replaced, and expires");
+        self.apply(&name, keep(3, "", HOUR)).await;
+        let ask = async |limit: usize| -> Vec<KeyAnswer> {
+            self.store
+                .read_keys(&keys.map(|key| KeyQuery { key, limit }))
+                .await
+                .expect("a read of keys gives no error")
+        };
+        let expected = [None, Some("\0new"), None, Some("")]
+            .map(|value| KeyAnswer { value: value.map(Bytes::from), group: vec![] });
+        assert_eq!(ask(0).await, expected, "a record is replaced, and expires");
         assert_eq!(self.store.remove_expired(9).await, Ok(1), "a record that has expired is removed");
-        assert_eq!(self.store.read_keys(&keys).await, expected, "a removal leaves the other records");
+        assert_eq!(ask(0).await, expected, "a removal leaves the other records");
+
+        self.apply(&name, keep(2, "", HOUR)).await;
+        let mut group: Vec<Key> = ask(9).await.remove(0).group;
+        group.sort();
+        assert_eq!(group, keys[1..3], "a query lists its whole group");
+        assert_eq!(ask(1).await[0].group.len(), 1, "a query keeps to its limit");
     }
 }

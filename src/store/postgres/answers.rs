@@ -8,7 +8,7 @@ use tokio_postgres::{Row as SqlRow, SimpleQueryRow, types::FromSql};
 
 use crate::{
     message::MessageId,
-    store::{Content, Dated, Key, Message, Page, Place, Progress, Row, Scanned, Sighting, Stage},
+    store::{Content, Dated, Key, KeyAnswer, Message, Page, Place, Progress, Row, Scanned, Sighting, Stage},
     time::from_micros,
 };
 
@@ -101,12 +101,14 @@ pub(super) fn pages(found: &[SqlRow], count: usize, limit: usize) -> Option<Date
     Some(Dated { now: time(found.first()?, 11)?, value: groups.into_iter().map(page).collect() })
 }
 
-pub(super) fn key_values(found: &[SqlRow], count: usize) -> Option<Vec<Option<Bytes>>> {
-    let mut values: Vec<Option<Bytes>> = vec![None; count];
+pub(super) fn keys(found: &[SqlRow], count: usize) -> Option<Vec<KeyAnswer>> {
+    let mut answers: Vec<KeyAnswer> = vec![KeyAnswer::default(); count];
     for row in found {
-        *at_place(&mut values, number(row, 0)?)? = Some(bytes(row, 1)?);
+        let group = get::<Vec<&[u8]>>(row, 2)?.into_iter().map(|key| key.try_into().ok().map(Key));
+        let value: Option<Bytes> = get::<Option<Vec<u8>>>(row, 1)?.map(Bytes::from);
+        *at_place(&mut answers, number(row, 0)?)? = KeyAnswer { value, group: group.collect::<Option<_>>()? };
     }
-    Some(values)
+    (found.len() == count).then_some(answers)
 }
 
 pub(super) fn scanned(found: &[SimpleQueryRow]) -> Option<Dated<Scanned>> {

@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS ractor_kube_messages (
     receiver bytea NOT NULL,
     address bytea NOT NULL,
     body bytea NOT NULL,
-    reminder text,
+    reminder text COLLATE "C",
     error text,
     PRIMARY KEY (stage, receiver, due, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
@@ -44,7 +44,8 @@ DO $$ BEGIN
     IF to_regclass('ractor_kube_entities_expiry') IS NULL THEN
         CREATE INDEX ractor_kube_entities_expiry ON ractor_kube_entities (expires_at) WHERE expires_at IS NOT NULL;
         CREATE INDEX ractor_kube_messages_timers ON ractor_kube_messages (not_before) WHERE stage = 0;
-        CREATE INDEX ractor_kube_messages_reminders ON ractor_kube_messages (receiver, reminder) WHERE reminder IS NOT NULL;
+        -- With an expression, no plan can take the primary key for this index.
+        CREATE INDEX ractor_kube_messages_reminders ON ractor_kube_messages ((receiver || ''), reminder) WHERE reminder IS NOT NULL;
         CREATE INDEX ractor_kube_messages_failing ON ractor_kube_messages (receiver, due, id) WHERE error IS NOT NULL;
         CREATE INDEX ractor_kube_keys_expiry ON ractor_kube_keys (expires_at);
     END IF;
@@ -67,7 +68,9 @@ BEGIN
 END $$;
 
 -- The functions below take one array for each column, with bytes and texts in base64 and lifetimes in milliseconds.
--- Their plans always use the intended index, however small the table was when the plan was made.
+--
+-- A connection keeps its plans, which may have been made while a table was empty. In a plain join, such a plan reads the whole
+-- table. So each row is looked up in a lateral subquery, and is then changed by its ctid.
 --
 -- A claim and a write skip a locked row, so that the row holds up no other entity. They return the places in the arrays of
 -- the rows that did not take effect.
@@ -88,9 +91,11 @@ BEGIN
         FROM unnest(keys, kinds, identities, tokens, fences, replaced)
             WITH ORDINALITY AS c (key, kind, identity, token, fence, replaces, place)
     ), locked AS (
-        SELECT claim.* FROM claim JOIN ractor_kube_entities e USING (key)
-        WHERE e.token <= claim.token OR e.token = claim.replaces
-        FOR NO KEY UPDATE OF e SKIP LOCKED
+        SELECT claim.*, found.tid FROM claim CROSS JOIN LATERAL (
+            SELECT ctid AS tid FROM ractor_kube_entities e
+            WHERE e.key = claim.key AND (e.token <= claim.token OR e.token = claim.replaces)
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) found
     ), updated AS (
         UPDATE ractor_kube_entities e SET
             token = locked.token,
@@ -99,7 +104,7 @@ BEGIN
             state = CASE WHEN e.expires_at <= now() THEN NULL ELSE e.state END,
             summary = CASE WHEN e.expires_at <= now() THEN NULL ELSE e.summary END,
             expires_at = CASE WHEN e.state IS NULL OR e.expires_at <= now() THEN locked.empty_until ELSE e.expires_at END
-        FROM locked WHERE e.key = locked.key
+        FROM locked WHERE e.ctid = locked.tid
         RETURNING locked.place
     ), inserted AS (
         INSERT INTO ractor_kube_entities (key, kind, identity, token, fence, expires_at)
@@ -107,7 +112,7 @@ BEGIN
                token, fence, empty_until
         FROM claim
         WHERE place NOT IN (SELECT place FROM updated)
-            AND NOT EXISTS (SELECT FROM ractor_kube_entities e WHERE e.key = claim.key)
+            AND (SELECT 1 FROM ractor_kube_entities e WHERE e.key = claim.key) IS NULL
         ON CONFLICT (key) DO NOTHING
         RETURNING key
     )
@@ -130,13 +135,14 @@ DECLARE
     repeats bigint[];
 BEGIN
     WITH locked AS (
-        SELECT e.key, w.sequence, w.version, w.state, w.summary, w.lifetime, w.receipts, w.place,
-               e.sequence = w.sequence AS is_repeat
+        SELECT w.sequence, w.version, w.state, w.summary, w.lifetime, w.receipts, w.place, found.*
         FROM unnest(keys, fences, sequences, versions, states, summaries, lifetimes, all_receipts)
             WITH ORDINALITY AS w (key, fence, sequence, version, state, summary, lifetime, receipts, place)
-        JOIN ractor_kube_entities e ON e.key = decode(w.key, 'base64')
-        WHERE e.fence = w.fence AND e.sequence IN (w.sequence - 1, w.sequence)
-        FOR NO KEY UPDATE OF e SKIP LOCKED
+        CROSS JOIN LATERAL (
+            SELECT ctid AS tid, e.sequence = w.sequence AS is_repeat FROM ractor_kube_entities e
+            WHERE e.key = decode(w.key, 'base64') AND e.fence = w.fence AND e.sequence IN (w.sequence - 1, w.sequence)
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) found
     ), updated AS (
         UPDATE ractor_kube_entities e SET
             sequence = w.sequence,
@@ -150,7 +156,7 @@ BEGIN
                 WHEN w.lifetime = -1 THEN e.expires_at
                 ELSE now() + w.lifetime * interval '1 ms'
             END
-        FROM locked w WHERE e.key = w.key
+        FROM locked w WHERE e.ctid = w.tid
         RETURNING w.place, w.is_repeat
     )
     SELECT array_agg(place) FILTER (WHERE NOT is_repeat), array_agg(-place) FILTER (WHERE is_repeat)
@@ -167,7 +173,8 @@ END $$;
 -- each effect's write in `owners`. So an effect is applied only with the first write that takes effect. The entity's row
 -- is locked by then, and each statement sees what the row's earlier owners have committed.
 
--- A null stage removes the message. Returns the places of the moves that found no message.
+-- A null stage removes the message. Returns the places of the moves that found no message. The stage is checked again, in a
+-- form that no index serves, in case another session has changed the row meanwhile.
 CREATE OR REPLACE FUNCTION ractor_kube_move_1(
     skipped bigint[], owners bigint[], receivers text[], dues bigint[], ids text[], old_stages bigint[], stages bigint[],
     times bigint[], counts bigint[], errors text[]
@@ -184,8 +191,13 @@ BEGIN
         DELETE FROM ractor_kube_messages m
         USING unnest(owners, receivers, dues, ids, old_stages, stages)
             WITH ORDINALITY AS w (owner, receiver, due, id, old_stage, stage, place)
+        CROSS JOIN LATERAL (
+            SELECT ctid AS tid FROM ractor_kube_messages
+            WHERE (stage, receiver, due, id) = (w.old_stage, decode(w.receiver, 'base64'), w.due, decode(w.id, 'base64'))
+            LIMIT 1
+        ) found
         WHERE w.stage IS NULL AND w.owner <> ALL (skipped) AND -w.owner <> ALL (skipped)
-            AND (m.stage, m.receiver, m.due, m.id) = (w.old_stage, decode(w.receiver, 'base64'), w.due, decode(w.id, 'base64'))
+            AND m.ctid = found.tid AND m.stage - w.old_stage = 0
         RETURNING w.place
     )
     SELECT array_agg(place) INTO removed FROM done;
@@ -198,8 +210,13 @@ BEGIN
             error = convert_from(decode(w.error, 'base64'), 'UTF8')
         FROM unnest(owners, receivers, dues, ids, old_stages, stages, times, counts, errors)
             WITH ORDINALITY AS w (owner, receiver, due, id, old_stage, stage, not_before, attempts, error, place)
+        CROSS JOIN LATERAL (
+            SELECT ctid AS tid FROM ractor_kube_messages
+            WHERE (stage, receiver, due, id) = (w.old_stage, decode(w.receiver, 'base64'), w.due, decode(w.id, 'base64'))
+            LIMIT 1
+        ) found
         WHERE w.stage IS NOT NULL AND w.owner <> ALL (skipped) AND -w.owner <> ALL (skipped)
-            AND (m.stage, m.receiver, m.due, m.id) = (w.old_stage, decode(w.receiver, 'base64'), w.due, decode(w.id, 'base64'))
+            AND m.ctid = found.tid AND m.stage - w.old_stage = 0
         RETURNING w.place
     )
     SELECT array_agg(place) INTO moved FROM done;
@@ -228,14 +245,29 @@ RETURNS bigint[] LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET jit = off SET lock_timeout = '1s'
 AS $$
+DECLARE
+    tids tid[];
 BEGIN
-    DELETE FROM ractor_kube_messages m USING unnest(owners, receivers, names) AS w (owner, receiver, name)
-    WHERE w.owner <> ALL (skipped) AND -w.owner <> ALL (skipped)
-        AND m.receiver = decode(w.receiver, 'base64') AND m.reminder = convert_from(decode(w.name, 'base64'), 'UTF8');
+    tids := ARRAY(
+        SELECT found.tid FROM unnest(owners, receivers, names) AS w (owner, receiver, name) CROSS JOIN LATERAL (
+            SELECT ctid AS tid FROM ractor_kube_messages m
+            WHERE m.receiver || '' = decode(w.receiver, 'base64') AND m.reminder = convert_from(decode(w.name, 'base64'), 'UTF8')
+            FOR UPDATE
+        ) found
+        WHERE w.owner <> ALL (skipped) AND -w.owner <> ALL (skipped)
+    );
     IF array_position(names, NULL) IS NOT NULL THEN
-        DELETE FROM ractor_kube_messages m USING unnest(owners, receivers, names) AS w (owner, receiver, name)
-        WHERE w.name IS NULL AND w.owner <> ALL (skipped) AND -w.owner <> ALL (skipped)
-            AND m.receiver = decode(w.receiver, 'base64') AND m.reminder IS NOT NULL;
+        tids := tids || ARRAY(
+            SELECT found.tid FROM unnest(owners, receivers, names) AS w (owner, receiver, name) CROSS JOIN LATERAL (
+                SELECT ctid AS tid FROM ractor_kube_messages m
+                WHERE m.receiver || '' = decode(w.receiver, 'base64') AND m.reminder IS NOT NULL FOR UPDATE
+            ) found
+            WHERE w.name IS NULL AND w.owner <> ALL (skipped) AND -w.owner <> ALL (skipped)
+        );
+    END IF;
+    -- This is a statement of its own, so that it sees a reminder that a scan has just made ready.
+    IF tids <> '{}' THEN
+        DELETE FROM ractor_kube_messages WHERE ctid = ANY (tids);
     END IF;
     RETURN skipped;
 END $$;
@@ -290,15 +322,21 @@ BEGIN
     WINDOW so_far AS (ROWS UNBOUNDED PRECEDING);
 END $$;
 
-CREATE OR REPLACE FUNCTION ractor_kube_keys_1(keys bytea[]) RETURNS TABLE (place bigint, value bytea) LANGUAGE plpgsql STABLE
+-- Gives one row for each key.
+CREATE OR REPLACE FUNCTION ractor_kube_keys_1(keys bytea[], limits bigint[])
+RETURNS TABLE (place bigint, value bytea, group_keys bytea[]) LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off
 AS $$
 BEGIN
     RETURN QUERY
-    SELECT wanted.place, found.value FROM unnest(keys) WITH ORDINALITY AS wanted (key, place)
-    CROSS JOIN LATERAL (SELECT * FROM ractor_kube_keys k WHERE k.key = wanted.key LIMIT 1) found
-    WHERE found.expires_at > now();
+    SELECT wanted.place, (SELECT k.value FROM ractor_kube_keys k WHERE k.key = wanted.key AND k.expires_at + interval '0' > now()),
+        CASE WHEN wanted.most = 0 THEN '{}' ELSE ARRAY(
+            SELECT k.key FROM ractor_kube_keys k
+            WHERE k.key BETWEEN substr(wanted.key, 1, 8) AND substr(wanted.key, 1, 8) || decode(repeat('ff', 24), 'hex')
+            LIMIT wanted.most
+        ) END
+    FROM unnest(keys, limits) WITH ORDINALITY AS wanted (key, most, place);
 END $$;
 
 -- The part of a scan that only reads. Its first row has the store's time, the header's sequence and the next timer. The

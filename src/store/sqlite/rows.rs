@@ -7,7 +7,9 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::{column, messages, time_in};
 use crate::{
-    store::{Claim, Content, EMPTY_LIFETIME, Key, KeyRecord, NewState, Row, Scan, Write},
+    store::{
+        Claim, Content, EMPTY_LIFETIME, Key, KeyAnswer, KeyQuery, KeyRecord, NewState, Row, Scan, Write,
+    },
     time::time_after,
 };
 
@@ -35,6 +37,7 @@ UPDATE ractor_kube_entities SET sequence = ?2, receipts = ?3, expires_at = iif(s
 
 const KEEP_KEY: &str = "INSERT OR REPLACE INTO ractor_kube_keys (key, expires_at, value) VALUES (?1, ?2, ?3)";
 const READ_KEY: &str = "SELECT value FROM ractor_kube_keys WHERE key = ?1 AND expires_at > ?2";
+const LIST_KEYS: &str = "SELECT key FROM ractor_kube_keys WHERE key BETWEEN ?1 AND ?2 LIMIT ?3";
 
 const REMOVE_ROWS: &str = "
 DELETE FROM ractor_kube_entities
@@ -141,9 +144,14 @@ pub(super) fn beat(
     Ok(sequence)
 }
 
-pub(super) fn read_key(sql: &Connection, key: &Key, now: SystemTime) -> Result<Option<Bytes>> {
+pub(super) fn read_key(sql: &Connection, query: &KeyQuery, now: SystemTime) -> Result<KeyAnswer> {
     let read = |row: &rusqlite::Row<'_>| row.get::<_, Vec<u8>>(0).map(Bytes::from);
-    sql.prepare_cached(READ_KEY)?.query_row(params![key.0, column(now)], read).optional()
+    let value: Option<Bytes> =
+        sql.prepare_cached(READ_KEY)?.query_row(params![query.key.0, column(now)], read).optional()?;
+    let (first, last) = query.group().into_inner();
+    let mut list = sql.prepare_cached(LIST_KEYS)?;
+    let group = list.query_map(params![first.0, last.0, query.limit as i64], |row| row.get(0).map(Key))?;
+    Ok(KeyAnswer { value, group: group.collect::<Result<_>>()? })
 }
 
 pub(super) fn remove_expired(sql: &Connection, limit: usize, now: SystemTime) -> Result<usize> {

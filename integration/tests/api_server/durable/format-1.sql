@@ -24,7 +24,7 @@ CREATE TABLE ractor_kube_messages (
     receiver bytea NOT NULL,
     address bytea NOT NULL,
     body bytea NOT NULL,
-    reminder text,
+    reminder text COLLATE "C",
     error text,
     PRIMARY KEY (stage, receiver, due, id)
 );
@@ -40,5 +40,5 @@ INSERT INTO ractor_kube_messages (stage, receiver, due, id, not_before, attempts
 (0, '\xe17770c6cec878527b1c9e573888c3eb1213e846582d52ae507c6a7e096c2f71', 2, '\x00000000000000000000000000000002', 2, 0, 'later',
  '\x080112076163636f756e741a03616e6e', '\x0a12a166437265646974bf6563656e747318c8ff1801');
 INSERT INTO ractor_kube_keys (key, expires_at, value) VALUES
-('\xffe6d1a09b51460ad8192de74aa7067334538eb6abb880a7232cf643fc538fb7', '5000-01-01',
+('\xfc0044f6b65edbb4d8192de74aa7067334538eb6abb880a7232cf643fc538fb7', '5000-01-01',
  '\x0a10216345689a301a73f01e7a92e81de0281210120ea1624f6bbf6563656e7473182aff');

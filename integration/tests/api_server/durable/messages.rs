@@ -284,3 +284,41 @@ async fn the_metrics_show_a_backlog_that_delays_no_other_account() {
     })
     .await;
 }
+
+/// A connection keeps the plans that it has made while the tables were empty.
+#[tokio::test]
+async fn no_request_reads_a_whole_table_that_has_grown_since_it_was_analyzed() {
+    let bed = Bed::real().await;
+    let server = PostgresServer::start("autovacuum = off").await;
+    let database = server.database().await;
+    let mut bank = Bank::start(&bed, "a", &database.url()).await;
+    let sql = database.sql().await;
+    let use_all = async |bank: &Bank, round: u64| {
+        let account = format!("account-{round}");
+        assert_eq!(bank.post_with_key(&format!("{account}/deposit"), "k", json!({"cents": 5})).await.0, 200);
+        bank.post(&format!("{account}/later"), json!({"cents": 1, "after_ms": 1})).await.unwrap().unwrap();
+        bank.post(&format!("{account}/transfer"), json!({"to": account, "cents": 1})).await.unwrap().unwrap();
+        bank.until_balance(&account, 6).await;
+    };
+    sql.run("VACUUM ANALYZE").await;
+    for round in 0..5 {
+        use_all(&bank, round).await;
+    }
+    sql.run(
+        "INSERT INTO ractor_kube_entities (key, kind, identity, token, fence) SELECT sha256(n::text::bytea), 'k', n, 1, 1 FROM generate_series(1, 20000) n;
+         INSERT INTO ractor_kube_keys SELECT 'infinity', sha256(n::text::bytea), '' FROM generate_series(1, 20000) n;
+         INSERT INTO ractor_kube_messages (stage, receiver, due, id, not_before, attempts, address, body, reminder)
+         SELECT 0, sha256(n::text::bytea), n, '', 4e15, 0, '', '', 'r' FROM generate_series(1, 20000) n",
+    )
+    .await;
+    for round in 5..10 {
+        use_all(&bank, round).await;
+    }
+    // A session reports its counts when it ends.
+    bank.process.kill().await;
+    sql.until(&format!("SELECT count(*) FROM pg_stat_activity WHERE usename = '{}'", database.name), "0")
+        .await;
+    let rows_read = "SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)";
+    let rows_read: u64 = sql.run(rows_read).await.parse().unwrap();
+    assert!((20..10_000).contains(&rows_read), "{rows_read}");
+}
