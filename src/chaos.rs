@@ -55,8 +55,8 @@ const SEEDS: &str = "RACTOR_KUBE_SEEDS";
 const START: Duration = Duration::from_secs(1_893_456_000);
 /// How long the cluster may take to recover, and how long the members of one seed get to go before the next seed.
 const PATIENCE: Duration = Duration::from_secs(300);
-/// By then, a job whose member has died is due again.
-const QUIET: Duration = Duration::from_secs(20);
+/// This outlasts the delay before a message is tried again whose receiver was down.
+const QUIET: Duration = Duration::from_secs(5);
 
 /// Runs `test` for each seed. Use a runtime with one thread and paused time.
 ///
@@ -143,7 +143,8 @@ impl Trial {
         self.history.lock().clone()
     }
 
-    /// Ends the faults. Returns once the hosts are ready, and no stored message has been due for 20 s.
+    /// Ends the faults. Returns once the hosts are ready, and for 5 s no stored message has been due or on its way. That
+    /// wait ends after 5 minutes, for example if a receiver has no host.
     ///
     /// # Panics
     /// If the hosts do not recover.
@@ -157,7 +158,7 @@ impl Trial {
             let mut quiet = Duration::ZERO;
             while quiet < QUIET {
                 sleep(QUIET / 200).await;
-                quiet = if self.store.has_due_messages() { Duration::ZERO } else { quiet + QUIET / 200 };
+                quiet = if self.store.unfinished().is_empty() { quiet + QUIET / 200 } else { Duration::ZERO };
             }
         })
         .await;

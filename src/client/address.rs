@@ -116,7 +116,14 @@ impl Address {
                 "outcome" => outcome.as_ref().map_or_else(|failure| failure.kind.name(), |()| "ok")
             )
             .record(began.elapsed());
-            let outcome: Result<(), CallError> = outcome.map_err(|failure| self.error(failure));
+            let outcome: Result<(), CallError> = outcome.map_err(|failure| match mode {
+                Mode::Store(_) => failure.of_stored_message(
+                    self.target.addressee().role(),
+                    self.kind,
+                    self.target.identity().unwrap_or_default(),
+                ),
+                _ => self.error(failure),
+            });
             #[cfg(feature = "opentelemetry_0_33")]
             span.end(outcome.as_ref().err());
             outcome
@@ -151,13 +158,20 @@ impl Address {
                 ));
             }
         };
-        // A key of a call and a key of a stored message are looked up by different actors, so they must not be the same.
+        // An outbox keeps keys too, which must differ from those of the receiver.
         let receiver: Vec<u8> = [&self.receiver()[..], &[u8::from(mode == Mode::Call)]].concat();
         let message: Vec<u8> = codec::canonical(message).map_err(unencodable)?;
         Ok(Some(Box::new(Once {
             key: Some(CallKey::new(&receiver, key, &[&message, &delay])),
             ..Once::default()
         })))
+    }
+
+    /// The key that a call with this message would have, for the receiver of a stored message.
+    pub fn key_for_receiver(&self, message: &[u8]) -> Result<Bytes, Failure> {
+        let mut bytes: Vec<u8> = Vec::new();
+        self.once(Mode::Call, message)?.and_then(|once| once.key).inspect(|key| key.encode(&mut bytes));
+        Ok(bytes.into())
     }
 
     pub fn error(&self, failure: Failure) -> CallError {

@@ -17,7 +17,7 @@ use crate::{
     codec,
     message::{
         CallError,
-        CallErrorKind::{NoHost, Unsupported},
+        CallErrorKind::{BadKey, NoHost, Unsupported},
         Headers, Named, OUTBOX, Post, Receiver, Role,
         protocol::Head,
     },
@@ -54,7 +54,7 @@ impl Storable {
 }
 
 impl Failure {
-    /// The error of a turn that cannot store a message for this receiver.
+    /// The error for a message to this receiver that cannot be stored.
     pub fn of_stored_message(self, role: Role, kind: &str, identity: &str) -> CallError {
         self.into_error(
             "send to",
@@ -92,8 +92,9 @@ impl Address {
         check_sizes(&head)?;
         let address: Bytes = self.receiver();
         let identity: String = (xxh3_64(&address) % OUTBOXES).to_string();
-        let post: Vec<u8> =
-            encode(Named(None, Post { address, message: message.into(), delay })).map_err(unencodable)?;
+        let key: Bytes = self.key_for_receiver(&message)?;
+        let post: Vec<u8> = encode(Named(None, Post { address, message: message.into(), delay, key }))
+            .map_err(unencodable)?;
         let timeout: Duration = head.time_left.unwrap_or_default();
         let outbox = Target::Identity(identity);
         caller.call(&outbox, Head { kind: OUTBOX.name(), ..head }, &post, timeout).await.map_err(|failure| {
@@ -101,6 +102,7 @@ impl Address {
                 NoHost => {
                     Failure::new(NoHost, "no member with a store is up; give the hosts `Builder::store`")
                 }
+                BadKey => failure,
                 _ => Failure { cause: format!("its outbox has failed: {}", failure.cause), ..failure },
             }
         })

@@ -153,11 +153,21 @@ impl HeldRow {
         self.kept_until.is_some_and(|time| time <= self.session.now())
     }
 
-    /// An entity that a reminder has started would otherwise replace that reminder before the reminder has fired.
-    async fn spare_due_reminders(&self, plan: &mut TurnPlan) {
-        if plan.reminders.values().any(Option::is_some) {
-            let due: Vec<String> = self.session.due_reminders().await.collect();
-            plan.reminders.retain(|name, draft| draft.is_none() || plan.deletes || !due.contains(name));
+    /// An entity that a reminder has started would otherwise put that reminder off before the reminder has fired.
+    async fn keep_due_firings(&self, plan: &mut TurnPlan) {
+        if plan.deletes || plan.reminders.values().all(Option::is_none) {
+            return;
+        }
+        for due in self.session.due_messages().await {
+            let Some(name) = &due.reminder else { continue };
+            if plan
+                .reminders
+                .get_mut(name)
+                .and_then(Option::as_mut)
+                .is_some_and(|draft| !draft.take_over(&due))
+            {
+                plan.reminders.remove(name);
+            }
         }
     }
 
@@ -219,7 +229,7 @@ impl<D: Durable> Actor for DurableActor<D> {
         let mut turn: Turn<D::Msg> = Turn::new(running.row.begin_turn(&mut Occasion::Plain));
         let hook = async { running.handler.on_start(&mut turn, myself, &mut running.state).await };
         let outcome = AssertUnwindSafe(hook).catch_unwind().await;
-        running.row.spare_due_reminders(&mut turn.plan).await;
+        running.row.keep_due_firings(&mut turn.plan).await;
         running.end_turn(Occasion::Plain, turn.plan, outcome).await
     }
 

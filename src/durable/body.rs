@@ -25,6 +25,9 @@ pub(super) struct Body {
     pub is_timed: bool,
     #[prost(message, optional, tag = "4")]
     pub repeat: Option<Repeat>,
+    /// The idempotency key of a message from outside a turn, or no bytes.
+    #[prost(bytes = "bytes", tag = "5")]
+    pub key: Bytes,
 }
 
 /// A message that gets its id when its turn ends.
@@ -53,11 +56,20 @@ impl Body {
 }
 
 impl Draft {
-    /// `next_due` gives the due time of a message with no delay.
+    /// Makes this reminder take over the firing of `due`, which it replaces. Returns false if `due` should stay as it is,
+    /// because it is the same reminder, or because its attempts are being counted.
+    pub fn take_over(&mut self, due: &Message) -> bool {
+        let is_same = |old: Body| old.message == self.body.message && old.repeat == self.body.repeat;
+        self.due = Some(due.place.due);
+        due.progress.attempts == 0 && !Body::read(due.body.clone()).is_ok_and(is_same)
+    }
+
+    /// `next_due` gives the due time of a message with no delay. A firing that has been taken over is ready at once.
     pub fn finish(
         self,
         id: MessageId,
         reminder: Option<String>,
+        now: SystemTime,
         next_due: impl FnOnce() -> SystemTime,
     ) -> Message {
         let Self { receiver, address, body, due } = self;
@@ -66,7 +78,7 @@ impl Draft {
             address,
             reminder,
             body: Body { is_timed: due.is_some(), ..body }.encode_to_vec().into(),
-            progress: due.map_or(Progress::FRESH, |not_before| Progress {
+            progress: due.filter(|due| *due >= now).map_or(Progress::FRESH, |not_before| Progress {
                 stage: Stage::Timed,
                 not_before,
                 ..Progress::FRESH
@@ -86,9 +98,13 @@ mod tests {
     #[test]
     fn a_body_an_address_and_a_key_match_their_version_1_vectors() {
         let repeat = Schedule::cron("@daily", "UTC").unwrap().begin(SystemTime::UNIX_EPOCH).1;
-        let body =
-            Body { is_timed: true, repeat, ..Body::new("m".into(), &Headers::default().with("a", "b")) };
-        let vector = b"\x0a\x01m\x12\x06\x0a\x01a\x12\x01b\x18\x01\x22\x0d\x12\x06@daily\x1a\x03UTC";
+        let body = Body {
+            is_timed: true,
+            repeat,
+            key: "k".into(),
+            ..Body::new("m".into(), &Headers::default().with("a", "b"))
+        };
+        let vector = b"\x0a\x01m\x12\x06\x0a\x01a\x12\x01b\x18\x01\x22\x0d\x12\x06@daily\x1a\x03UTC\x2a\x01k";
         assert_eq!((body.encode_to_vec(), Body::read(vector[..].into())), (vector.into(), Ok(body)));
         assert_eq!(Receiver::address(Role::Entity, "k", "i"), b"\x08\x01\x12\x01k\x1a\x01i"[..]);
         assert_eq!(Receiver::address(Role::Worker, "k", ""), b"\x08\x02\x12\x01k"[..]);

@@ -73,7 +73,7 @@ pub trait Durable: Sized + Send + 'static {
     ) -> impl Future<Output = Result<(), ActorProcessingErr>> + Send;
 
     /// Runs after the load and before the first message, as a turn of its own. Use `myself` for timers and
-    /// subscriptions. A reminder that is set here does not replace a reminder that is due.
+    /// subscriptions. If a reminder that is set here replaces a reminder that is due, the new reminder fires at once.
     fn on_start(
         &mut self,
         turn: &mut Turn<Self::Msg>,

@@ -23,10 +23,12 @@ impl Durable for Outbox {
         request: Self::Msg,
         (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        let (Post { address, message, delay }, reply) = request.into_parts();
+        let (Post { address, message, delay, key }, reply) = request.into_parts();
         let Receiver { role, kind, identity } =
             Receiver::decode(&address).ok_or("the receiver's address is unreadable")?;
-        turn.plan.send_encoded(role, &kind, &identity, Body::new(message, &reply.headers()))?.after(delay);
+        let mut body = Body::new(message, &reply.headers());
+        body.key = key;
+        turn.plan.send_encoded(role, &kind, &identity, body)?.after(delay);
         Ok(())
     }
 }

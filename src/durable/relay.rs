@@ -7,6 +7,7 @@
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     convert::Infallible,
+    mem,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -36,26 +37,18 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(3600);
 /// How many calls a member has under way to the workers of one kind, and to any other receiver.
 const WORKERS_WIDTH: usize = 256;
 const ACTOR_WIDTH: usize = 8;
-/// The bytes of all the messages that a member has taken. Each message counts as at least `LEAST_COST`.
+/// The bytes of the messages that a member has taken for one kind. Each message counts as at least `LEAST_COST`.
 const BUDGET: usize = 128 << 20;
 const LEAST_COST: usize = 32 << 10;
 
+#[derive(Default)]
 pub(super) struct Relays {
     /// The receivers that have a relay, which is notified when there may be more messages.
     running: Mutex<BTreeMap<Key, Arc<Notify>>>,
-    budget: Arc<Semaphore>,
+    /// By kind.
+    budgets: Mutex<BTreeMap<String, Arc<Semaphore>>>,
     /// The takes and the deliveries that are under way.
     tasks: TaskTracker,
-}
-
-impl Default for Relays {
-    fn default() -> Self {
-        Self {
-            running: Mutex::default(),
-            budget: Arc::new(Semaphore::new(BUDGET)),
-            tasks: TaskTracker::new(),
-        }
-    }
 }
 
 impl Courier {
@@ -115,15 +108,27 @@ impl Courier {
         }
         let now: SystemTime = self.storage.now();
         let count: usize = messages.len();
+        let budget: Arc<Semaphore> = self
+            .relays
+            .budgets
+            .lock()
+            .entry(receiver.kind.clone())
+            .or_insert_with(|| Arc::new(Semaphore::new(BUDGET)))
+            .clone();
+        // Half of the budget is for first deliveries, so that receivers which hang leave room for the others.
+        let mut is_first: bool = calls.is_empty();
         let reserve = |message: Message| {
+            let has_room: bool = mem::take(&mut is_first) || budget.available_permits() > BUDGET / 2;
             let cost = message.body.len().max(LEAST_COST) as u32;
-            Some((message, self.relays.budget.clone().try_acquire_many_owned(cost).ok()?))
+            Some((message, has_room.then(|| budget.clone().try_acquire_many_owned(cost).ok())??))
         };
         let due = messages.into_iter().take_while(|message| message.progress.not_before <= now);
         let due: Vec<(Message, OwnedSemaphorePermit)> = due.take(room).map_while(reserve).collect();
         let has_more: bool = if due.len() == count { has_more } else { due.len() == room };
         let _taking = self.relays.tasks.token();
-        let taken: Vec<bool> = join_all(due.iter().map(|(message, _)| self.take(message))).await;
+        let taken: Vec<bool> =
+            join_all(due.iter().map(|(message, _)| self.storage.moves.ask(self.hold(message, Stage::Ready))))
+                .await;
         for ((message, permit), _) in due.into_iter().zip(taken).filter(|(_, is_taken)| *is_taken) {
             calls.spawn(self.relays.tasks.track_future(self.clone().deliver(
                 receiver.clone(),
@@ -134,21 +139,9 @@ impl Courier {
         has_more
     }
 
-    /// The attempt counts from here on, so that a message which makes its member crash is parked in the end.
-    async fn take(&self, message: &Message) -> bool {
-        let Message { place, progress, .. } = message;
-        if progress.attempts < self.storage.attempt_limit {
-            return self.storage.moves.ask(self.hold(message, Stage::Ready)).await;
-        }
-        let last = Attempt { place: *place, earlier: progress.attempts - 1, blocks: false };
-        let parked: Progress = last.failed("a member stopped during its delivery", 0, self.storage.now());
-        self.storage.moves.ask(last.move_to(Some(parked))).await;
-        false
-    }
-
     fn hold(&self, Message { place, progress, .. }: &Message, from: Stage) -> Move {
         let not_before: SystemTime = self.storage.now() + TAKEN_FOR;
-        let held = Progress { stage: Stage::Timed, not_before, attempts: progress.attempts + 1, error: None };
+        let held = Progress { stage: Stage::Timed, not_before, attempts: progress.attempts, error: None };
         Move { place: *place, from, to: Some(held) }
     }
 
@@ -180,6 +173,8 @@ impl Courier {
         let attempt = Attempt { place: message.place, earlier: message.progress.attempts, blocks: false };
         let now: SystemTime = self.storage.now();
         let to: Option<Progress> = outcome.err().and_then(|failure| match failure.kind {
+            // The receiver's member has died, and the message may only have been waiting there.
+            _ if failure.is_interruption() => Some(attempt.postponed(&failure.cause, now)),
             OutcomeUnknown => Some(attempt.failed(&failure.cause, self.storage.attempt_limit, now)),
             // The receiver has replied, and only its reply was lost.
             _ if failure.delivered => None,

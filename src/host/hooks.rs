@@ -35,7 +35,7 @@ struct Unfinished<'a>(&'a Mailbox);
 
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
-        if thread::panicking() { self.0.hook_failed() } else { self.0.hook_killed() }
+        if thread::panicking() { self.0.hook_failed(None) } else { self.0.hook_killed() }
     }
 }
 
@@ -46,7 +46,7 @@ async fn run(mailbox: &Arc<Mailbox>, hook: BoxFuture<'_, Outcome>) -> Outcome {
     let unfinished = Unfinished(mailbox);
     let outcome: Outcome = hook.await;
     mem::forget(unfinished);
-    outcome.inspect_err(|_| mailbox.hook_failed())
+    outcome.inspect_err(|error| mailbox.hook_failed(Some(error)))
 }
 
 // A hook that is not an `async fn` runs as soon as it is called. So each call is made inside an `async` block.

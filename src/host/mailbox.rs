@@ -57,6 +57,8 @@ struct State {
     /// The last reply was large, so the next reply is likely to be large too.
     has_large_replies: bool,
     purpose: Purpose,
+    /// The last message that the actor was given was from its store.
+    has_fed_stored: bool,
     turn: Option<Turn>,
     turns: u64,
     last_used: Instant,
@@ -101,6 +103,7 @@ impl Mailbox {
             is_watched: false,
             has_large_replies: false,
             purpose: Purpose::Unknown,
+            has_fed_stored: false,
             turn: None,
             turns: 0,
             last_used: now,

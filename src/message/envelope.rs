@@ -79,6 +79,11 @@ impl Envelope {
         self.metadata.is_broadcast
     }
 
+    /// Whether a durable actor's session has read this message from the store.
+    pub fn is_from_inbox(&self) -> bool {
+        matches!(self.metadata.origin.as_deref(), Some(Origin::Stored { ticket: Some(_), .. }))
+    }
+
     pub fn is_notice(&self) -> bool {
         matches!(self.metadata.origin.as_deref(), Some(Origin::Notice(_)))
     }
@@ -97,7 +102,10 @@ impl Envelope {
         metadata.is_from_actor = head.is_from_actor;
         let stored: Option<Origin> = head.message_id.map(|id| Origin::Stored { id, ticket: None });
         metadata.origin = head.notice.map(Origin::Notice).or(stored).map(Box::new);
-        metadata.reply_to.iter_mut().for_each(|reply_to| reply_to.once.clone_from(&head.once));
+        if let Some(reply_to) = &mut metadata.reply_to {
+            reply_to.once.clone_from(&head.once);
+            reply_to.is_from_store = head.message_id.is_some();
+        }
         self
     }
 

@@ -64,6 +64,8 @@ pub(crate) struct ReplyTo {
     /// Set once a durable actor has the call.
     pub gate: Option<Arc<dyn Gate>>,
     pub once: Option<Box<Once>>,
+    /// The call delivers a stored message. Its caller needs no reply, but keeps the handler's error for an operator.
+    pub is_from_store: bool,
 }
 
 pub(crate) enum Path {
@@ -74,7 +76,7 @@ pub(crate) enum Path {
 impl ReplyTo {
     pub fn new(path: Path, number: u64, deadline: Option<Instant>, chain: Chain) -> Self {
         let id = CallId::new(if let Path::Remote(link) = &path { Some(link) } else { None }, number);
-        Self { path: Some(path), id, deadline, chain, gate: None, once: None }
+        Self { path: Some(path), id, deadline, chain, gate: None, once: None, is_from_store: false }
     }
 
     pub fn link(&self) -> Option<&Arc<Link>> {

@@ -45,6 +45,8 @@ pub(crate) struct Post {
     pub address: Bytes,
     pub message: Bytes,
     pub delay: Duration,
+    /// The idempotency key as the receiver knows it from calls, or no bytes.
+    pub key: Bytes,
 }
 
 /// Tells a durable actor to look for its stored messages.

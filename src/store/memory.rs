@@ -1,5 +1,7 @@
 //! A store for tests.
 
+mod clock;
+
 use std::{
     fmt,
     future::pending,
@@ -8,20 +10,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
+use self::clock::Clock;
 use super::{
     Claim, Dated, Inspection, Key, KeyAnswer, KeyQuery, Move, Name, Page, Place, Row, Scan, Scanned, Store,
     StoreError, Write, table::Table,
 };
-use crate::time::time_after;
-
-/// A little longer than the time between a member's scans.
-const SCAN_WAIT: Duration = Duration::from_millis(1100);
-/// How often a skip waits for due messages before it goes on without them.
-const MOST_SCAN_WAITS: usize = 10;
-/// A skip stops at this many due times. It then covers the rest in at most as many equal steps.
-const EXACT_STOPS: u32 = 400;
 
 /// A store in memory, for tests on the [stand-in](crate::local). It works in paused time.
 ///
@@ -41,24 +36,6 @@ pub struct Memory {
     table: Arc<Mutex<Table>>,
     clock: Arc<Mutex<Clock>>,
     faults: Arc<Mutex<Faults>>,
-}
-
-/// Follows tokio's clock, and so works in paused time.
-struct Clock {
-    set_to: SystemTime,
-    set_at: Instant,
-}
-
-impl Clock {
-    fn showing(time: SystemTime) -> Self {
-        Self { set_to: time, set_at: Instant::now() }
-    }
-}
-
-impl Default for Clock {
-    fn default() -> Self {
-        Self::showing(SystemTime::now())
-    }
 }
 
 #[derive(Default)]
@@ -86,49 +63,6 @@ impl Memory {
     /// A store with the same rows and the same clock, and with faults of its own.
     pub fn connection(&self) -> Self {
         Self { faults: Arc::default(), ..self.clone() }
-    }
-
-    /// The store's time, which decides what is due, and which [`Turn::now`](crate::Turn::now) follows.
-    pub fn now(&self) -> SystemTime {
-        let clock = self.clock.lock();
-        time_after(clock.set_to, clock.set_at.elapsed())
-    }
-
-    /// Moves the store's clock forward by `duration`, and by about a second more. The clock stops at each time at which a
-    /// reminder or a message is due, until the members have handled what is due. So in paused time, a month passes in
-    /// milliseconds.
-    ///
-    /// Each stop takes about a second of tokio's time. Tokio's timers and idle timeouts see only these seconds. After 400
-    /// stops, the clock covers the rest in up to 400 equal steps, and the ticks within a step arrive as one.
-    pub async fn skip(&self, duration: Duration) {
-        let end: SystemTime = time_after(self.now(), duration);
-        for stop in 0.. {
-            self.until_handled().await;
-            let now: SystemTime = self.now();
-            if now >= end {
-                break;
-            }
-            let next: Option<SystemTime> =
-                self.table.lock().messages.wake_times(now).filter(|time| *time > now).min();
-            let earliest: SystemTime =
-                if stop < EXACT_STOPS { now } else { time_after(now, duration / EXACT_STOPS) };
-            *self.clock.lock() = Clock::showing(next.unwrap_or(end).max(earliest).min(end));
-            sleep(SCAN_WAIT).await;
-        }
-    }
-
-    async fn until_handled(&self) {
-        for _ in 0..MOST_SCAN_WAITS {
-            if !self.has_due_messages() {
-                return;
-            }
-            sleep(SCAN_WAIT).await;
-        }
-    }
-
-    pub(crate) fn has_due_messages(&self) -> bool {
-        let now: SystemTime = self.now();
-        self.table.lock().messages.wake_times(now).any(|time| time <= now)
     }
 
     /// Makes each request take effect only after `delay`. As with a real server, a request takes effect even if its

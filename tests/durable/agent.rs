@@ -171,7 +171,11 @@ impl Durable for Agent {
     ) -> Result<(), ActorProcessingErr> {
         self.myself = Some(myself);
         if turn.identity() == EARLY_BIRD {
-            turn.remind("worm", Schedule::every(seconds(3600))?, vec![log("worm")])?;
+            turn.remind(
+                "worm",
+                Schedule::every(seconds(3600))?,
+                vec![log(format!("worm {}", self.outside.lines().len()))],
+            )?;
         }
         Ok(())
     }

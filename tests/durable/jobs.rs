@@ -149,3 +149,92 @@ async fn a_member_that_leaves_repeats_no_job() {
     eventually(|| bank.store.messages() == 0).await;
     assert_eq!((bank.outside.lines().len(), distinct(&bank)), (100, 100));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_crashes_of_members_park_no_job() {
+    let bank = Bank::default();
+    let caller = bank.caller().await;
+    for round in 0..3 {
+        let host = bank
+            .host_with(&format!("host-{round}"), |builder| bank.outside.add_agents(builder).park_after(1))
+            .await;
+        let (pod, _cluster) = workshop(&bank, &format!("w-{round}")).await;
+        if round == 0 {
+            run(&caller, "ann", vec![Job("30".into()); 20]).await;
+        }
+        sleep(seconds(20)).await;
+        pod.crash().await;
+        sleep(seconds(u64::from(round == 1))).await;
+        host.pod.crash().await;
+    }
+    let _members = (bank.agency("last").await, workshop(&bank, "w").await);
+    sleep(seconds(200)).await;
+    assert_eq!((distinct(&bank), bank.store.messages()), (20, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_skip_waits_for_slow_jobs_and_turns_and_moves_the_clock_by_exactly_its_time() {
+    let bank = Bank::default();
+    let cluster =
+        bank.host_with("a", |builder| add_workers(bank.outside.add_agents(builder), &bank)).await.cluster;
+    let day = seconds(24 * 3600);
+    run(&cluster, "ann", [RemindEvery("r".into(), day, vec![Sleep(seconds(20)), Job("60".into())])]).await;
+    let began = bank.store.now();
+    bank.store.skip(4 * day - millis(1)).await;
+    assert_eq!(
+        (bank.outside.lines().len(), distinct(&bank), bank.store.now()),
+        (3, 3, began + 4 * day - millis(1))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_is_done_when_its_handler_succeeds_and_is_listed_with_its_handlers_error() {
+    struct Silent(Outside);
+    impl Actor for Silent {
+        type Msg = Request<String, u64>;
+        type State = ();
+        type Arguments = ();
+
+        async fn pre_start(&self, _: ActorRef<Self::Msg>, (): ()) -> Result<(), ActorProcessingErr> {
+            Ok(())
+        }
+
+        async fn handle(
+            &self,
+            _: ActorRef<Self::Msg>,
+            job: Self::Msg,
+            (): &mut (),
+        ) -> Result<(), ActorProcessingErr> {
+            let _parts = job.into_parts();
+            self.0.check()
+        }
+    }
+
+    let bank = Bank::default();
+    let kind: ractor_kube::Kind<String, u64> = ractor_kube::Kind::new("silent");
+    let outside = bank.outside.clone();
+    let cluster = bank
+        .host_with("a", |builder| builder.workers(kind, 1, move |_| (Silent(outside.clone()), ())))
+        .await
+        .cluster;
+    bank.outside.set_broken(true);
+    cluster.worker(kind).send(String::new()).await.unwrap();
+    sleep(millis(100)).await;
+    let failing = failures::failing(&bank).await;
+    assert!(failing[0].error.ends_with("it is broken"), "{failing:?}");
+    bank.outside.set_broken(false);
+    eventually(|| bank.store.messages() == 0).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn hundreds_of_ordinary_entities_that_hang_delay_no_job_and_no_other_entity() {
+    let bank = Bank::default();
+    let cluster = bank.agency("a").await.cluster;
+    let _workshop = workshop(&bank, "w").await;
+    let stuck = numbers(520).into_iter().flat_map(|identity| vec![TellPlain(identity, "3000".into()); 8]);
+    run(&cluster, "ann", Vec::from_iter(stuck)).await;
+    sleep(seconds(3)).await;
+    run(&cluster, "ann", [Job("job".into()), TellPlain("bob".into(), "text".into())]).await;
+    sleep(millis(5)).await;
+    assert_eq!(bank.outside.lines().len(), 522);
+}

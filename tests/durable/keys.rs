@@ -125,3 +125,59 @@ async fn a_key_is_recognized_however_many_keys_its_entity_has_and_had_when_it_st
         sleep(seconds(130)).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_and_a_stored_message_share_their_keys() {
+    let bank = Bank::default();
+    let cluster = bank.agency("a").await.cluster;
+    let ann = |key: &str| cluster.entity(AGENT, "ann").idempotency_key(key);
+    assert_eq!(
+        [add(&cluster, "ann", "called", 1).await, add(&cluster, "ann", "other", 10).await],
+        [Ok(1), Ok(11)]
+    );
+    for (key, cents) in [("called", 1), ("other", 20), ("sent", 100)] {
+        ann(key).send(vec![Add(cents)]).await.unwrap();
+    }
+    sleep(millis(10)).await;
+    assert_fails(add(&cluster, "ann", "sent", 100).await, OutcomeUnknown, "no reply to that call is stored");
+    assert_eq!(run(&cluster, "ann", []).await.cents, 111);
+    let parked = failures::failing(&bank).await;
+    assert!(
+        parked.len() == 1 && parked[0].is_parked && parked[0].error.contains("another message"),
+        "{parked:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_messages_key_lasts_as_long_as_its_receiver_keeps_keys() {
+    use ractor_kube::{Durable, Request, Turn};
+
+    struct Weekly;
+    impl Durable for Weekly {
+        type Msg = Request<u64, u64>;
+        type State = u64;
+        const KEYS_EXPIRE_AFTER: std::time::Duration = std::time::Duration::from_secs(7 * 24 * 3600);
+
+        async fn handle(
+            &mut self,
+            _: &mut Turn<Self::Msg>,
+            request: Self::Msg,
+            total: &mut u64,
+        ) -> Result<(), ractor::ActorProcessingErr> {
+            request.respond(|amount| {
+                *total += amount;
+                *total
+            });
+            Ok(())
+        }
+    }
+
+    let bank = Bank::default();
+    let kind: Kind<u64, u64> = Kind::new("weekly");
+    let cluster = bank.host_with("a", |builder| builder.durable(kind, |_| Weekly)).await.cluster;
+    for total in [1, 1, 2] {
+        cluster.entity(kind, "ann").idempotency_key("k").send(1).await.unwrap();
+        bank.store.skip(seconds(4 * 24 * 3600)).await;
+        assert_eq!(cluster.entity(kind, "ann").call(0).await, Ok(total));
+    }
+}

@@ -126,7 +126,7 @@ async fn what_cannot_be_stored_is_refused_with_its_cause() {
     let bank = Bank::default();
     let cluster = bank.agency("a").await.cluster;
     let too_long = "x".repeat(65 << 10);
-    assert_fails(cluster.entity(AGENT, &too_long).send(vec![]).await, TooLarge, "identity");
+    assert_fails(cluster.entity(AGENT, &too_long).send(vec![]).await, TooLarge, "cannot send to");
     assert_fails(cluster.entity(AGENT, "ann").send(vec![log("x".repeat(4 << 20))]).await, TooLarge, "4 MiB");
     assert_fails(
         cluster.worker_on(WORKER, cluster.id().unwrap()).send(String::new()).await,
@@ -156,4 +156,57 @@ async fn an_idle_member_makes_about_one_request_a_second_however_many_reminders_
     sleep(seconds(100)).await;
     let requests = store.take().requests;
     assert!((100..=130).contains(&requests), "{requests}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_and_a_backlog_of_slow_messages_take_turns() {
+    let bank = Bank::default();
+    let cluster = bank.agency("a").await.cluster;
+    run(&cluster, "ann", vec![tell("bob", [Sleep(millis(100)), Add(1)]); 300]).await;
+    sleep(millis(10)).await;
+    for count in 1..200 {
+        let journal = cluster.entity(AGENT, "bob").timeout(millis(250)).call(vec![]).await.unwrap();
+        assert!(journal.cents >= count - 5);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_restore_the_states_and_the_messages_still_agree() {
+    let bank = Bank::default();
+    let cluster = bank.agency("a").await.cluster;
+    let transfers = || vec![[Add(-1), tell("bob", [Sleep(millis(10)), Add(1)])]; 100].concat();
+    run(&cluster, "ann", transfers()).await;
+    sleep(millis(500)).await;
+    let backup = bank.store.back_up();
+    run(&cluster, "ann", transfers()).await;
+    sleep(millis(1000)).await;
+    bank.store.restore(&backup);
+    sleep(seconds(15)).await;
+    assert_eq!([run(&cluster, "ann", []).await.cents, run(&cluster, "bob", []).await.cents], [-100, 100]);
+}
+
+#[cfg(feature = "opentelemetry_0_33")]
+#[tokio::test(start_paused = true)]
+async fn a_trace_passes_through_a_stored_message_and_through_the_first_tick_only() {
+    use opentelemetry::trace::TracerProvider;
+    use tracing::Instrument;
+    use tracing_subscriber::prelude::*;
+
+    // With one subscriber in the process, tracing would let other tests' threads turn our spans off for good.
+    let _other = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+    let tracer = opentelemetry_sdk::trace::SdkTracerProvider::builder().build().tracer("test");
+    let _guard = tracing::subscriber::set_default(
+        tracing_subscriber::registry().with(tracing_opentelemetry::layer().with_tracer(tracer)),
+    );
+    let bank = Bank::default();
+    let cluster = bank.agency("a").await.cluster;
+    let log_trace = || LogHeader("traceparent".into());
+    let script =
+        [log_trace(), tell("bob", [log_trace(), RemindEvery("r".into(), seconds(2), vec![log_trace()])])];
+    run(&cluster, "ann", script).instrument(tracing::info_span!("request")).await;
+    sleep(seconds(5)).await;
+    let lines = bank.outside.lines();
+    let traces: Vec<_> = lines.iter().map(|line| line.split('-').nth(1)).collect();
+    assert!(traces[0].is_some() && lines[0] != lines[1], "{lines:?}");
+    assert_eq!(traces, [traces[0], traces[0], traces[0], None]);
 }

@@ -120,7 +120,7 @@ async fn a_reminder_that_each_start_sets_still_fires_when_it_has_started_its_ent
         assert_eq!(cluster.identities(AGENT.name(), None, 9), Some(vec![]));
         bank.store.skip(HOUR).await;
     }
-    assert_eq!(bank.outside.lines(), ["worm"; 2]);
+    assert_eq!(bank.outside.lines(), ["worm 0", "worm 1"], "each firing has the message of the last start");
 }
 
 #[tokio::test(start_paused = true)]

@@ -28,7 +28,7 @@ impl Session {
     /// What the turn for this message is for. `None` if the message needs no turn, and has been dealt with.
     pub async fn admit(self: &Arc<Self>, metadata: Option<&mut Metadata>) -> Option<Occasion> {
         let Some(metadata) = metadata else { return Some(Occasion::Plain) };
-        let Some(reply_to) = &metadata.reply_to else { return self.admit_cast(metadata) };
+        let Some(reply_to) = &metadata.reply_to else { return self.admit_cast(metadata).await };
         // An actor can put a request aside and send it to itself later. Its call then has had its turn.
         let Some(once) = reply_to.once.as_deref().copied().filter(|_| reply_to.gate.is_none()) else {
             return Some(Occasion::Plain);
@@ -59,7 +59,7 @@ impl Session {
     }
 
     /// The response to a call whose key has been used. `None` if the key is new.
-    async fn earlier_reply(&self, CallKey { key, message }: CallKey) -> Option<KeptReply> {
+    pub(super) async fn earlier_reply(&self, CallKey { key, message }: CallKey) -> Option<KeptReply> {
         let unconfirmed: Option<Bytes> = {
             let state = self.state.lock();
             let mut records = state.pipeline.effects().flat_map(|effects| &effects.keys);
@@ -81,7 +81,7 @@ impl Session {
         })
     }
 
-    /// Adds a record for each reply to a call with a key. The key of the running call is kept even without a reply.
+    /// Adds a record for each reply to a call with a key. The key of the turn's own message is kept even without a reply.
     pub(super) fn keep_keyed_replies(&self, occasion: &Occasion, replies: &[Waiter], effects: &mut Effects) {
         let mut keep = |CallKey { key, message }: CallKey, reply: Option<KeptReply>| {
             if effects.keys.iter().all(|record| record.key != Key(key)) {
@@ -92,9 +92,12 @@ impl Session {
         for (once, code, body) in replies.iter().filter_map(Waiter::reply) {
             once.key.inspect(|key| keep(*key, Some(KeptReply::new(code, body))));
         }
-        if let Occasion::Call(RunningCall { once: Once { key: Some(key), .. }, .. }) = occasion {
-            keep(*key, None);
-        }
+        let running: Option<CallKey> = match occasion {
+            Occasion::Plain => None,
+            Occasion::Call(call) => call.once.key,
+            Occasion::Stored(ticket) => ticket.key,
+        };
+        running.inspect(|key| keep(*key, None));
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 
 use super::{Occasion, Session, State, Waiter};
 use crate::{
@@ -12,8 +13,8 @@ use crate::{
         inbox::{Seat, count_due},
         turn::TurnPlan,
     },
-    message::{Envelope, MessageId, Metadata, Origin, protocol::Code},
-    store::{Effects, Key, Message, Page},
+    message::{CallKey, Envelope, MessageId, Metadata, Origin, protocol::Code},
+    store::{Effects, Key, Message, Move, Page},
     text::Escaped,
 };
 
@@ -21,6 +22,7 @@ use crate::{
 pub(in crate::durable) struct Ticket {
     seat: Seat,
     pub attempt: Attempt,
+    pub key: Option<CallKey>,
     reminder: Option<String>,
     /// The address and the body of a reminder that repeats.
     repeating: Option<(Bytes, Body)>,
@@ -53,7 +55,7 @@ impl State {
         let reminders = reminders.into_iter().filter_map(|(name, draft)| Some((Some(name), draft?)));
         let finish = |(name, draft): (Option<String>, Draft)| {
             self.last_message_id += 1;
-            draft.finish(MessageId(self.last_message_id), name, || self.receipts.next_due(now))
+            draft.finish(MessageId(self.last_message_id), name, now, || self.receipts.next_due(now))
         };
         let messages: Vec<Message> =
             messages.into_iter().map(|draft| (None, draft)).chain(reminders).map(finish).collect();
@@ -75,10 +77,9 @@ impl Session {
         }
     }
 
-    /// The names of the reminders that are due.
-    pub async fn due_reminders(&self) -> impl Iterator<Item = String> + use<> {
-        let page: Page = self.storage.pages.ask(self.stored().key).await;
-        page.messages.into_iter().filter_map(|message| message.reminder)
+    /// The first of the actor's ready messages.
+    pub async fn due_messages(&self) -> Vec<Message> {
+        self.storage.pages.ask(self.stored().key).await.messages
     }
 
     fn take_page(self: &Arc<Self>, Page { mut messages, mut has_more }: Page) {
@@ -157,23 +158,32 @@ impl Session {
         }
         let mut envelope = Envelope::broadcast(value, message.body.len());
         envelope.metadata.headers = body.headers();
+        let key: Option<CallKey> = CallKey::decode(&body.key);
         let repeating: Option<(Bytes, Body)> = body.repeat.is_some().then(|| (message.address.clone(), body));
-        let ticket = Box::new(Ticket { seat, attempt, reminder: message.reminder.clone(), repeating });
+        let ticket = Box::new(Ticket { seat, attempt, key, reminder: message.reminder.clone(), repeating });
         envelope.metadata.origin =
             Some(Box::new(Origin::Stored { id: attempt.place.id, ticket: Some(ticket) }));
         Ok(envelope)
     }
 
     /// `None` for a stored message that may no longer be handled, such as a reminder that has been cancelled.
-    pub(super) fn admit_cast(self: &Arc<Self>, metadata: &mut Metadata) -> Option<Occasion> {
+    pub(super) async fn admit_cast(self: &Arc<Self>, metadata: &mut Metadata) -> Option<Occasion> {
         let Some(ticket) = metadata.origin.as_deref_mut().and_then(Origin::take_ticket) else {
             return Some(Occasion::Plain);
         };
         let ticket: Box<Ticket> = ticket.downcast().ok()?;
-        let state = &mut *self.state.lock();
-        if state.inbox.admit(&ticket.seat, ticket.reminder.as_deref()) {
-            return Some(Occasion::Stored(ticket));
+        let mut moves: Vec<Move> = Vec::new();
+        if self.state.lock().inbox.admit(&ticket.seat, ticket.reminder.as_deref()) {
+            let earlier = OptionFuture::from(ticket.key.map(|key| Box::pin(self.earlier_reply(key)))).await;
+            let Some(earlier) = earlier.flatten() else { return Some(Occasion::Stored(ticket)) };
+            // The message's sender cannot be told any more, so an operator has to decide.
+            let park = || {
+                ticket.attempt.failed("its idempotency key has been used with another message", 0, self.now())
+            };
+            moves.push(ticket.attempt.move_to((earlier.code() == Code::KeyReused).then(park)));
         }
+        let state = &mut *self.state.lock();
+        self.store_effects(state, Effects { moves, ..Effects::default() });
         drop(ticket);
         self.read_messages_if_due(state);
         None

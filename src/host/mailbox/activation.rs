@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use ractor::ActorCell;
+use ractor::{ActorCell, ActorProcessingErr};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{CURRENT, Locked, Mailbox, State, turn::Turn};
@@ -185,10 +185,15 @@ impl Mailbox {
         self.wake();
     }
 
-    pub(in crate::host) fn hook_failed(&self) {
+    /// `error` is `None` after a panic.
+    pub(in crate::host) fn hook_failed(&self, error: Option<&ActorProcessingErr>) {
         self.ending();
         let unit_call: Option<Box<ReplyTo>> = self.state.lock().actor.unit_call.take();
-        unit_call.into_iter().for_each(|call| call.fail("failed or panicked"));
+        match (unit_call, error) {
+            (Some(call), Some(error)) if call.is_from_store => call.fail(&format!("failed: {error}")),
+            (Some(call), _) => call.fail("failed or panicked"),
+            (None, _) => {}
+        }
     }
 
     /// A hook is being dropped before it has finished. That can happen before the driver has noticed a lost lease.

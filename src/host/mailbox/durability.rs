@@ -36,6 +36,16 @@ impl Purpose {
 }
 
 impl State {
+    /// Takes the envelope that the actor gets next. Calls and casts take turns with a page of stored messages, and so do not
+    /// wait for the whole page.
+    pub(super) fn take_next(&mut self) -> Option<Envelope> {
+        let other =
+            self.has_fed_stored.then(|| self.queue.iter().position(|envelope| !envelope.is_from_inbox()));
+        let envelope: Envelope = self.queue.remove(other.flatten().unwrap_or(0))?;
+        self.has_fed_stored = envelope.is_from_inbox();
+        Some(envelope)
+    }
+
     /// Answers a notice, unless the notice has to wait for the actor to start. Returns any envelope that is not answered.
     pub(super) fn unless_spent_notice(&self, envelope: Envelope) -> Option<Envelope> {
         if !envelope.is_notice() {

@@ -77,7 +77,7 @@ impl Mailbox {
 
     fn feed_next<'a>(self: &'a Arc<Self>, mut state: Locked<'a>) {
         while state.can_feed() && !self.hold_for_link(&mut state) {
-            let Some((envelope, actor)) = state.queue.remove(0).zip(state.actor.cell.clone()) else { break };
+            let Some((envelope, actor)) = state.take_next().zip(state.actor.cell.clone()) else { break };
             let Some(envelope) = state.unless_spent_notice(envelope) else { continue };
             let call = envelope.call();
             let awaited = call

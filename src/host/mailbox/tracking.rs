@@ -122,7 +122,7 @@ impl Mailbox {
             reply_to.interrupt(&notice);
         } else if is_in_hook && thread::panicking() {
             reply_to.fail("failed or panicked");
-        } else if is_own_handler && progress.has_unit_reply {
+        } else if is_own_handler && (progress.has_unit_reply || reply_to.is_from_store) {
             state.actor.unit_call = Some(Box::new(reply_to));
         } else {
             reply_to.respond(Code::NoReply, Vec::new());

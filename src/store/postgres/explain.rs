@@ -92,7 +92,9 @@ fn remedy_on_server(error: &DbError) -> Option<&'static str> {
         }
         SqlState::TOO_MANY_CONNECTIONS => "raise `max_connections`, or connect through PgBouncer",
         SqlState::READ_ONLY_SQL_TRANSACTION => "give the URL of the primary",
-        SqlState::UNDEFINED_TABLE | SqlState::UNDEFINED_FUNCTION => "a part of `Postgres::SCHEMA` is missing",
+        SqlState::UNDEFINED_TABLE | SqlState::UNDEFINED_FUNCTION => {
+            "the URL names a database that no member has used, or a part of `Postgres::SCHEMA` is missing"
+        }
         _ => return None,
     })
 }

@@ -171,9 +171,22 @@ impl Messages {
         }
     }
 
-    /// The times from which each receiver's next message may be tried, and those of the next timers.
-    pub fn wake_times(&self, now: SystemTime) -> impl Iterator<Item = SystemTime> {
-        let timers = self.timers.first().map(|(time, _)| *time).into_iter().chain(self.next_timer(now));
-        self.heads(Key([0; 32])).map(|head| head.progress.not_before).chain(timers)
+    /// The next time at which a message falls due or may be tried again.
+    pub fn next_wake(&self, now: SystemTime) -> Option<SystemTime> {
+        let retries =
+            self.heads(Key([0; 32])).map(|head| head.progress.not_before).filter(|time| *time > now);
+        retries.chain(self.next_timer(now)).min()
+    }
+
+    /// The messages that are due or are being delivered. Of a receiver's ready messages, only the first is given.
+    pub fn unfinished(&self, now: SystemTime) -> impl Iterator<Item = Place> {
+        let is_due = move |message: &&Message| message.progress.not_before <= now;
+        // Only a relay puts a message off with no error.
+        let is_taken = |message: &&Message| {
+            message.progress.error.is_none() && message.progress.not_before != message.place.due
+        };
+        let timed =
+            self.stage(Stage::Timed).values().filter(move |message| is_due(message) || is_taken(message));
+        self.heads(Key([0; 32])).filter(is_due).chain(timed).map(|message| message.place)
     }
 }
