@@ -196,7 +196,12 @@ impl Broker {
         loop {
             let changed = changed.notified();
             let cluster_changed = cluster_changed.notified();
-            let until: Option<Instant> = topology.current().members().filter_map(awaited_until).max();
+            let view = topology.current();
+            // A member that has left the view can still publish until its link ends.
+            let awaits_leaver: bool =
+                links.all().iter().any(|link| view.member(&link.peer).is_none() && !is_done(&link.peer));
+            let until: Option<Instant> =
+                if awaits_leaver { Some(deadline) } else { view.members().filter_map(awaited_until).max() };
             let Some(until) = until.map(|until| until.min(deadline)).filter(|until| Instant::now() < *until)
             else {
                 return;

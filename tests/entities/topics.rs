@@ -253,6 +253,19 @@ async fn a_subscription_that_a_publisher_hears_of_late_has_a_gap_of_unknown_size
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_publisher_that_has_left_the_view_but_is_still_linked_leaves_no_gap_in_a_new_subscription() {
+    let office = Office::default();
+    let [a, b] = join(["a", "b"].map(|pod| office.front(pod))).await;
+    publish(&a, 0..1, 0).await;
+    office.kubernetes.partition([&office.pod("a")]);
+    office.pod("a").delete();
+    sleep(seconds(1) / 10).await;
+    let mut news = b.subscribe_to(&NEWS).await.unwrap();
+    sleep(seconds(5)).await;
+    assert_eq!(take(&mut news).await, []);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_publisher_that_goes_with_no_farewell_leaves_a_gap_of_unknown_size() {
     let office = Office::default();
     let [a, _b, c, d] = join(["a", "b", "c", "d"].map(|pod| office.front(pod))).await;
