@@ -17,7 +17,7 @@ use std::{
 
 use futures::future::{join, join_all};
 
-use super::{Claim, Content, EMPTY_LIFETIME, Name, NewState, Row, Store, Write};
+use super::{Claim, Content, Dated, EMPTY_LIFETIME, Name, NewState, Row, Store, Write};
 
 const HOUR: Duration = EMPTY_LIFETIME;
 
@@ -251,7 +251,13 @@ impl<S: Store> Suite<'_, S> {
             self.claim(claim_of(name, 10, 1)).await;
             self.write(expiring_write(name, 1, 1, content, Some(lifetime))).await;
         }
-        assert!(self.row(&claimed).await.content.is_some(), "a read gives a row that has expired");
+        let expired: Dated<Vec<Option<Row>>> =
+            self.store.read(&[claimed.key]).await.expect("a read gives no error");
+        let has_expired = |row: &Row| row.expires_at.is_some_and(|time| time <= expired.now);
+        assert!(
+            matches!(&expired.value[..], [Some(row)] if row.content.is_some() && has_expired(row)),
+            "a read gives a row that has expired, and shows that its time is past"
+        );
         self.claim(claim_of(&claimed, 20, 2)).await;
         assert_eq!(self.store.remove_expired(1).await, Ok(1), "a removal keeps to its limit");
         while self.store.remove_expired(1000).await.expect("a removal gives no error") > 0 {}

@@ -304,6 +304,9 @@ async fn no_request_reads_a_whole_table_that_has_grown_since_it_was_analyzed() {
     for round in 0..5 {
         use_all(&bank, round).await;
     }
+    // A scan would step over the timers that the next transaction has inserted and not yet committed.
+    bank.process.freeze().await;
+    sql.until("SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'SELECT%ractor_kube%' AND pid <> pg_backend_pid()", "0").await;
     sql.run(
         "INSERT INTO ractor_kube_entities (key, kind, identity, token, fence) SELECT sha256(n::text::bytea), 'k', n, 1, 1 FROM generate_series(1, 20000) n;
          INSERT INTO ractor_kube_keys SELECT 'infinity', sha256(n::text::bytea), '' FROM generate_series(1, 20000) n;
@@ -311,6 +314,7 @@ async fn no_request_reads_a_whole_table_that_has_grown_since_it_was_analyzed() {
          SELECT 0, sha256(n::text::bytea), n, '', 4e15, 0, '', '', 'r' FROM generate_series(1, 20000) n",
     )
     .await;
+    bank.process.signal("CONT");
     for round in 5..10 {
         use_all(&bank, round).await;
     }

@@ -85,6 +85,7 @@ async fn after_a_restore_running_entities_load_again_and_the_alerts_metric_rises
         ensure(branch.a.metric(&["store_rollbacks_total"]).await > 0.0, "no alert")
     })
     .await;
+    branch.a.process.logs("the store has lost writes").await;
     branch.assert_balance(&account, 1, &[&branch.a, &branch.b]).await;
     assert_eq!(branch.b.deposit(&account, 100).await.unwrap(), Ok(101));
 }
