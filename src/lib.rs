@@ -54,6 +54,7 @@ mod mesh;
 mod message;
 #[cfg(feature = "cluster")]
 mod ownership;
+mod placement;
 mod provider;
 #[cfg(feature = "cluster")]
 mod remote;
@@ -90,6 +91,8 @@ pub use message::{
     Accepts, CallError, CallErrorKind, DeadLetter, Headers, Kind, MessageId, PerMessage, Receives, Replies,
     Reply, Request,
 };
+#[cfg(feature = "cluster")]
+pub use placement::KeyRule;
 pub use provider::Events;
 /// The version of ractor whose types are in this crate's signatures.
 pub use ractor;

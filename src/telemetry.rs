@@ -9,6 +9,7 @@ pub(crate) fn describe() {
         ("ractor_kube_members", Unit::Count, "Members in this member's view"),
         ("ractor_kube_view_age_seconds", Unit::Seconds, "Time since the API server last confirmed the view"),
         ("ractor_kube_links", Unit::Count, "Links that are up"),
+        ("ractor_kube_jobs", Unit::Count, "Jobs that wait for this member's workers, or are running here"),
         ("ractor_kube_entities", Unit::Count, "Entities that run on this member"),
         (
             "ractor_kube_queued_bytes",

@@ -7,11 +7,12 @@ use std::{
 };
 
 /// `docs/architecture.md` says what each layer does.
-const LAYERS: [&str; 26] = [
+const LAYERS: [&str; 27] = [
     "text",
     "time",
     "telemetry",
     "error",
+    "placement",
     "membership",
     "kubernetes",
     "runtime",

@@ -46,7 +46,7 @@ impl WeakCluster {
 
 impl Cluster {
     pub(super) fn new(parts: Arc<Parts>) -> Self {
-        Self { _keep: Some(Arc::new(parts.shutdown().leaving.clone().drop_guard())), parts }
+        Self { _keep: Some(Arc::new(parts.shutdown().requested.clone().drop_guard())), parts }
     }
 
     /// The cluster's name.
@@ -178,13 +178,16 @@ impl Cluster {
     /// singletons. It waits for the replies that those actors have left to other tasks. Then it removes its record,
     /// and ends its tasks.
     ///
+    /// In a rollout, a host of entities first goes on serving until a new pod can take over from it. That takes at most
+    /// 20 s, and at most half of the time that the leave has.
+    ///
     /// The leave continues if the caller stops waiting, and every call gives the same result.
     ///
     /// # Errors
     /// If the record could not be removed in [the time that a leave has](crate::Builder::leave_timeout). The
     /// member has stopped all the same, and peers see it leave when its container exits.
     pub async fn leave(&self) -> Result<(), Error> {
-        self.parts.shutdown().leaving.cancel();
+        self.parts.request_leave();
         let mut left = self.parts.left.subscribe();
         let outcome = left.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         outcome.unwrap_or_else(|| Err(Error::stopped()))
@@ -196,7 +199,7 @@ impl Cluster {
     /// # Errors
     /// As for [`leave`](Self::leave) and [`shutdown_signal`].
     pub async fn leave_on_signal(&self) -> Result<(), Error> {
-        self.parts.shutdown().leaving.run_until_cancelled(shutdown_signal()?).await;
+        self.parts.shutdown().requested.run_until_cancelled(shutdown_signal()?).await;
         self.leave().await
     }
 }

@@ -1,6 +1,7 @@
 //! Tells operators what only this member knows: why it cannot link, what its actors wait for, and how much it has
 //! queued.
 
+mod load;
 mod waits;
 
 use std::{sync::Arc, time::Duration};
@@ -10,7 +11,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-pub(super) use self::waits::record_long_waits;
+pub(super) use self::{load::answer_load_questions, waits::record_long_waits};
 use crate::{
     Member, Status,
     durable::Storage,

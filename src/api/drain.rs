@@ -18,7 +18,7 @@ use crate::{
 const KILL_WAIT: Duration = Duration::from_millis(250);
 
 /// What runs the actors of each kind.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Runners {
     pub catalogs: Vec<Arc<Catalog>>,
     pub singletons: Vec<Arc<CallableSingleton>>,
@@ -73,6 +73,11 @@ impl Runners {
             catalog.close();
             catalog.until_empty().await;
         }
+    }
+
+    /// A kind of which no worker has ever started.
+    pub fn kind_without_worker(&self) -> Option<&'static str> {
+        self.pools.iter().find(|pool| !pool.has_worked()).map(|pool| pool.kind())
     }
 
     pub fn entities_killed(&self) -> usize {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::parts::Parts;
-use crate::{Status, membership::Aside, runtime::Condition};
+use crate::{Status, membership::Aside, runtime::Condition, text::Escaped};
 
 /// Whether a member is live and ready. `Display` gives the reason, for the body of a probe.
 ///
@@ -15,8 +15,13 @@ pub struct Health(State);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     Ready,
-    TooFew { members: usize, wanted: usize },
+    TooFew {
+        members: usize,
+        wanted: usize,
+    },
     LeftOut,
+    /// No worker of this kind has ever started.
+    NoWorker(&'static str),
     Aside(Aside),
     Suspended,
     Leaving,
@@ -36,11 +41,16 @@ impl Health {
         let members = topology.len();
         let wanted = parts.min_members;
         let condition = parts.serving_states.as_ref().map(|serving_states| serving_states.borrow().condition);
+        #[cfg(feature = "cluster")]
+        let idle_kind: Option<&'static str> =
+            parts.mesh.as_ref().and_then(|mesh| mesh.runners.kind_without_worker());
+        #[cfg(not(feature = "cluster"))]
+        let idle_kind: Option<&'static str> = None;
         Self(if shutdown.evicted.is_cancelled() {
             State::Evicted
         } else if shutdown.stopped.is_cancelled() {
             State::Stopped
-        } else if shutdown.leaving.is_cancelled() || me.is_some_and(|me| me.status() == Status::Leaving) {
+        } else if shutdown.requested.is_cancelled() || me.is_some_and(|me| me.status() == Status::Leaving) {
             State::Leaving
         } else if is_left_out {
             State::LeftOut
@@ -48,6 +58,8 @@ impl Health {
             State::Aside(reason)
         } else if condition == Some(Condition::Suspended) {
             State::Suspended
+        } else if let Some(kind) = idle_kind {
+            State::NoWorker(kind)
         } else if members < wanted {
             State::TooFew { members, wanted }
         } else {
@@ -63,6 +75,9 @@ impl Health {
     /// True if the member appears in its own view, is not leaving, can do its job, and sees at least
     /// [`min_members`](crate::Builder::min_members) members. A member that stands aside on request is ready.
     ///
+    /// A host of workers becomes ready only when a worker of each kind has started, so Kubernetes halts the rollout of a
+    /// build whose workers cannot start. Workers that fail after that do not make the member unready.
+    ///
     /// A member whose pod is terminating is not ready, even while it is the last host of a kind and still serves it.
     pub fn is_ready(&self) -> bool {
         self.0 == State::Ready
@@ -75,6 +90,9 @@ impl fmt::Display for Health {
             State::Ready => f.write_str("ready"),
             State::TooFew { members, wanted } => write!(f, "waiting for members: {members} of {wanted}"),
             State::LeftOut => f.write_str("left out: its pod does not show it as a member"),
+            State::NoWorker(kind) => {
+                write!(f, "waiting for workers: no worker of kind \"{}\" has started yet", Escaped(kind))
+            }
             State::Aside(reason) => write!(f, "standing aside: {reason}"),
             State::Suspended => {
                 f.write_str("suspended: its lease has run out; check its links and its way to the API server")

@@ -6,7 +6,11 @@ use std::{
     time::Duration,
 };
 
-use super::{drain::Runners, options::Options};
+use super::{
+    drain::Runners,
+    options::Options,
+    placement::{self, EntityKind},
+};
 use crate::{
     Error, Topology,
     entity::Catalog,
@@ -14,6 +18,7 @@ use crate::{
     membership::Registration,
     message::{Codec, Role, Settings, protocol::IDENTITY_LIMIT},
     ownership::OwnershipHandle,
+    placement::KindPlacement,
     singleton::CallableSingleton,
     text::Escaped,
     worker::Pool,
@@ -22,6 +27,7 @@ use crate::{
 const WORKER_LIMIT: usize = 4096;
 /// The most identities of one kind that always run. Each is checked again whenever ownership changes.
 const KEPT_LIMIT: usize = 65_536;
+const GROUP_NAME_LIMIT: usize = 253;
 /// The most bytes that the registrations may add to the record.
 const REGISTRATIONS_LIMIT: usize = 16 * 1024;
 
@@ -83,6 +89,13 @@ impl Hosted {
                 "has a `start_timeout` or a `stop_timeout` of zero"
             } else if kind.max_active == Some(0) || kind.max_starting == 0 {
                 "has a `max_active` or a `max_starting` of zero"
+            } else if kind.job_timeout.is_some_and(|timeout| timeout.is_zero()) {
+                "has a `job_timeout` of zero"
+            } else if kind
+                .placement_group
+                .is_some_and(|(name, _)| !(1..=GROUP_NAME_LIMIT).contains(&name.len()))
+            {
+                "needs a name of 1 to 253 bytes for its placement group"
             } else if matches!(actors, Actors::Workers(count, _) if !(1..=WORKER_LIMIT).contains(count)) {
                 "needs from 1 to 4,096 workers"
             } else {
@@ -105,11 +118,21 @@ impl Hosted {
 
     /// Warns of registrations that do no harm. `roles` has the kinds of the entities and of the workers.
     fn warn_of_likely_mistakes(&self, roles: &BTreeMap<&str, Role>) {
+        for (settings, _, actors) in &self.kinds {
+            if settings.job_timeout.is_some() && actors.role() != Role::Worker {
+                let kind = Escaped(settings.name);
+                let noun: &str = actors.role().noun();
+                tracing::warn!(%kind, "`Kind::job_timeout` is only for workers, and has no effect on {noun}; remove it");
+            }
+        }
         for (settings, _, actors) in self.kinds.iter().filter(|(.., actors)| actors.role() != Role::Entity) {
             let kind = Escaped(settings.name);
             let noun: &str = actors.role().noun();
             let options: BTreeMap<String, String> = Options::of(settings).changed();
-            for option in ["idle_timeout", "max_active"].into_iter().filter(|it| options.contains_key(*it)) {
+            for option in ["idle_timeout", "max_active", "placement_group"]
+                .into_iter()
+                .filter(|it| options.contains_key(*it))
+            {
                 tracing::warn!(%kind, "`Kind::{option}` is only for entities, and has no effect on {noun}; remove it");
             }
             if let Some(other) = roles.get(settings.name).filter(|role| **role != actors.role()) {
@@ -135,6 +158,13 @@ impl Hosted {
         let all: Vec<Registration> = self.kinds.iter().map(register).collect();
         let fits: bool = serde_json::to_vec(&all).is_ok_and(|text| text.len() <= REGISTRATIONS_LIMIT);
         if fits { all } else { Vec::new() }
+    }
+
+    pub fn placement(&self) -> BTreeMap<String, KindPlacement> {
+        let entities = self.kinds.iter().filter(|(.., actors)| actors.role() == Role::Entity);
+        let kinds: Vec<EntityKind<'_>> =
+            entities.map(|(settings, ..)| (settings, self.kept.get(settings.name))).collect();
+        placement::describe(&kinds)
     }
 
     /// `stop_timeout` is the member's setting, for kinds that have none.

@@ -3,7 +3,7 @@
 use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::maybe_done};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -30,14 +30,18 @@ pub(super) async fn run_until_shutdown(parts: Arc<Parts>, join_failed: Cancellat
     };
     tokio::select! {
         biased;
-        () = shutdown.leaving.cancelled() => {}
-        () = supervisor.stopped() => shutdown.leaving.cancel(),
+        () = shutdown.requested.cancelled() => {}
+        () = supervisor.stopped() => shutdown.requested.cancel(),
         () = evicted => {}
     }
     let mut schedule = Schedule::of(&parts);
     if join_failed.is_cancelled() {
         schedule = Schedule::fixed(UNDO_JOIN.min(schedule.time));
+    } else if let Some(keeper) = &parts.provider.seat_keeper {
+        let linger = timeout(schedule.time / 2, shutdown.evicted.run_until_cancelled(keeper.linger()));
+        shutdown.stopped.run_until_cancelled(linger).await;
     }
+    shutdown.leaving.cancel();
     let registrar = parts.provider.registrar.as_deref().filter(|_| !shutdown.evicted.is_cancelled());
     let waited = shutdown.stopped.run_until_cancelled(hand_over(&parts, registrar, &mut schedule)).await;
     let deadlines: Deadlines = schedule.last_steps(waited.unwrap_or_default());

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
-    future::{OptionFuture, join},
+    future::{OptionFuture, join3},
 };
 use tokio::{
     sync::{Notify, watch},
@@ -129,6 +129,7 @@ impl MeshSetup {
         };
         settings.protocol = PROTOCOL;
         settings.registered = self.hosted.registrations();
+        settings.placement = self.hosted.placement();
         settings.standing = Some(first_standing());
         settings.key = Some(key.public.clone());
         Ok(Some(Listening { setup: self, secrets, key, tls, network, durable }))
@@ -197,6 +198,7 @@ impl Listening {
             let registrar = registrar.clone()?;
             let serving_states = serving_states.clone();
             let api = api.clone();
+            let runners = runners.clone();
             move || {
                 let faults = diagnostics::record_link_faults(
                     member.clone(),
@@ -204,7 +206,8 @@ impl Listening {
                     serving_states.clone(),
                 );
                 let waits = diagnostics::record_long_waits(member.clone(), registrar.clone(), api.clone());
-                join(faults, waits).map(drop)
+                let load = diagnostics::answer_load_questions(runners.clone(), registrar.clone());
+                join3(faults, waits, load).map(drop)
             }
         });
 

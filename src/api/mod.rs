@@ -23,6 +23,8 @@ mod mesh;
 #[cfg(feature = "cluster")]
 mod options;
 mod parts;
+#[cfg(feature = "cluster")]
+mod placement;
 mod report;
 mod schedule;
 mod setup;

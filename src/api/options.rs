@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use parking_lot::RwLock;
 
 use crate::{
-    Kind, Member, membership::Registration, message::Settings, provider::TopologyHandle, text::Escaped,
+    KeyRule, Kind, Member, membership::Registration, message::Settings, provider::TopologyHandle,
+    text::Escaped,
 };
 
 const DEFAULTS: Options = Options::of(&Kind::<()>::new("").settings);
@@ -20,6 +21,8 @@ pub(super) struct Options {
     stop_timeout: Option<Duration>,
     max_active: Option<usize>,
     max_starting: usize,
+    placement_group: Option<(&'static str, KeyRule)>,
+    job_timeout: Option<Duration>,
 }
 
 impl Options {
@@ -31,9 +34,19 @@ impl Options {
             stop_timeout,
             max_active,
             max_starting,
+            placement_group,
+            job_timeout,
             is_durable: _,
         } = *settings;
-        Self { idle_timeout, start_timeout, stop_timeout, max_active, max_starting }
+        Self {
+            idle_timeout,
+            start_timeout,
+            stop_timeout,
+            max_active,
+            max_starting,
+            placement_group,
+            job_timeout,
+        }
     }
 
     /// The name and the value of each option that differs from its default.
@@ -43,7 +56,7 @@ impl Options {
         changed.filter_map(|((name, value), _)| Some((name.into(), value?))).collect()
     }
 
-    fn texts(self) -> [(&'static str, Option<String>); 5] {
+    fn texts(self) -> [(&'static str, Option<String>); 7] {
         let time = |duration: Duration| format!("{duration:?}");
         [
             ("idle_timeout", Some(time(self.idle_timeout))),
@@ -51,6 +64,8 @@ impl Options {
             ("stop_timeout", self.stop_timeout.map(time)),
             ("max_active", self.max_active.map(|count| count.to_string())),
             ("max_starting", Some(self.max_starting.to_string())),
+            ("placement_group", self.placement_group.map(|(name, rule)| format!("{name:?}, {rule:?}"))),
+            ("job_timeout", self.job_timeout.map(time)),
         ]
     }
 }

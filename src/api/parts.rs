@@ -34,6 +34,14 @@ pub(super) struct Parts {
 }
 
 impl Parts {
+    /// A member that has no seat to hand over is leaving as soon as this returns.
+    pub fn request_leave(&self) {
+        self.shutdown().requested.cancel();
+        if self.provider.seat_keeper.is_none() {
+            self.shutdown().leaving.cancel();
+        }
+    }
+
     pub fn shutdown(&self) -> &Shutdown {
         &self.provider.supervisor.shutdown
     }

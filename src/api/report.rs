@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Cluster;
 use crate::{
     Member, Status, Topology,
-    membership::{MemberKey, Profile, Registration, WaitGroup, link_fault::LinkFault},
+    membership::{LoadReport, MemberKey, Profile, Registration, Seat, WaitGroup, link_fault::LinkFault},
     provider::Snapshot,
     text::Escaped,
 };
@@ -62,6 +62,13 @@ struct Entry {
     kinds: Vec<String>,
     /// The kinds of which the member is one of the hosts now.
     hosting: Vec<String>,
+    revision: Option<String>,
+    seat: Option<Seat>,
+    /// The pod is terminating, and the member hosts entities until a successor takes its seat.
+    lingering: bool,
+    /// For each kind of which the member owns a share now.
+    shares: BTreeMap<String, Share>,
+    load: Option<LoadReport>,
     container_guessed: bool,
     witnesses: Vec<String>,
     cannot_reach: Vec<Fault>,
@@ -69,6 +76,14 @@ struct Entry {
     waits: Vec<WaitGroup>,
     /// The id of the member's store.
     store: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Share {
+    /// How many hosts share the kind evenly.
+    hosts: usize,
+    /// How many of the identities that always run are this member's.
+    kept: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -183,6 +198,16 @@ impl Cluster {
     }
 }
 
+impl Share {
+    /// `None` if another host has the member's seat.
+    fn of(member: &Member, kind: &str, topology: &Topology) -> Option<Self> {
+        let MemberKey(member) = MemberKey::of(member.id());
+        let layout = topology.layout(kind).filter(|layout| layout.index_of(member).is_some())?;
+        let kept: usize = layout.pins.iter().filter(|(_, owner)| *owner == member).count();
+        Some(Self { hosts: layout.seats.len(), kept })
+    }
+}
+
 impl Entry {
     fn new(
         member: &Member,
@@ -234,6 +259,14 @@ impl Entry {
             protocol: member.protocol(),
             kinds: member.kinds().into(),
             hosting: topology.kinds_hosted_by(member).map(Into::into).collect(),
+            revision: member.revision().map(|revision| revision.hash.clone()),
+            seat: member.seat(),
+            lingering: member.is_lingering(),
+            shares: topology
+                .kinds_hosted_by(member)
+                .filter_map(|kind| Some((kind.into(), Share::of(member, kind, topology)?)))
+                .collect(),
+            load: profile.and_then(|profile| profile.load.clone()),
             container_guessed: member.has_guessed_container(),
             witnesses: standing
                 .witnesses

@@ -58,7 +58,7 @@ async fn start_parts(mut setup: Setup, member: bool) -> Result<Cluster, Error> {
     let running = leave::unless_killed(process, parts.provider.supervisor.clone(), running);
     tokio::spawn(running);
 
-    let joined = parts.shutdown().leaving.run_until_cancelled(join(&parts, deadline)).await;
+    let joined = parts.shutdown().requested.run_until_cancelled(join(&parts, deadline)).await;
     let Err(error) = joined.unwrap_or_else(|| Err(Error::stopped())) else { return Ok(cluster) };
     join_failed.cancel();
     if let Err(error) = cluster.leave().await {

@@ -3,6 +3,8 @@
 //! The caller offers the job to the host that has the fewest of this member's jobs. That host takes the job only if
 //! a worker is free, and otherwise answers with its load. After a few such answers, the caller queues the job on
 //! the host with the lowest load. So other members' jobs count too, and no load is sent while there are no jobs.
+//!
+//! A host may give a queued job back, and name a host that has a free worker. The job then goes straight there.
 
 use std::collections::BTreeMap;
 
@@ -11,12 +13,17 @@ use parking_lot::Mutex;
 use super::failure::Failure;
 use crate::{
     Member,
-    membership::placement,
-    message::{CallErrorKind::*, protocol::Load},
+    message::{
+        CallErrorKind::*,
+        protocol::{Addressee, Load},
+    },
+    placement,
 };
 
 /// How many hosts get an offer. More offers would cost round trips, and would rarely find a shorter queue.
 const OFFERS: usize = 3;
+/// A host that has no working worker does not count towards `OFFERS`, but it counts towards this limit.
+const MOST_OFFERS: usize = 16;
 
 /// This member's jobs, by the hash of their kind and their host.
 #[derive(Default)]
@@ -39,19 +46,30 @@ pub(super) struct Search<'a> {
     refusals: BTreeMap<String, Option<Load>>,
     /// At least one refusal may be temporary.
     has_hope: bool,
+    /// The host to which the job was last redirected, until that host has answered.
+    redirect: Option<String>,
+    /// A redirection has failed. The job stays where it is queued next, so that it does not go back and forth.
+    stays: bool,
 }
 
 impl<'a> Search<'a> {
     pub fn new(outstanding: &'a Outstanding) -> Self {
-        Self { outstanding, counted: Vec::new(), refusals: BTreeMap::new(), has_hope: false }
+        Self {
+            outstanding,
+            counted: Vec::new(),
+            refusals: BTreeMap::new(),
+            has_hope: false,
+            redirect: None,
+            stays: false,
+        }
     }
 
-    /// The next host to try, and whether the job is only an offer, which the host takes only if a worker is free.
+    /// The next host to try, and which of its workers the job is for.
     pub fn choose<'m>(
         &mut self,
         kind: &str,
         hosts: impl Iterator<Item = &'m Member>,
-    ) -> Option<(Member, bool)> {
+    ) -> Option<(Member, Addressee)> {
         let mut untried: Vec<&Member> = Vec::new();
         let mut busy: Vec<(&Member, Load)> = Vec::new();
         for host in hosts {
@@ -68,14 +86,17 @@ impl<'a> Search<'a> {
         let present_load = |(host, load): &&(&Member, Load)| {
             let then = self.counted.iter().find(|(counted, _)| *counted == key(host));
             let since = then.and_then(|(key, queued)| Some(tallies.get(key)?.queued - queued));
-            ((u64::from(load.jobs) + since.unwrap_or(0)) << 16)
-                .checked_div(load.workers.into())
-                .unwrap_or(u64::MAX)
+            let jobs: u64 = u64::from(load.jobs) + since.unwrap_or(0);
+            (load.workers == 0, (jobs << 16) / u64::from(load.workers.max(1)))
         };
         let own_jobs = |host: &&&Member| tallies.get(&key(host)).map(|tally| tally.jobs);
-        let (host, is_offer) = match untried.iter().filter(|_| busy.len() < OFFERS).min_by_key(own_jobs) {
-            Some(host) => (*host, untried.len() + busy.len() > 1),
-            None => (busy.iter().min_by_key(present_load)?.0, false),
+        let working: usize = busy.iter().filter(|(_, load)| load.workers > 0).count();
+        let may_offer: bool = working < OFFERS && busy.len() < MOST_OFFERS;
+        let redirected = untried.iter().find(|host| Some(host.id()) == self.redirect.as_deref());
+        let (host, is_offer) = match (redirected, untried.iter().filter(|_| may_offer).min_by_key(own_jobs)) {
+            (Some(host), _) => (*host, false),
+            (None, Some(host)) => (*host, untried.len() + busy.len() > 1),
+            (None, None) => (busy.iter().min_by_key(present_load)?.0, false),
         };
         let tally = tallies.entry(key(host)).or_default();
         tally.jobs += 1;
@@ -86,11 +107,18 @@ impl<'a> Search<'a> {
             self.uncount();
         }
         self.counted.push(counted);
-        Some((host.clone(), is_offer))
+        let queued_for: Addressee = if self.stays { Addressee::Worker } else { Addressee::AnyWorker };
+        Some((host.clone(), if is_offer { Addressee::FreeWorker } else { queued_for }))
     }
 
     /// Notes a failure. Returns whether another host may do better.
     pub fn refused(&mut self, host: &Member, failure: &Failure) -> bool {
+        let was_redirected: bool = std::mem::replace(&mut self.redirect, failure.redirect.clone()).is_some();
+        if self.redirect.is_some() {
+            self.restart();
+            return true;
+        }
+        self.stays |= was_redirected;
         let is_of_host = matches!(
             failure.kind,
             NoHost | Unreachable | Overloaded | Undecodable | UnknownMessage | Unsupported

@@ -193,8 +193,8 @@ impl<'a> Call<'a> {
     fn host(&mut self) -> Result<Member, Failure> {
         let Self { caller, target, head, search, .. } = self;
         target.locate(&caller.member, head.kind, |topology: &Topology| {
-            let (host, is_offer) = search.as_mut()?.choose(head.kind, topology.hosts(head.kind))?;
-            head.to = if is_offer { Addressee::FreeWorker } else { Addressee::Worker };
+            let (host, addressee) = search.as_mut()?.choose(head.kind, topology.hosts(head.kind))?;
+            head.to = addressee;
             Some(host)
         })
     }

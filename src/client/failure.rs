@@ -21,6 +21,8 @@ pub(crate) struct Failure {
     pub transient: bool,
     /// How busy the host's workers are, if the host refused the job because they are busy.
     pub load: Option<Load>,
+    /// The id of the host that the job should go to.
+    pub redirect: Option<String>,
     /// What the host has answered.
     pub code: Option<Code>,
 }
@@ -29,7 +31,7 @@ impl Failure {
     pub fn new(kind: CallErrorKind, cause: impl fmt::Display) -> Self {
         let cause = cause.to_string();
         let delivered = kind == OutcomeUnknown;
-        Self { kind, cause, delivered, transient: false, load: None, code: None }
+        Self { kind, cause, delivered, transient: false, load: None, redirect: None, code: None }
     }
 
     pub fn transient(self, transient: bool) -> Self {
@@ -93,6 +95,11 @@ impl Failure {
             Code::Busy => Self {
                 load: Load::decode(body),
                 ..Self::new(Overloaded, format_args!("no worker is free on {owner}"))
+            },
+            Code::Redirected => Self {
+                redirect: Some(String::from_utf8_lossy(body).into()),
+                ..Self::new(NotDelivered, format_args!("no worker was free on {owner} in time"))
+                    .transient(true)
             },
             Code::Unsupported => Self::new(
                 Unsupported,

@@ -5,7 +5,10 @@ use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 use serde::Serialize;
 
 use super::Catalog;
-use crate::host::{StateCensus, Summary};
+use crate::{
+    host::{StateCensus, Summary},
+    membership::KindLoad,
+};
 
 /// How many of a kind's queues are listed.
 const LONGEST: usize = 10;
@@ -27,6 +30,12 @@ struct Backlog {
     identity: String,
     messages: usize,
     bytes: usize,
+}
+
+impl Census {
+    pub fn load(&self) -> KindLoad {
+        KindLoad { active: self.active, queued: self.queued }
+    }
 }
 
 impl Catalog {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::salt::Salt;
-use crate::{lifecycle::Right, membership::placement, ownership::ClaimsSnapshot};
+use crate::{lifecycle::Right, ownership::ClaimsSnapshot, placement::Name};
 
 /// Each entry holds a `T` for the table's user.
 pub(crate) struct Table<T> {
@@ -30,7 +30,6 @@ pub(crate) struct Entry<T> {
     pub value: T,
     /// The entry's place in the order of creation.
     pub serial: u64,
-    key: u64,
     changes: u64,
     is_cleared: bool,
     /// The peers that have said that they no longer have the identity, since this member last became its owner.
@@ -58,7 +57,6 @@ pub(crate) enum Admission<'a, T> {
 }
 
 pub(crate) struct Vacancy {
-    key: u64,
     is_cleared: bool,
 }
 
@@ -115,22 +113,18 @@ impl<T> Table<T> {
             return Admission::Refused;
         }
         // A forwarded cast keeps its order only if we are still waiting for the member that forwards it.
-        let holders = |key: u64| {
-            self.claims.holders(key).filter(|holders| match source {
+        let holders = || {
+            self.claims.holders(Name { kind: self.kind, identity }).filter(|holders| match source {
                 Source::EarlierOwner(sender) => holders.iter().any(|holder| **holder == *sender),
                 Source::Sender | Source::Actor => true,
             })
         };
         let Some(entry) = self.entries.get(identity) else {
-            let key: u64 = placement::key(self.kind, identity);
-            let vacancy = |holders: Vec<Arc<str>>| Vacancy { key, is_cleared: holders.is_empty() };
-            return holders(key).map(vacancy).map_or(Admission::Refused, Admission::New);
+            let vacancy = |holders: Vec<Arc<str>>| Vacancy { is_cleared: holders.is_empty() };
+            return holders().map(vacancy).map_or(Admission::Refused, Admission::New);
         };
-        let is_in_order: bool = if entry.is_cleared {
-            !matches!(source, Source::EarlierOwner(_))
-        } else {
-            holders(entry.key).is_some()
-        };
+        let is_in_order: bool =
+            if entry.is_cleared { !matches!(source, Source::EarlierOwner(_)) } else { holders().is_some() };
         if entry.lost_in.is_none() && is_in_order {
             Admission::Existing(&entry.value)
         } else {
@@ -138,11 +132,10 @@ impl<T> Table<T> {
         }
     }
 
-    pub fn insert(&mut self, identity: Arc<str>, Vacancy { key, is_cleared }: Vacancy, value: T) {
+    pub fn insert(&mut self, identity: Arc<str>, Vacancy { is_cleared }: Vacancy, value: T) {
         self.created += 1;
         let serial: u64 = self.created;
-        let entry =
-            Entry { value, serial, key, changes: 0, is_cleared, released_by: Vec::new(), lost_in: None };
+        let entry = Entry { value, serial, changes: 0, is_cleared, released_by: Vec::new(), lost_in: None };
         self.entries.insert(identity, entry);
     }
 
@@ -153,7 +146,7 @@ impl<T> Table<T> {
             Right::Lost { is_exclusive: entry.is_cleared }
         } else if entry.is_cleared {
             Right::Granted
-        } else if let Some(holders) = self.claims.holders(entry.key) {
+        } else if let Some(holders) = self.claims.holders(Name { kind: self.kind, identity }) {
             let unasked = holders.into_iter().find(|holder| !entry.released_by.contains(holder));
             entry.is_cleared = unasked.is_none();
             unasked.map_or(Right::Granted, Right::HeldBy)
@@ -191,8 +184,8 @@ impl<T> Table<T> {
         self.claims = claims;
         let Some(epoch) = ended else { return Update::default() };
         let mut released: Vec<u64> = Vec::new();
-        for entry in self.entries.values_mut() {
-            let change: Change = match (self.claims.owns(entry.key), entry.lost_in) {
+        for (identity, entry) in &mut self.entries {
+            let change: Change = match (self.claims.owns(Name { kind: self.kind, identity }), entry.lost_in) {
                 (false, None) => {
                     entry.lost_in = Some(epoch);
                     *self.held.entry(epoch).or_default() += 1;

@@ -248,6 +248,7 @@ fn missed_deadline(cause: KillCause) -> Option<String> {
         KillCause::StopTimeout(timeout) => {
             Some(format!("it did not stop within {timeout:?}, and was killed"))
         }
+        KillCause::Hung => Some("its job has hung, so it was killed, and is replaced".into()),
         KillCause::LeaveTimeout | KillCause::Revoked | KillCause::Unneeded => None,
     }
 }

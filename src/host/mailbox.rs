@@ -23,7 +23,10 @@ use tokio::{
 pub(super) use self::status::Eviction;
 use self::{activation::ActorState, durability::Purpose, turn::Turn};
 pub(crate) use self::{
-    activation::SubscriptionGuard, durability::EarlierTurns, feeding::CURRENT, status::Summary,
+    activation::SubscriptionGuard,
+    durability::EarlierTurns,
+    feeding::CURRENT,
+    status::{RunningHandler, Summary},
 };
 use super::{Ahead, KindContext, Queue, capacity::Capacity};
 use crate::{

@@ -30,7 +30,7 @@ pub(crate) use forwarding::{WINDOW, exchange, send_cast};
 pub(crate) use hooks::Hooks;
 pub(crate) use hosting::{ActivationLease, Factory, Hosting, Outcome};
 pub(crate) use long_waits::{LongWait, LongWaits, Wait};
-pub(crate) use mailbox::{CURRENT, EarlierTurns, Mailbox, SubscriptionGuard, Summary};
+pub(crate) use mailbox::{CURRENT, EarlierTurns, Mailbox, RunningHandler, SubscriptionGuard, Summary};
 pub(crate) use queue::{Ahead, Budgets, Queue};
 pub(crate) use route::Route;
 pub(crate) use router::Router;

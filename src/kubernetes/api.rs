@@ -73,14 +73,23 @@ impl Api {
     /// Like [`get_if_exists`](Self::get_if_exists), with only the permission to list.
     #[cfg(feature = "cluster")]
     pub async fn get_by_list<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, Error> {
+        let query = [("fieldSelector", &*format!("metadata.name={name}"))];
+        Ok(self.list_few(namespace, &query).await?.into_iter().next())
+    }
+
+    /// Makes a list whose answer is small enough to be read whole.
+    pub async fn list_few<T: Object>(
+        &self,
+        namespace: &str,
+        query: &[(&str, &str)],
+    ) -> Result<Vec<T>, Error> {
         #[derive(serde::Deserialize)]
         struct List<T> {
             items: Vec<T>,
         }
 
-        let query = [("fieldSelector", &*format!("metadata.name={name}"))];
-        let list: List<T> = self.object(Call::new::<T>("list", namespace, None), &query, None).await?;
-        Ok(list.items.into_iter().next())
+        let list: List<T> = self.object(Call::new::<T>("list", namespace, None), query, None).await?;
+        Ok(list.items)
     }
 
     /// Lists only the object with that name, so the cost is the same however many objects there are. With `cached`,

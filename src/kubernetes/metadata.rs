@@ -15,6 +15,8 @@ use serde::Deserialize;
 pub(super) struct Metadata {
     #[prost(string, tag = 1)]
     pub name: String,
+    #[prost(string, tag = 2)]
+    pub generate_name: String,
     #[prost(string, tag = 5)]
     pub uid: String,
     #[prost(string, tag = 6)]

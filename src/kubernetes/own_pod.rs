@@ -18,6 +18,7 @@ pub(crate) struct OwnPod {
     pub pod: Pod,
     /// The pod's `terminationGracePeriodSeconds`, which does not change while the pod exists.
     pub grace_period: Duration,
+    pub service_account: String,
 }
 
 #[derive(Deserialize, Message)]
@@ -31,12 +32,15 @@ struct Wire {
 struct Spec {
     #[prost(int64, optional, tag = 4)]
     termination_grace_period_seconds: Option<i64>,
+    #[prost(string, optional, tag = 8)]
+    service_account_name: Option<String>,
 }
 
 impl OwnPod {
     fn new(pod: Pod, Wire { spec }: Wire) -> Self {
         let seconds: i64 = spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE);
-        Self { pod, grace_period: Duration::from_secs(seconds.try_into().unwrap_or(0)) }
+        let grace_period = Duration::from_secs(seconds.try_into().unwrap_or(0));
+        Self { pod, grace_period, service_account: spec.service_account_name.unwrap_or_default() }
     }
 }
 

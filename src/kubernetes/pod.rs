@@ -10,8 +10,9 @@ use super::{
     metadata::{Metadata, Time, text, time},
 };
 use crate::membership::{
+    Revision,
     pod::{Container, Exit, Pod},
-    record::{ANNOTATION, DELETION_COST, LABEL},
+    record::{ANNOTATION, DELETION_COST, LABEL, LOAD_QUESTION, TEMPLATE_HASH},
 };
 
 #[derive(Deserialize, Message)]
@@ -167,7 +168,10 @@ impl Wire {
         let ips = status.pod_ips.iter().map(|ip| &ip.ip);
         let ips = ips.chain(status.pod_ip.iter().filter(|_| status.pod_ips.is_empty()));
         let grace_ends = time(metadata.deletion_timestamp);
+        let hash = metadata.label(TEMPLATE_HASH).or_else(|| metadata.label("controller-revision-hash"));
         Ok(Pod {
+            revision: hash.map(|hash| Revision::new(hash, &metadata.generate_name)),
+            load_question: metadata.annotation(LOAD_QUESTION),
             created: time(metadata.creation_timestamp),
             cluster: metadata.label(LABEL),
             node: spec.node_name.filter(|node| !node.is_empty()),

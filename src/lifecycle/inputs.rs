@@ -85,6 +85,8 @@ pub(crate) struct ActorStatus {
     pub has_message: bool,
     /// Since when a handler has been running, for any message.
     pub handling_since: Option<Instant>,
+    /// That handler has hung, so a worker has to be replaced.
+    pub has_hung: bool,
     /// Until this time, a message that has to wait behind a handler does not wake the machine. So a busy actor costs
     /// few wake-ups, and a handler that has hung is still noticed.
     pub busy_until: Option<Instant>,

@@ -70,6 +70,8 @@ pub(crate) enum KillCause {
     /// The actor is still loading, and has nothing to do any more.
     Unneeded,
     Revoked,
+    /// A worker's handler has run for too long.
+    Hung,
 }
 
 /// Why the machine gives up on messages.

@@ -17,7 +17,7 @@ use crate::time::{LONGEST, later};
 const UNNEEDED_LOAD: Duration = Duration::from_secs(1);
 
 impl Lifecycle {
-    /// Kills an actor that has lost its lease, or has missed the deadline of its start or its stop.
+    /// Kills an actor that has lost its lease, has hung, or has missed the deadline of its start or its stop.
     pub(super) fn enforce_deadlines(
         &mut self,
         situation: &Situation,
@@ -41,6 +41,8 @@ impl Lifecycle {
             deadline.cause
         } else if ownership.is_revoked {
             KillCause::Revoked
+        } else if actor.has_hung {
+            KillCause::Hung
         } else if is_starting && timer.has_lasted(self.since, rules.start_timeout) {
             KillCause::StartTimeout(rules.start_timeout)
         } else if is_loading

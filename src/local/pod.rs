@@ -11,6 +11,7 @@ use super::{
     store::{Key, whole, whole_seconds},
     world::Shared,
 };
+use crate::membership::record::TEMPLATE_HASH;
 
 /// A pod with one container. Give the pod to [`Builder::local`](crate::Builder::local) to run a member in the pod.
 ///
@@ -58,6 +59,18 @@ impl Pod {
     pub fn with_grace_period(self, grace: Duration) -> Self {
         let spec = json!({"terminationGracePeriodSeconds": whole_seconds(grace)});
         let patch = json!({"metadata": {"uid": self.uid}, "spec": spec});
+        let _ = self.kubernetes.change(|world| world.store.patch(&self.key, &patch));
+        self
+    }
+
+    /// Makes the pod part of a Deployment, with `revision` as its `pod-template-hash`. Call this before a member joins in
+    /// the pod.
+    ///
+    /// Pods of a new revision take over from the old pods as in a rollout: a new host gets no entities until an old pod is
+    /// [terminating](Self::terminate), or until 30 s have passed.
+    #[must_use]
+    pub fn with_revision(self, revision: &str) -> Self {
+        let patch = json!({"metadata": {"uid": self.uid, "labels": {TEMPLATE_HASH: revision}}});
         let _ = self.kubernetes.change(|world| world.store.patch(&self.key, &patch));
         self
     }

@@ -241,7 +241,10 @@ fn selects(collection: &Key, selector: &str, key: &Key, object: &Value) -> bool 
     (&key.resource, &key.namespace) == (&collection.resource, &collection.namespace)
         && (collection.name.is_empty() || collection.name == key.name)
         && selector.split_terminator(',').all(|term| match term.split_once('=') {
-            Some((label, value)) => labels[label] == value,
-            None => !labels[term].is_null(),
+            Some((label, value)) => match label.strip_suffix('!') {
+                Some(label) => labels[label] != value,
+                None => labels[label] == value,
+            },
+            None => term.strip_prefix('!').map_or(!labels[term].is_null(), |label| labels[label].is_null()),
         })
 }

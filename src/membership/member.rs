@@ -8,8 +8,11 @@ use std::{
     time::SystemTime,
 };
 
-use super::{Aside, Pod, Record, Registration, Status, StoreMark, priority::Priority};
-use crate::text::Escaped;
+use super::{Aside, Pod, Record, Registration, Revision, Seat, Status, StoreMark, priority::Priority};
+use crate::{placement::KindPlacement, text::Escaped};
+
+/// What the names of the library's own kinds begin with.
+const LIBRARY_KINDS: &str = "ractor-kube/";
 
 /// One process of the cluster, as it was at one moment. Cheap to clone.
 ///
@@ -33,6 +36,9 @@ struct Facts {
     /// The member can run actors, or is only starting, and has not begun to leave.
     is_staying: bool,
     registered: Box<[Registration]>,
+    seat: Option<Seat>,
+    revision: Option<Box<Revision>>,
+    placement: BTreeMap<String, KindPlacement>,
     meta: BTreeMap<String, String>,
     started: SystemTime,
     node: Option<Box<str>>,
@@ -84,7 +90,21 @@ impl Member {
         let is_staying: bool = !record.leaving
             && status != Status::Down
             && matches!(record.aside(), None | Some(Aside::Starting));
-        let Record { id, port, kinds, meta, started, host, protocol, key, registered, store, .. } = record;
+        let Record {
+            id,
+            port,
+            kinds,
+            meta,
+            started,
+            host,
+            protocol,
+            key,
+            registered,
+            seat,
+            placement,
+            store,
+            ..
+        } = record;
         let at = |ip: IpAddr| Address::Ip(SocketAddr::new(ip, port));
         let addresses = match host {
             Some(host) => vec![host.parse().map_or(Address::Dns(host, port), at)],
@@ -94,6 +114,7 @@ impl Member {
                 ips.into_iter().map(at).collect()
             }
         };
+        let revision = pod.revision.clone().map(Box::new);
         let pod = pod.name.clone();
         let started = started.into();
         let protocol = protocol.unwrap_or(1);
@@ -108,6 +129,9 @@ impl Member {
             has_begun_to_leave,
             is_staying,
             registered: registered.into(),
+            seat,
+            revision,
+            placement,
             meta,
             started,
             node,
@@ -140,6 +164,55 @@ impl Member {
     pub(super) fn priorities(&self) -> impl Iterator<Item = (&str, Priority)> {
         let kinds = self.kinds().iter().zip(&self.0.priorities);
         kinds.filter_map(|(kind, priority)| Some((kind.as_str(), (*priority)?)))
+    }
+
+    pub(crate) fn seat(&self) -> Option<Seat> {
+        self.0.seat
+    }
+
+    /// The seat, if seats apply to `kind`.
+    pub(super) fn seat_for(&self, kind: &str) -> Option<Seat> {
+        self.0.seat.filter(|_| self.registrations().iter().any(|it| it.kind == kind && it.is_entity()))
+    }
+
+    /// Of two hosts with the same seat, the host with the lower rank owns the seat's identities.
+    pub(super) fn seat_rank(&self) -> (bool, SystemTime, &str) {
+        (self.status() == Status::Leaving, self.started(), self.id())
+    }
+
+    /// Whether the member's pod is terminating, and the member still hosts entities until a successor takes its seat.
+    pub(crate) fn is_lingering(&self) -> bool {
+        self.status() == Status::Leaving && self.0.priorities.contains(&Some(Priority::Regular))
+    }
+
+    pub(crate) fn revision(&self) -> Option<&Revision> {
+        self.0.revision.as_deref()
+    }
+
+    /// The application's kinds of entities.
+    pub(super) fn entity_kinds(&self) -> impl Iterator<Item = &str> {
+        let entities = self.registrations().iter().filter(|registration| registration.is_entity());
+        entities
+            .map(|registration| registration.kind.as_str())
+            .filter(|kind| !kind.starts_with(LIBRARY_KINDS))
+    }
+
+    pub(super) fn placement(&self, kind: &str) -> Option<&KindPlacement> {
+        self.0.placement.get(kind)
+    }
+
+    /// Whether the hash of the member's id may not be all that placement needs for `kind`.
+    pub(super) fn has_own_placement(&self, kind: &str) -> bool {
+        self.seat_for(kind).is_some() || self.placement(kind).is_some()
+    }
+
+    /// Whether placement cannot tell this version of the member from the `other` version.
+    pub(super) fn is_placed_like(&self, other: &Self) -> bool {
+        self.priorities().eq(other.priorities())
+            && self.seat() == other.seat()
+            && self.seat_rank() == other.seat_rank()
+            && self.0.placement == other.0.placement
+            && self.registrations() == other.registrations()
     }
 
     /// Whether the member may have a mesh. Also true for a member whose record names no protocol.

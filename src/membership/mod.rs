@@ -2,18 +2,19 @@
 //!
 //! A *member* is one process of the cluster. Each member writes a *record*, which is JSON that describes the member,
 //! into an annotation of its own pod. A member's *view* is what it knows from watching those pods, and a *topology*
-//! is a snapshot of the members in a view. *Placement* is the hash that picks which member owns an identity. The
+//! is a snapshot of the members in a view. The
 //! *standing* is the part of a record that is about ownership, and `standing.rs` explains its terms.
 
 mod backlog;
+mod candidates;
 mod clock_limit;
 mod event;
 mod findings;
 #[cfg(feature = "cluster")]
 mod identity_hash;
 pub(crate) mod link_fault;
+mod load_report;
 mod member;
-pub(crate) mod placement;
 pub(crate) mod pod;
 mod priority;
 mod profiles;
@@ -21,6 +22,8 @@ mod readiness;
 pub(crate) mod record;
 mod registration;
 mod roster;
+mod seat;
+mod seating;
 pub(crate) mod standing;
 mod status;
 mod store_mark;
@@ -39,6 +42,9 @@ pub use findings::NonMember;
 #[cfg(feature = "cluster")]
 pub(crate) use identity_hash::identity_hash;
 pub(crate) use link_fault::Unlinked;
+#[cfg(feature = "cluster")]
+pub(crate) use load_report::KindLoad;
+pub(crate) use load_report::LoadReport;
 pub use member::{Address, AddressFamily, Member};
 pub(crate) use pod::Pod;
 pub(crate) use profiles::{Profile, Profiles};
@@ -47,6 +53,8 @@ pub(crate) use readiness::Readiness;
 pub(crate) use record::PROTOCOL;
 pub(crate) use record::Record;
 pub(crate) use registration::Registration;
+pub(crate) use seat::{Revision, Seat, SeatStage};
+pub(crate) use seating::Seating;
 pub(crate) use standing::{Aside, MemberKey, Standing};
 pub use status::Status;
 pub(crate) use store_mark::StoreMark;

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::{ClockLimit, Record, Standing, Status, record::RecordError};
+use super::{ClockLimit, Record, Revision, Standing, Status, record::RecordError};
 use crate::text::Escaped;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub(crate) struct Pod {
     /// The text of our annotation, which is the member's record.
     pub record: Option<String>,
     pub deletion_cost: Option<String>,
+    pub load_question: Option<String>,
+    pub revision: Option<Revision>,
     /// When the grace period of a terminating pod ends.
     pub grace_ends: Option<Timestamp>,
     /// Whether the pod was deleted with no grace period, so that the object is about to vanish.

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    MemberKey, Pod, Record, Standing, Unlinked, WaitGroup,
+    LoadReport, MemberKey, Pod, Record, Standing, Unlinked, WaitGroup,
     findings::Key,
     standing::{Verdict, refusals_needed},
 };
@@ -26,6 +26,7 @@ pub(crate) struct Profile {
     pub ready: bool,
     pub unlinked: Vec<Unlinked>,
     pub waits: Vec<WaitGroup>,
+    pub load: Option<LoadReport>,
     pub store_fault: Option<String>,
 }
 
@@ -56,6 +57,7 @@ impl Profile {
             ready: pod.ready,
             unlinked: record.unlinked.clone(),
             waits: record.waits.clone(),
+            load: record.load.clone(),
         }))
     }
 

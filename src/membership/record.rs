@@ -8,13 +8,22 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Aside, ImpossibleNumber, Registration, Standing, StoreMark, Unlinked, WaitGroup};
-use crate::text::{Escaped, is_dns_name};
+use super::{
+    Aside, ImpossibleNumber, LoadReport, Registration, Seat, Standing, StoreMark, Unlinked, WaitGroup,
+};
+use crate::{
+    placement::KindPlacement,
+    text::{Escaped, is_dns_name},
+};
 
 /// The label whose value is the cluster's name.
 pub(crate) const LABEL: &str = "ractor-kube/cluster";
 /// The annotation that holds the record.
 pub(crate) const ANNOTATION: &str = "ractor-kube/member";
+/// The annotation by which an operator asks a member for its load. Each new value is a new question.
+pub(crate) const LOAD_QUESTION: &str = "ractor-kube/ask-load";
+/// The label that has the revision of a Deployment's pod.
+pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
 /// The annotation by which a ReplicaSet picks the pods to remove first.
 pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -78,6 +87,14 @@ pub(crate) struct Record {
     /// Every kind that the member has a factory for, or no kind if that list would be too large.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub registered: Vec<Registration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seat: Option<Seat>,
+    /// The kinds of entities that are in a placement group, or have identities that always run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub placement: BTreeMap<String, KindPlacement>,
+    /// The answer to the last question about the member's load. This field is only for diagnosis.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load: Option<LoadReport>,
     /// The store that a host of durable entities uses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store: Option<StoreMark>,
@@ -141,6 +158,9 @@ impl Record {
             unlinked: Vec::new(),
             waits: Vec::new(),
             registered: Vec::new(),
+            seat: None,
+            placement: BTreeMap::new(),
+            load: None,
             store: None,
             store_fault: None,
             replaced_cost: None,
@@ -190,6 +210,11 @@ impl Record {
         self.standing.as_ref()?.aside
     }
 
+    /// Whether the member has registered `kind` as an entity. Seats apply only to such kinds.
+    pub fn has_entities_of(&self, kind: &str) -> bool {
+        self.registered.iter().any(|registration| registration.kind == kind && registration.is_entity())
+    }
+
     /// Whether the member may be running entities or singletons.
     pub fn has_run(&self) -> bool {
         self.standing.as_ref().is_some_and(|standing| standing.run > 0)
@@ -212,6 +237,9 @@ impl Record {
             unlinked: Vec::new(),
             waits: Vec::new(),
             registered: Vec::new(),
+            seat: None,
+            placement: BTreeMap::new(),
+            load: None,
             store: None,
             store_fault: None,
             ..self.clone()

@@ -1,5 +1,5 @@
-//! What a member says in its record about how it runs each kind. Placement ignores this. It shows which members
-//! are candidates for a callable singleton, and explains an application's mistakes.
+//! What a member says in its record about how it runs each kind. This shows which kinds are entities, and
+//! which members are candidates for a callable singleton. It also explains an application's mistakes.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +20,10 @@ pub(crate) struct Registration {
 }
 
 impl Registration {
+    pub fn is_entity(&self) -> bool {
+        self.role == "entity"
+    }
+
     pub fn is_singleton(&self, name: &str) -> bool {
         self.kind == name && self.role == "singleton"
     }

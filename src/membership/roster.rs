@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use super::{Member, placement};
+use super::Member;
+use crate::placement;
 
 const CHUNK: usize = 128;
 
@@ -76,6 +77,17 @@ impl Roster {
 
     pub fn iter(&self) -> impl Iterator<Item = &Member> {
         self.chunks.iter().flat_map(|chunk| &chunk.members)
+    }
+
+    /// The member at this position in the order of ids.
+    pub fn nth(&self, mut position: usize) -> Option<&Member> {
+        for chunk in &self.chunks {
+            match position.checked_sub(chunk.members.len()) {
+                Some(rest) => position = rest,
+                None => return Some(&chunk.members[position]),
+            }
+        }
+        None
     }
 
     /// The member with the highest score for `key`. In a tie, the member with the lowest id wins.

@@ -11,7 +11,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::placement;
+use crate::placement;
 
 /// Names a member by the hash of its id. An id can be of any length, but a member key has a fixed size.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use super::{Member, placement, priority::Priority, roster::Roster};
+use super::{Member, candidates::Candidates, priority::Priority, roster::Roster};
+use crate::placement::{Layout, Name};
 
 /// An immutable snapshot of the members. Cheap to take, to clone and to keep.
 #[derive(Clone)]
@@ -13,17 +14,6 @@ struct Snapshot {
     members: Roster,
     candidates: BTreeMap<Arc<str>, Arc<Candidates>>,
     stale: bool,
-}
-
-/// The members that can be hosts of one kind, in one roster for each [`Priority`].
-#[derive(Clone, Default)]
-struct Candidates([Roster; Priority::COUNT]);
-
-impl Candidates {
-    /// The members with the best priority. `None` if there is no candidate.
-    fn hosts(&self) -> Option<&Roster> {
-        self.0.iter().find(|roster| !roster.is_empty())
-    }
 }
 
 impl Topology {
@@ -55,13 +45,15 @@ impl Topology {
     ///
     /// These are the [`Up`](crate::Status::Up) members that list the kind. For members without a mesh, that is the
     /// whole rule. With a mesh, a member that runs entities also stays a host while its pod is briefly not Ready. It
-    /// gives the kind up once its pod has been not Ready for 15 s during which another host was up.
+    /// gives the kind up once its pod has been not Ready for 15 s during which another host was up. In a rollout, a new
+    /// pod becomes a host of entities when it takes over from an old pod, and the old pod stays a host until then.
     ///
     /// If that leaves no host, the hosts are the first of these groups that has a member with a mesh:
     ///
-    /// 1. Members that would be hosts if their pods were not terminating, and that have not begun to leave.
-    /// 2. Members that are not Ready, with those whose pods are terminating as a later group.
-    /// 3. Members that have begun to leave, and may still be running entities.
+    /// 1. Members that wait to take over from an old pod.
+    /// 2. Members that would be hosts if their pods were not terminating, and that have not begun to leave.
+    /// 3. Members that are not Ready, with those whose pods are terminating as a later group.
+    /// 4. Members that have begun to leave, and may still be running entities.
     ///
     /// A member that is down or stands aside is never a host.
     pub fn hosts<'a>(&'a self, kind: &str) -> impl Iterator<Item = &'a Member> + use<'a> {
@@ -71,9 +63,15 @@ impl Topology {
     /// The member among [`hosts`](Self::hosts) that owns `identity`, or `None` if `kind` has no hosts.
     ///
     /// Members with the same view agree on the owner. When a member joins or leaves, only that member's share of the
-    /// identities moves. This method allocates nothing and takes no lock.
+    /// identities moves. For a kind that is not registered as an entity, this method allocates nothing and takes no lock.
+    /// For an entity, the same holds after the first call since the hosts have changed.
     pub fn owner(&self, kind: &str, identity: &str) -> Option<&Member> {
-        self.roster_of_hosts(kind)?.winner(placement::key(kind, identity))
+        self.0.candidates.get(kind)?.owner(Name { kind, identity })
+    }
+
+    /// All that decides the owners of the kind's identities. `None` if the kind has no hosts.
+    pub(crate) fn layout(&self, kind: &str) -> Option<&Layout> {
+        Some(self.0.candidates.get(kind)?.layout(kind))
     }
 
     /// Whether `kind` has a host other than the member `me`, and that host is not leaving.
@@ -118,9 +116,7 @@ impl Topology {
     /// The kinds of which `member` is one of the [`hosts`](Self::hosts).
     pub(crate) fn kinds_hosted_by<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a str> {
         let is_best = |(kind, priority): &(&str, Priority)| {
-            let candidates = self.0.candidates.get(*kind);
-            candidates
-                .is_some_and(|candidates| candidates.0[..*priority as usize].iter().all(Roster::is_empty))
+            self.0.candidates.get(*kind).is_some_and(|candidates| candidates.is_best(*priority))
         };
         member.priorities().filter(is_best).map(|(kind, _)| kind)
     }
@@ -134,14 +130,19 @@ impl Topology {
     }
 
     pub(super) fn put(&mut self, member: Member) {
-        let hosts_the_same = |old: &Member| old.priorities().eq(member.priorities());
-        if !self.member(member.id()).is_none_or(hosts_the_same) {
+        let is_placed_as_before: bool =
+            self.member(member.id()).is_some_and(|old| old.is_placed_like(&member));
+        if !is_placed_as_before {
             self.remove(member.id());
         }
         let snapshot = Arc::make_mut(&mut self.0);
         for (kind, priority) in member.priorities() {
             let candidates = Arc::make_mut(snapshot.candidates.entry(kind.into()).or_default());
-            candidates.0[priority as usize].put(member.clone());
+            if is_placed_as_before {
+                candidates.update(&member, priority);
+            } else {
+                candidates.add(kind, &member, priority);
+            }
         }
         snapshot.members.put(member);
     }
@@ -152,7 +153,7 @@ impl Topology {
         snapshot.members.remove(id);
         for (kind, priority) in member.priorities() {
             let Some(candidates) = snapshot.candidates.get_mut(kind) else { continue };
-            Arc::make_mut(candidates).0[priority as usize].remove(id);
+            Arc::make_mut(candidates).remove(kind, &member, priority);
             if candidates.hosts().is_none() {
                 snapshot.candidates.remove(kind);
             }

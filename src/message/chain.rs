@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::{membership::placement, text::Escaped};
+use crate::{placement, text::Escaped};
 
 /// The most hops in a chain. A longer cycle is not found.
 const LENGTH_LIMIT: usize = 64;

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::{
     Headers, Origin,
-    protocol::{Code, Head, Stamp},
+    protocol::{Addressee, Code, Head, Stamp},
     reply_to::{ReplyTo, Value},
 };
 use crate::time::later;
@@ -36,6 +36,8 @@ pub(crate) struct Metadata {
     pub encoded: Bytes,
     /// The cast is only for the present activation, and is never forwarded.
     pub is_broadcast: bool,
+    /// The message is a job that any host may do.
+    pub is_movable: bool,
     pub origin: Option<Box<Origin>>,
 }
 
@@ -58,6 +60,7 @@ impl Envelope {
             is_from_actor: false,
             encoded,
             is_broadcast: false,
+            is_movable: false,
             origin: None,
         };
         Self { message, metadata: Box::new(metadata) }
@@ -100,6 +103,7 @@ impl Envelope {
         metadata.due = head.delay.filter(|_| !head.wants_reply).map(|delay| later(metadata.arrived, delay));
         metadata.headers = head.headers.clone();
         metadata.is_from_actor = head.is_from_actor;
+        metadata.is_movable = matches!(head.to, Addressee::FreeWorker | Addressee::AnyWorker);
         let stored: Option<Origin> = head.message_id.map(|id| Origin::Stored { id, ticket: None });
         metadata.origin = head.notice.map(Origin::Notice).or(stored).map(Box::new);
         if let Some(reply_to) = &mut metadata.reply_to {

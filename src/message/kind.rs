@@ -2,6 +2,8 @@
 
 use std::{fmt, marker::PhantomData, time::Duration};
 
+use crate::placement::KeyRule;
+
 /// A kind of entity or of worker, or a singleton, whose messages are `M` and whose replies are `R`. For
 /// several messages with their own replies, see [`messages!`](crate::messages).
 ///
@@ -23,6 +25,8 @@ pub(crate) struct Settings {
     pub stop_timeout: Option<Duration>,
     pub max_active: Option<usize>,
     pub max_starting: usize,
+    pub placement_group: Option<(&'static str, KeyRule)>,
+    pub job_timeout: Option<Duration>,
     /// Set by the builder.
     pub is_durable: bool,
 }
@@ -39,6 +43,8 @@ impl<M, R> Kind<M, R> {
             stop_timeout: None,
             max_active: None,
             max_starting: 128,
+            placement_group: None,
+            job_timeout: None,
             is_durable: false,
         };
         Self { settings, types: PhantomData }
@@ -86,6 +92,31 @@ impl<M, R> Kind<M, R> {
     /// So starts that call each other cannot deadlock.
     pub const fn max_starting(mut self, count: usize) -> Self {
         self.settings.max_starting = count;
+        self
+    }
+
+    /// Puts the kind's entities into the placement group `name`. Entities of one group share an owner if `rule` takes
+    /// the same text from their identities, so calls between them stay within one process. Every member that hosts one
+    /// kind of the group should host all of them.
+    ///
+    /// ```
+    /// use ractor_kube::{KeyRule, Kind};
+    ///
+    /// // The order `order-7` runs on the same member as the payments `order-7/1` and `order-7/2`.
+    /// const ORDER: Kind<String> = Kind::new("shop.v1/Order").placement_group("orders", KeyRule::Whole);
+    /// const PAYMENT: Kind<u64> = Kind::new("shop.v1/Payment").placement_group("orders", KeyRule::UpTo('/'));
+    /// ```
+    pub const fn placement_group(mut self, name: &'static str, rule: KeyRule) -> Self {
+        self.settings.placement_group = Some((name, rule));
+        self
+    }
+
+    /// How long a worker's handler may run. The worker is then killed and replaced, even if a caller still waits.
+    ///
+    /// By default, a worker is replaced only if it is needed for other jobs, and nobody waits for its job: 5 s after the
+    /// deadline of a call, or after an hour on a cast.
+    pub const fn job_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.job_timeout = Some(timeout);
         self
     }
 

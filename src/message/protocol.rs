@@ -64,6 +64,7 @@ pub(crate) enum Addressee {
     #[default]
     Entity = 0,
     Singleton = 1,
+    /// One of the receiver's own workers.
     Worker = 2,
     /// A worker that is free now. The job is refused if it would have to wait.
     FreeWorker = 3,
@@ -75,26 +76,42 @@ pub(crate) enum Addressee {
     /// No actor, and there is no message. The sender has begun the singleton's term whose token is the stamp's time.
     /// The response is due when the receiver has forwarded the casts that it has from earlier terms.
     NextTerm = 7,
+    /// A worker on any host. While the job waits, the receiver may pass the job to another host.
+    AnyWorker = 8,
+    /// No actor, and there is no message. The response is due when a worker is free, or when the time is up. It has the
+    /// workers' load.
+    Vacancy = 9,
 }
 
 impl Addressee {
     fn from_byte(byte: u8) -> Option<Self> {
         use Addressee::*;
-        [Entity, Singleton, Worker, FreeWorker, ActiveEntities, Release, Restart, NextTerm]
-            .get(usize::from(byte))
-            .copied()
+        [
+            Entity,
+            Singleton,
+            Worker,
+            FreeWorker,
+            ActiveEntities,
+            Release,
+            Restart,
+            NextTerm,
+            AnyWorker,
+            Vacancy,
+        ]
+        .get(usize::from(byte))
+        .copied()
     }
 
     /// Whether the request is a call or a cast for one actor's queue.
     pub fn is_for_queue(self) -> bool {
-        matches!(self, Self::Entity | Self::Singleton | Self::Worker | Self::FreeWorker)
+        matches!(self, Self::Entity | Self::Singleton | Self::Worker | Self::FreeWorker | Self::AnyWorker)
     }
 
     pub fn role(self) -> Role {
         match self {
             Self::Entity | Self::ActiveEntities | Self::Release | Self::Restart => Role::Entity,
             Self::Singleton | Self::NextTerm => Role::Singleton,
-            Self::Worker | Self::FreeWorker => Role::Worker,
+            Self::Worker | Self::FreeWorker | Self::AnyWorker | Self::Vacancy => Role::Worker,
         }
     }
 }
@@ -125,10 +142,15 @@ pub(crate) type Tally = (usize, usize);
 pub(crate) struct Load {
     /// The jobs that wait, plus the jobs that have begun.
     pub jobs: u32,
+    /// The workers that take jobs. A host whose jobs keep failing reports no workers.
     pub workers: u32,
 }
 
 impl Load {
+    pub fn free_workers(self) -> u32 {
+        self.workers.saturating_sub(self.jobs)
+    }
+
     pub fn encode(self) -> Vec<u8> {
         [self.jobs.to_be_bytes(), self.workers.to_be_bytes()].concat()
     }
@@ -292,6 +314,8 @@ pub(crate) enum Code {
     Interrupted = 18,
     /// The call's idempotency key has been used with another message.
     KeyReused = 19,
+    /// The job was not begun. The id of a host that has a free worker follows.
+    Redirected = 20,
 }
 
 impl Code {
@@ -306,7 +330,7 @@ impl Code {
         first
             .into_iter()
             .chain(later)
-            .chain([NotDurable, Interrupted, KeyReused])
+            .chain([NotDurable, Interrupted, KeyReused, Redirected])
             .nth(byte.into())
             .unwrap_or(NoReply)
     }

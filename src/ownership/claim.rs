@@ -1,20 +1,21 @@
 //! A claim, and the difference between two claims. A link carries the first claim whole, and after that only
 //! differences.
-
-use std::{ops::Deref, sync::Arc};
+//!
+//! A claim carries whole layouts. So its receiver works out exactly which identities the sender may be running, even if
+//! the two members see other seats, groups or pins.
 
 use serde::{Deserialize, Serialize};
 
-use crate::membership::placement;
+use crate::placement::{Group, Layout, Name, Pair, Parts};
 
-/// No claim that fits into a frame names more hosts, in all its lists together.
-const MOST_HOSTS: usize = 1 << 20;
+/// No claim that fits into a frame has more seats and pins, in all its layouts together.
+const MOST_PAIRS: usize = 1 << 20;
 
 /// What a member tells its peers about one kind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Claim {
-    /// The kind's hosts in the member's view.
-    pub hosts: Hosts,
+    /// The kind's layout in the member's view.
+    pub layout: Layout,
     /// Every region in which the member may be running entities.
     pub regions: Vec<Region>,
     /// How many regions at the end of `regions` the member has given up. For an identity in such a region, the member
@@ -22,107 +23,110 @@ pub(crate) struct Claim {
     pub stopping: usize,
 }
 
-/// The identities that placement gives to `owner` when the hosts are `hosts`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The identities that a layout gives to `owner`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Region {
     pub owner: u64,
-    pub hosts: Hosts,
+    pub layout: Layout,
 }
-
-/// A list of hosts, by their member keys. Two lists that share their memory compare as equal at once, however long they
-/// are.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "Vec<u64>", into = "Vec<u64>")]
-pub(crate) struct Hosts(Arc<Vec<u64>>);
 
 /// A claim, as its difference from the previous claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Change {
-    hosts: Difference,
-    /// For each region, its owner and how its hosts differ from the new claim's `hosts`.
-    regions: Vec<(u64, Difference)>,
+    layout: LayoutChange,
+    /// For each region, its owner and how its layout differs from the new claim's `layout`.
+    regions: Vec<(u64, LayoutChange)>,
     stopping: usize,
 }
 
-/// The member keys to add and the member keys to remove. Both lists are sorted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Difference(Vec<u64>, Vec<u64>);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct LayoutChange {
+    #[serde(skip_serializing_if = "Difference::is_empty")]
+    seats: Difference,
+    /// The new layout's group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<Group>,
+    #[serde(skip_serializing_if = "Difference::is_empty")]
+    pins: Difference,
+}
+
+/// The pairs to add and the pairs to remove. Both lists are sorted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Difference(Vec<Pair>, Vec<Pair>);
 
 impl Region {
-    pub fn covers(&self, key: u64) -> bool {
-        let ours = placement::score(key, self.owner);
-        !self.hosts.is_empty() && self.hosts.iter().all(|host| placement::score(key, *host) <= ours)
+    pub fn covers(&self, name: Name<'_>) -> bool {
+        self.layout.owner(name) == Some(self.owner)
     }
 }
 
 impl Change {
-    /// Every list of hosts in the two claims has to be sorted.
     pub fn between(old: &Claim, new: &Claim) -> Self {
-        let regions =
-            new.regions.iter().map(|region| (region.owner, Difference::between(&new.hosts, &region.hosts)));
-        let hosts = Difference::between(&old.hosts, &new.hosts);
-        Self { hosts, regions: regions.collect(), stopping: new.stopping }
+        let regions = new
+            .regions
+            .iter()
+            .map(|region| (region.owner, LayoutChange::between(&new.layout, &region.layout)));
+        let layout = LayoutChange::between(&old.layout, &new.layout);
+        Self { layout, regions: regions.collect(), stopping: new.stopping }
     }
 
     /// The new claim. `None` if it would be too large to be sent whole.
     pub fn apply(&self, old: &Claim) -> Option<Claim> {
-        let hosts = self.hosts.apply(&old.hosts);
-        let sizes = self.regions.iter().map(|(_, Difference(added, _))| hosts.len() + added.len());
-        (sizes.fold(hosts.len(), usize::saturating_add) <= MOST_HOSTS).then(|| {
+        let layout: Layout = self.layout.apply(&old.layout);
+        let size: usize = layout.seats.len() + layout.pins.len();
+        let sizes = self.regions.iter().map(|(_, change)| size + change.seats.0.len() + change.pins.0.len());
+        (sizes.fold(size, usize::saturating_add) <= MOST_PAIRS).then(|| {
             let regions = self
                 .regions
                 .iter()
-                .map(|(owner, difference)| Region { owner: *owner, hosts: difference.apply(&hosts) });
-            Claim { regions: regions.collect(), hosts, stopping: self.stopping }
+                .map(|(owner, change)| Region { owner: *owner, layout: change.apply(&layout) });
+            Claim { regions: regions.collect(), layout, stopping: self.stopping }
         })
     }
 }
 
+impl LayoutChange {
+    fn between(old: &Layout, new: &Layout) -> Self {
+        Self {
+            seats: Difference::between(&old.seats, &new.seats),
+            group: new.group.clone(),
+            pins: Difference::between(&old.pins, &new.pins),
+        }
+    }
+
+    fn apply(&self, old: &Layout) -> Layout {
+        if self.seats.is_empty() && self.pins.is_empty() && self.group == old.group {
+            return old.clone();
+        }
+        Parts {
+            seats: self.seats.apply(&old.seats),
+            group: self.group.clone(),
+            pins: self.pins.apply(&old.pins),
+        }
+        .into()
+    }
+}
+
 impl Difference {
-    fn between(old: &Hosts, new: &Hosts) -> Self {
+    fn between(old: &[Pair], new: &[Pair]) -> Self {
         Self(without(new, old).collect(), without(old, new).collect())
     }
 
-    fn apply(&self, old: &Hosts) -> Hosts {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty() && self.1.is_empty()
+    }
+
+    fn apply(&self, old: &[Pair]) -> Vec<Pair> {
         let Self(added, removed) = self;
-        if added.is_empty() && removed.is_empty() {
-            return old.clone();
-        }
-        without(old, removed).chain(added.iter().copied()).collect()
+        let mut pairs: Vec<Pair> = without(old, removed).chain(added.iter().copied()).collect();
+        pairs.sort();
+        pairs
     }
 }
 
-fn without(member_keys: &[u64], ordered: &[u64]) -> impl Iterator<Item = u64> {
-    member_keys.iter().copied().filter(|member_key| ordered.binary_search(member_key).is_err())
-}
-
-impl FromIterator<u64> for Hosts {
-    /// Sorts the member keys.
-    fn from_iter<I: IntoIterator<Item = u64>>(member_keys: I) -> Self {
-        let mut member_keys = Vec::from_iter(member_keys);
-        member_keys.sort();
-        member_keys.into()
-    }
-}
-
-impl From<Vec<u64>> for Hosts {
-    fn from(member_keys: Vec<u64>) -> Self {
-        Self(Arc::new(member_keys))
-    }
-}
-
-impl From<Hosts> for Vec<u64> {
-    fn from(hosts: Hosts) -> Self {
-        hosts.to_vec()
-    }
-}
-
-impl Deref for Hosts {
-    type Target = [u64];
-
-    fn deref(&self) -> &[u64] {
-        &self.0
-    }
+fn without(pairs: &[Pair], sorted: &[Pair]) -> impl Iterator<Item = Pair> {
+    pairs.iter().copied().filter(|pair| sorted.binary_search(pair).is_err())
 }
 
 #[cfg(test)]
@@ -133,15 +137,23 @@ mod tests {
     use crate::{codec, membership::tests::seeded};
 
     fn claims() -> impl Strategy<Value = Claim> {
-        let hosts = || prop::collection::btree_set(0..9u64, 0..9).prop_map(Hosts::from_iter);
-        let region = (0..9u64, hosts()).prop_map(|(owner, hosts)| Region { owner, hosts });
-        (hosts(), prop::collection::vec(region, 0..4), any::<usize>())
-            .prop_map(|(hosts, regions, stopping)| Claim { hosts, regions, stopping })
+        let pairs = || prop::collection::btree_map(0..9u64, 0..3u64, 0..9).prop_map(Vec::from_iter);
+        let group = || {
+            prop::option::of(prop::option::of(Just('/')).prop_map(|up_to| Group { name: "g".into(), up_to }))
+        };
+        let layout = || {
+            (pairs(), group(), pairs())
+                .prop_map(|(seats, group, pins)| Layout::from(Parts { seats, group, pins }))
+        };
+        let region = (0..9u64, layout()).prop_map(|(owner, layout)| Region { owner, layout });
+        (layout(), prop::collection::vec(region, 0..4), any::<usize>())
+            .prop_map(|(layout, regions, stopping)| Claim { layout, regions, stopping })
     }
 
     fn owning(count: u64) -> Claim {
-        let hosts = Hosts::from_iter((0..count).map(|index| u64::MAX - index));
-        Claim { regions: vec![Region { owner: u64::MAX, hosts: hosts.clone() }], hosts, stopping: 0 }
+        let seats = (0..count).rev().map(|index| (u64::MAX - index, u64::MAX - index)).collect();
+        let layout = Layout::from(Parts { seats, ..Parts::default() });
+        Claim { regions: vec![Region { owner: u64::MAX, layout: layout.clone() }], layout, stopping: 0 }
     }
 
     proptest! {
@@ -161,8 +173,8 @@ mod tests {
 
     #[test]
     fn a_small_change_cannot_make_a_huge_claim() {
-        let (old, same) = (owning(1024), Difference(vec![], vec![]));
-        let change = Change { regions: vec![(1, same.clone()); 1024], hosts: same, stopping: 0 };
-        assert_eq!(change.apply(&old), None);
+        let same = LayoutChange::default();
+        let change = Change { regions: vec![(1, same.clone()); 1024], layout: same, stopping: 0 };
+        assert_eq!(change.apply(&owning(1024)), None);
     }
 }

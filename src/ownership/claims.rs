@@ -15,14 +15,14 @@ use std::{
 };
 
 use super::{
-    claim::{Change, Claim, Hosts, Region},
+    claim::{Change, Claim, Region},
     peer::Peer,
     peers::Peers,
     snapshot::{ClaimsSnapshot, Epoch, Rival},
 };
-use crate::{Topology, membership::MemberKey};
+use crate::{Topology, membership::MemberKey, placement::Layout};
 
-/// How many epochs, and how many lists of hosts, are remembered. Forgetting an epoch is safe: a start then only waits
+/// How many epochs, and how many layouts, are remembered. Forgetting an epoch is safe: a start then only waits
 /// until peers have heard a later claim.
 const HISTORY: usize = 16;
 
@@ -35,10 +35,10 @@ pub(super) struct Claims {
     /// The regions of ended epochs in which entities are still stopping.
     held: BTreeMap<u64, Arc<Region>>,
     exchanges: BTreeMap<MemberKey, Exchange>,
-    hosts: Hosts,
-    /// The latest lists of hosts, newest first. Claims with equal lists share one of these, so that checking whether
-    /// they agree needs no comparison of the hosts.
-    lists: VecDeque<Hosts>,
+    layout: Layout,
+    /// The latest layouts, newest first. Claims with equal layouts share one of these, so that checking whether they
+    /// agree needs no comparison of the hosts.
+    layouts: VecDeque<Layout>,
     pub number: u64,
     pub claim: Claim,
 }
@@ -60,8 +60,8 @@ impl Claims {
             epochs: VecDeque::new(),
             held: BTreeMap::new(),
             exchanges: BTreeMap::new(),
-            hosts: Hosts::default(),
-            lists: VecDeque::new(),
+            layout: Layout::default(),
+            layouts: VecDeque::new(),
             number: 0,
             claim: Claim::default(),
         }
@@ -69,33 +69,33 @@ impl Claims {
 
     /// Takes in the view. What this member owns does not change until `settle` is called.
     pub fn observe(&mut self, topology: &Topology) {
-        let mut hosts: Hosts = topology.hosts(self.kind).map(|host| MemberKey::of(host.id()).0).collect();
-        self.share(&mut hosts);
-        self.hosts = hosts;
+        let mut layout: Layout = topology.layout(self.kind).cloned().unwrap_or_default();
+        self.share(&mut layout);
+        self.layout = layout;
     }
 
-    fn share(&mut self, hosts: &mut Hosts) {
-        match self.lists.iter().find(|list| *list == hosts) {
-            Some(list) => *hosts = list.clone(),
-            None => self.lists.push_front(hosts.clone()),
+    fn share(&mut self, layout: &mut Layout) {
+        match self.layouts.iter().find(|known| *known == layout) {
+            Some(known) => *layout = known.clone(),
+            None => self.layouts.push_front(layout.clone()),
         }
-        self.lists.truncate(HISTORY);
+        self.layouts.truncate(HISTORY);
     }
 
     /// Begins a new epoch if what this member owns has changed, and then returns the number of the epoch that has
     /// ended. With `active` false, this member owns nothing, whatever the view says.
     pub fn settle(&mut self, active: bool) -> Option<u64> {
         // With no host, entities have nowhere to go, and keep their state.
-        if active && self.hosts.is_empty() {
+        if active && self.layout.is_empty() {
             return None;
         }
-        let hosts =
-            if active && self.hosts.contains(&self.me.0) { self.hosts.clone() } else { Hosts::default() };
-        if self.epochs.front().map_or(hosts.is_empty(), |epoch| epoch.region.hosts == hosts) {
+        let is_host: bool = active && self.layout.seat_of(self.me.0).is_some();
+        let layout: Layout = if is_host { self.layout.clone() } else { Layout::default() };
+        if self.epochs.front().map_or(layout.is_empty(), |epoch| epoch.region.layout == layout) {
             return None;
         }
         let ended = self.epochs.front().map_or(0, |epoch| epoch.number);
-        let region = Arc::new(Region { owner: self.me.0, hosts });
+        let region = Arc::new(Region { owner: self.me.0, layout });
         self.epochs.push_front(Epoch { region, number: self.number + 1 });
         self.epochs.truncate(HISTORY);
         Some(ended)
@@ -114,16 +114,16 @@ impl Claims {
 
     /// Whether any entity of the kind may be running here.
     pub fn is_busy(&self) -> bool {
-        !self.held.is_empty() || self.epochs.front().is_some_and(|epoch| !epoch.region.hosts.is_empty())
+        !self.held.is_empty() || self.epochs.front().is_some_and(|epoch| !epoch.region.layout.is_empty())
     }
 
     /// Works out our claim. Call it after each `settle`. If the claim is new, returns how it differs from the
     /// previous claim.
     pub fn review(&mut self) -> Option<Change> {
-        let owned = self.epochs.front().map(|epoch| &epoch.region).filter(|it| !it.hosts.is_empty());
+        let owned = self.epochs.front().map(|epoch| &epoch.region).filter(|it| !it.layout.is_empty());
         let mut regions: Vec<Region> = owned.map(|it| Region::clone(it)).into_iter().collect();
         regions.extend(self.held.values().map(|it| Region::clone(it)));
-        let claim = Claim { hosts: self.hosts.clone(), regions, stopping: self.held.len() };
+        let claim = Claim { layout: self.layout.clone(), regions, stopping: self.held.len() };
         // Peers have to hear a new epoch under its own number, even if the claim's content is the same as before.
         let new = claim != self.claim || self.epochs.front().is_some_and(|epoch| epoch.number > self.number);
         self.number += u64::from(new);
@@ -136,12 +136,12 @@ impl Claims {
         self.exchanges.retain(|member_key, _| peers.is_current(*member_key));
     }
 
-    /// The members in `hosts` that we know nothing of. We get no claims from them, and cannot rule out that they are
+    /// The hosts in `layout` that we know nothing of. We get no claims from them, and cannot rule out that they are
     /// running.
-    fn unheard(&self, hosts: &Hosts, peers: &Peers) -> Vec<u64> {
+    fn unheard(&self, layout: &Layout, peers: &Peers) -> Vec<u64> {
         let is_unheard =
             |host: &u64| *host != self.me.0 && !peers.get(MemberKey(*host)).is_some_and(Peer::is_known);
-        hosts.iter().copied().filter(is_unheard).collect()
+        layout.seats.iter().map(|(host, _)| *host).filter(is_unheard).collect()
     }
 
     /// The peer as a rival. `None` if the peer cannot stand in the way of any start, which is true of every peer once
@@ -150,7 +150,7 @@ impl Claims {
         &self,
         member_key: MemberKey,
         peer: &Peer,
-        unheard: impl FnOnce(&Hosts) -> Vec<u64>,
+        unheard: impl FnOnce(&Layout) -> Vec<u64>,
     ) -> Option<Rival> {
         if !peer.may_be_running() {
             return None;
@@ -158,18 +158,18 @@ impl Claims {
         let Exchange { heard, claim, .. } = self.exchanges.get(&member_key).cloned().unwrap_or_default();
         let heard = if peer.hosts(self.kind) { heard } else { u64::MAX };
         let claim = claim.unwrap_or_default();
-        let unheard: Vec<u64> = if peer.outside.is_none() { unheard(&claim.hosts) } else { Vec::new() };
-        let is_disjoint = |region: &Region| region.owner != self.me.0 && region.hosts == self.hosts;
+        let unheard: Vec<u64> = if peer.outside.is_none() { unheard(&claim.layout) } else { Vec::new() };
+        let is_disjoint = |region: &Region| region.owner != self.me.0 && region.layout == self.layout;
         let agrees = heard >= self.epochs.front()?.number && claim.regions.iter().all(is_disjoint);
         (!agrees || !unheard.is_empty()).then(|| Rival { id: peer.id.clone(), heard, claim, unheard })
     }
 
     pub fn snapshot(&self, peers: &Peers) -> Arc<ClaimsSnapshot> {
-        // Most peers have one of two or three lists of hosts, so each list is checked only once.
-        let mut known: Vec<(Hosts, Vec<u64>)> = Vec::new();
-        let mut unheard = |hosts: &Hosts| {
-            let place = known.iter().position(|(list, _)| list == hosts).unwrap_or_else(|| {
-                known.push((hosts.clone(), self.unheard(hosts, peers)));
+        // Most peers have one of two or three layouts, so each layout is checked only once.
+        let mut known: Vec<(Layout, Vec<u64>)> = Vec::new();
+        let mut unheard = |layout: &Layout| {
+            let place = known.iter().position(|(checked, _)| checked == layout).unwrap_or_else(|| {
+                known.push((layout.clone(), self.unheard(layout, peers)));
                 known.len() - 1
             });
             known[place].1.clone()
@@ -185,8 +185,8 @@ impl Claims {
     }
 
     pub fn claimed_by(&mut self, peer: MemberKey, number: u64, mut claim: Claim) {
-        self.share(&mut claim.hosts);
-        claim.regions.iter_mut().for_each(|region| self.share(&mut region.hosts));
+        self.share(&mut claim.layout);
+        claim.regions.iter_mut().for_each(|region| self.share(&mut region.layout));
         let exchange = self.exchanges.entry(peer).or_default();
         exchange.claim = Some(Arc::new(claim));
         exchange.number = number;

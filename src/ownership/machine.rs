@@ -157,10 +157,11 @@ impl Ownership {
         now: Instant,
     ) {
         self.step(true, now);
-        // The hash also covers whether each host is up. A host that cannot reach the API server cannot yield its kinds
+        // The hash also covers each host's seat, and whether the host is up. A host that cannot reach the API server cannot yield its kinds
         // when its pod stops being Ready. It has to notice that its view is stale, and stand aside.
         let hosts = topology.members().flat_map(|member| {
-            let seed = MemberKey::of(member.id()).0 ^ u64::from(member.status() != Status::Up);
+            let seat: u64 = member.seat().map_or(0, |seat| seat.number.0.rotate_left(32));
+            let seed = MemberKey::of(member.id()).0 ^ seat ^ u64::from(member.status() != Status::Up);
             topology.kinds_hosted_by(member).map(move |kind| xxh3_64_with_seed(kind.as_bytes(), seed))
         });
         self.view.hosts = hosts.fold(0, u64::wrapping_add);

@@ -50,7 +50,7 @@
 //!
 //! # Claims
 //!
-//! - **Region**: the identities of one kind that placement gives to one owner, for one list of hosts.
+//! - **Region**: the identities of one kind that one layout gives to one owner. `placement` explains layouts.
 //! - **Claim**: the regions in which a member may be running entities of one kind. Each member sends its claims to
 //!   its peers, which confirm that they have **heard** them.
 //! - **Epoch**: a stretch of time in which the region that this member owns stays the same.

@@ -14,13 +14,14 @@ use tokio::{
 use super::{
     Registrar, Settings, TopologyHandle, container,
     registration::{Intent, check_record},
+    seat_keeper::SeatKeeper,
     topology::TopologyActor,
     watcher::PodWatcher,
 };
 use crate::{
     AddressFamily, Error, ErrorKind,
     kubernetes::{Api, Connection, OwnPod, RetryBudget, identity},
-    membership::{Pod, Record, record::LABEL},
+    membership::{Pod, Record, Registration, Revision, Seat, SeatStage, record::LABEL},
     runtime::{Restartable, Shutdown, Supervisor},
     text::Escaped,
 };
@@ -34,6 +35,8 @@ pub(crate) struct Provider {
     pub topology: TopologyHandle,
     /// `None` for an observer.
     pub registrar: Option<Arc<Registrar>>,
+    /// `None` unless the member hosts entities, and its pod has a revision.
+    pub seat_keeper: Option<Arc<SeatKeeper>>,
     /// The `terminationGracePeriodSeconds` of the member's pod. Zero for an observer.
     pub grace_period: Duration,
     topology_actor: Restartable<TopologyActor>,
@@ -60,6 +63,7 @@ impl Provider {
         let mut family = settings.family;
         let mut registrar = None;
         let mut grace_period = Duration::ZERO;
+        let mut template: Option<(Revision, String)> = None;
         if let Some((name, record)) = draft {
             let own: OwnPod = RetryBudget::new(&api, deadline).retry(|| api.get(&namespace, &name)).await?;
             let pod: Pod = own.pod;
@@ -68,6 +72,7 @@ impl Provider {
                 family.get_or_insert(AddressFamily::of(only));
             }
             let intent = intent(&settings, &pod, record)?;
+            template = intent.record.seat.and(pod.revision).map(|revision| (revision, own.service_account));
             registrar = Some(Arc::new(Registrar::new(api.clone(), namespace, name, intent)));
         }
 
@@ -77,7 +82,25 @@ impl Provider {
         let (actor, topology) = TopologyActor::new(me, &namespaces, family, api.clone(), shutdown);
         let topology_actor = Arc::new(Mutex::new(actor));
         supervisor.keep_restartable("topology", topology_actor.clone(), TopologyActor::run);
-        Ok(Self { namespaces, api, supervisor, topology, registrar, grace_period, topology_actor })
+        let seat_keeper = registrar.clone().zip(template).map(|(registrar, (revision, service_account))| {
+            Arc::new(SeatKeeper {
+                api: api.clone(),
+                registrar,
+                topology: topology.clone(),
+                revision,
+                service_account,
+            })
+        });
+        Ok(Self {
+            namespaces,
+            api,
+            supervisor,
+            topology,
+            registrar,
+            seat_keeper,
+            grace_period,
+            topology_actor,
+        })
     }
 
     /// Returns once every namespace is listed and watched.
@@ -103,6 +126,9 @@ impl Provider {
         let shutdown = self.supervisor.shutdown.clone();
         let topology = self.topology.clone();
         self.supervisor.keep("registrar", move || registrar.clone().run(topology.clone(), shutdown.clone()));
+        if let Some(keeper) = self.seat_keeper.clone() {
+            self.supervisor.keep("seat", move || keeper.clone().run());
+        }
         Ok(())
     }
 
@@ -127,6 +153,7 @@ fn draft(settings: &Settings) -> Result<(String, Record), Error> {
     record.key = settings.key.clone();
     record.meta = settings.meta.clone();
     record.registered = settings.registered.clone();
+    record.placement = settings.placement.clone();
     // `keep_label` is known only later. It is set here so that the size check leaves room for it.
     record.keep_label = true;
     check_record(&record)?;
@@ -151,6 +178,8 @@ fn intent(settings: &Settings, pod: &Pod, mut record: Record) -> Result<Intent, 
         pod.cluster.is_some() && pod.decode_record().map_or(true, |earlier| earlier.keep_label);
     // This saves a write for a pod that has no readiness probe.
     record.was_ready = pod.ready && settings.protocol > 0;
+    let needs_seat: bool = pod.revision.is_some() && record.registered.iter().any(Registration::is_entity);
+    record.seat = needs_seat.then(|| Seat::fresh(&record.id, SeatStage::Waiting));
     Ok(Intent {
         cluster: settings.cluster.clone(),
         uid: pod.uid.clone(),

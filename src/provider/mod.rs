@@ -8,6 +8,7 @@ mod container;
 mod join;
 mod registrar;
 mod registration;
+mod seat_keeper;
 mod settings;
 mod topology;
 mod watcher;

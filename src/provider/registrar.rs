@@ -88,6 +88,16 @@ impl Registrar {
         });
     }
 
+    /// Changes the record, and does not wait for the write. `edit` returns whether it has changed anything.
+    pub(super) fn edit(&self, edit: impl FnOnce(&mut Record) -> bool) {
+        self.intent.send_if_modified(|intent| edit(&mut intent.record));
+    }
+
+    /// Waits until the record meets the condition. The record need not be written yet.
+    pub(super) async fn until(&self, condition: impl Fn(&Record) -> bool) {
+        let _ = self.intent.subscribe().wait_for(|intent| condition(&intent.record)).await;
+    }
+
     /// Changes the record, and waits until the changed record is on the pod.
     pub async fn amend(&self, edit: impl FnOnce(&mut Record)) -> Result<(), Error> {
         let mut checked = Ok(());
@@ -283,8 +293,7 @@ impl Registrar {
         }
         loop {
             let view = snapshots.borrow_and_update().topology.clone();
-            self.intent
-                .send_if_modified(|intent| readiness.review(&mut intent.record, &view, Instant::now()));
+            self.edit(|record| readiness.review(record, &view, Instant::now()));
             drop(view);
             tokio::select! {
                 biased;

@@ -8,6 +8,7 @@ use crate::{
     AddressFamily, Error, Retry,
     kubernetes::Policy,
     membership::{Registration, Standing},
+    placement::KindPlacement,
     text::{Escaped, is_label_value},
 };
 
@@ -32,8 +33,9 @@ pub(crate) struct Settings {
     pub protocol: u32,
     /// The public key of this member's mesh.
     pub key: Option<String>,
-    /// The roles and options of this member's actors, for diagnosis.
+    /// The roles and options of this member's actors.
     pub registered: Vec<Registration>,
+    pub placement: BTreeMap<String, KindPlacement>,
     pub standing: Option<Standing>,
     pub deletion_cost: Option<i32>,
     /// A fixed id to use in place of a random id. The stand-in sets the id, so that placement is repeatable.
@@ -65,6 +67,7 @@ impl Settings {
             protocol: 0,
             key: None,
             registered: Vec::new(),
+            placement: BTreeMap::new(),
             standing: None,
             deletion_cost: None,
             id: None,

@@ -6,6 +6,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 /// Each stage is a token that is cancelled when the member reaches the stage. A member never leaves a stage again.
 #[derive(Clone, Default)]
 pub(crate) struct Shutdown {
+    /// The application wants the member to leave. A host may first wait for a successor, and serves as usual meanwhile.
+    pub requested: CancellationToken,
     pub leaving: CancellationToken,
     pub evicted: CancellationToken,
     /// Set when a member with a mesh begins to stop its actors, in a leave or after an eviction. The actors have to be

@@ -10,7 +10,7 @@ use super::{CLUSTER, SECOND, Time};
 use crate::{
     kubernetes::lease::Lease,
     membership::{
-        Pod, Record,
+        Pod, Record, Revision,
         pod::{Container, Exit},
     },
     singleton::election::is_term_of,
@@ -78,7 +78,15 @@ pub fn date(now: Time) -> Timestamp {
 }
 
 impl Api {
-    pub fn create(&mut self, index: usize, namespace: usize, node: usize, ready: bool, record: Record) {
+    pub fn create(
+        &mut self,
+        index: usize,
+        namespace: usize,
+        node: usize,
+        ready: bool,
+        revision: Option<Revision>,
+        record: Record,
+    ) {
         self.namespaces.push(namespace);
         let pod = Pod {
             name: record.id.clone(),
@@ -86,6 +94,7 @@ impl Api {
             node: Some(format!("node-{node}")),
             phase: "Running".into(),
             ready,
+            revision,
             ips: vec![[10, 0, 0, 1].into()],
             containers: vec![Container { running: true, ..Container::default() }],
             ..Pod::default()

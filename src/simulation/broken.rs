@@ -14,6 +14,7 @@ use super::{
     graceful::only_graceful_events,
     many_faults,
     removals::{a_minority_is_removed, a_removed_majority_has_an_outage_limit, a_removed_majority_is_told},
+    seats::many_faults_with_seats,
     store::{SHOWN_UNSTORED, TURN_LOST, faults_of_members_and_store},
     world::World,
 };
@@ -26,6 +27,8 @@ const MOST_SEEDS: u64 = 5000;
 pub enum BrokenRule {
     /// A member says that it has heard a claim, but ignores the claim.
     ClaimsAreIgnored,
+    /// A claim has only the seats of its layouts, and no groups or pins.
+    ClaimsHaveOnlySeats,
     /// A new owner starts an identity that the old owner is still stopping.
     OldOwnerIsNotAsked,
     /// Actors go on for 2 s after their member's lease has run out.
@@ -89,6 +92,12 @@ impl BrokenRule {
             ) => {
                 return Some(Control::Heard { kind: kind.clone(), number: *number });
             }
+            (Self::ClaimsHaveOnlySeats, message @ (Control::Claim { .. } | Control::Change { .. })) => {
+                let text: String = serde_json::to_string(message).unwrap();
+                *message =
+                    serde_json::from_str(&text.replace("\"pins\"", "\"x\"").replace("\"group\"", "\"y\""))
+                        .unwrap();
+            }
             (Self::AnswersPromiseNothing, Control::Ping(ping)) => ping.promise = 0,
             (Self::GivingUpIsNotFinal, Control::Answer(answer)) => answer.promised = true,
             (Self::ClocksAreNotPassedOn, Control::Claim { stamp, .. } | Control::Change { stamp, .. }) => {
@@ -130,6 +139,11 @@ impl BrokenRule {
 #[test]
 fn the_checker_catches_ignored_claims() {
     BrokenRule::ClaimsAreIgnored.assert_caught(OVERLAP, 2);
+}
+
+#[test]
+fn the_checker_catches_claims_that_leave_out_a_part_of_the_layout() {
+    BrokenRule::ClaimsHaveOnlySeats.assert_caught_in(many_faults_with_seats, OVERLAP, 24);
 }
 
 #[test]

@@ -167,6 +167,7 @@ impl World {
                 Undo::ReportExit(member, at) => self.api.report_exit(member, at),
                 Undo::NotReady(member) => self.api.set_ready(member, false),
                 Undo::Delete(member) => self.api.delete(member),
+                Undo::Leave(member) if self.lingers(member) => self.after(MILLISECOND, Undo::Leave(member)),
                 Undo::Leave(member) => self.leave(member),
             }
         }
@@ -237,6 +238,9 @@ impl World {
         let watch_fault = self.random.choice([WatchFault::Silent, WatchFault::StaleCache]).unwrap();
         match self.random.u8(..25) {
             0..=3 if alive.len() < MOST_MEMBERS => _ = self.add(spec),
+            4 | 22 if self.seats.is_some() && self.api.outages == 0 && self.random.bool() => {
+                self.terminate(member)
+            }
             4 | 5 => self.leave(member),
             6 => self.crash(member),
             7 => {

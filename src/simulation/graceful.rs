@@ -12,10 +12,10 @@ use super::{
 use crate::runtime::Condition;
 
 impl World {
-    /// Deletes the member's pod with the default grace period. The member leaves after the pod's preStop hook.
-    fn terminate(&mut self, member: usize) {
+    /// Deletes the member's pod with a grace period that is long enough. The member leaves after the pod's preStop hook.
+    pub fn terminate(&mut self, member: usize) {
         self.log(|| format!("the pod of m{member:02} is terminating"));
-        let end = date(self.now + 33 * SECOND);
+        let end = date(self.now + if self.seats.is_some() { 56 } else { 33 } * SECOND);
         self.api.change(member, |pod, _| pod.grace_ends = pod.grace_ends.or(Some(end)));
         let hook = self.random.u64(..2 * SECOND);
         self.after(hook, Undo::Leave(member));
@@ -73,7 +73,7 @@ pub fn only_graceful_events(world: &mut World, _seed: u64) {
     if world.random.bool() {
         world.rush();
         world.alive().into_iter().for_each(|member| world.retire(member));
-        world.run(30 * SECOND, |world| !world.alive().is_empty());
+        world.run(if world.seats.is_some() { 53 } else { 30 } * SECOND, |world| !world.alive().is_empty());
         assert_eq!(world.alive(), [0; 0], "some members have not left");
     }
     world.check_every_cast();

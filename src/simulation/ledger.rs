@@ -36,6 +36,9 @@ tally! {
     /// How often a member released a single identity to a peer that had asked for it, while the member still claimed
     /// the identity's region.
     single_releases,
+    seats_inherited,
+    seats_lost_in_contests,
+    seats_given_up,
     declarations,
     writes,
     reads,

@@ -89,6 +89,7 @@ impl Mailbox {
             is_paused: self.is_paused,
             has_message: self.turn.is_some(),
             handling_since,
+            has_hung: false,
             busy_until: self.busy_until,
             owed_until: unopened.map(|turn| turn.cast.metadata.arrived + OWED),
             last_used: Some(self.last_used),

@@ -36,6 +36,7 @@ mod network;
 mod process;
 mod removals;
 mod requests;
+mod seats;
 mod sessions;
 mod shell;
 mod store;

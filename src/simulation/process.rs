@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     kubernetes::lease::Lease,
-    membership::{Readiness, Standing, View},
+    membership::{Readiness, Seating, Standing, View},
     mesh::reachability::Reachability,
     ownership::{
         Timing,
@@ -102,6 +102,7 @@ pub struct Process {
     /// Since when the member's health has differed from its pod's readiness.
     pub probe_differs: Option<Time>,
     pub readiness: Readiness,
+    pub seating: Seating,
 }
 
 impl Process {

@@ -25,7 +25,7 @@ use super::{
     terms::Terms,
 };
 use crate::{
-    membership::{ClockLimit, MemberKey, PROTOCOL, Readiness, Record, Registration, View},
+    membership::{ClockLimit, MemberKey, PROTOCOL, Readiness, Record, Registration, Seating, View},
     mesh::reachability::Reachability,
     ownership::{
         Timing,
@@ -111,6 +111,8 @@ pub struct World {
     pub islands: Vec<(Vec<usize>, Time)>,
     /// If set, all actors are durable.
     pub store: Option<super::store::Store>,
+    /// If set, pods have revisions. The choices that concern seats come from this generator, and all others from `random`.
+    pub seats: Option<Rng>,
     pub ledger: Ledger,
     /// Prints what happens.
     pub verbose: bool,
@@ -134,6 +136,7 @@ impl World {
         Self {
             now: 0,
             store: None,
+            seats: None,
             api: Api::default(),
             processes: Vec::new(),
             ids: Vec::new(),
@@ -225,6 +228,7 @@ impl World {
         };
         record.registered.extend(spec.hosts[KINDS.len()].then_some(singleton));
         record.was_ready = !self.probes && !spec.is_older;
+        let revision = if spec.is_older { None } else { self.describe_placement(&mut record) };
         let pod =
             PodName { namespace: NAMESPACES[namespace].into(), name: id.clone(), uid: id.clone(), started };
         let timing = Timing {
@@ -288,6 +292,7 @@ impl World {
             wrong_secret: false,
             probe_differs: None,
             readiness: Readiness::default(),
+            seating: Seating::default(),
         });
         self.ids.push(id);
         self.ledger.members.push(Facts::default());
@@ -296,7 +301,7 @@ impl World {
         for namespace in 0..self.namespaces {
             self.reply(index, self.list(namespace));
         }
-        self.api.create(index, namespace, spec.node, !self.probes, record);
+        self.api.create(index, namespace, spec.node, !self.probes, revision, record);
         let phase = self.random.u64(..TICK);
         self.schedule(self.now + phase, index, Event::Tick);
         self.schedule(self.now, index, Event::TendLinks(now));
@@ -395,7 +400,7 @@ impl World {
         matches!(self.api_fault(index), None | Some(ApiFault::Slow(_)))
     }
 
-    /// The registrars' writes about readiness.
+    /// The registrars' writes about readiness and seats.
     fn record_readiness(&mut self) {
         for index in 0..self.processes.len() {
             let can_write = self.can_write(index);
@@ -407,7 +412,9 @@ impl World {
             };
             let mut record: Record = record.clone();
             let now = process.clock(self.now);
-            if process.readiness.review(&mut record, process.view.topology(), now) {
+            if process.readiness.review(&mut record, process.view.topology(), now)
+                | self.review_seat(index, &mut record)
+            {
                 self.api.change(index, |_, stored| *stored = Some(record));
             }
         }

@@ -78,14 +78,12 @@ impl Pool {
     async fn send_casts_on(&self, deadline: Instant) {
         let member = &self.context.member;
         let kind: &str = self.kind();
-        let topology = member.topology.current();
-        let mut hosts: Vec<Arc<Link>> =
-            topology.hosts(kind).flat_map(|host| member.links.get(host.id())).collect();
+        let mut hosts: Vec<Arc<Link>> = self.other_hosts();
         while !hosts.is_empty() && Instant::now() < deadline && !member.killed.is_cancelled() {
             fastrand::shuffle(&mut hosts);
             let casts: Vec<Envelope> = self.jobs.lock().take_casts(WINDOW);
             let send = async |(mut cast, host): (Envelope, Arc<Link>)| {
-                let head = Head { kind, to: Addressee::Worker, ..Head::default() };
+                let head = Head { kind, to: Addressee::AnyWorker, ..Head::default() };
                 let code = timeout_at(deadline.min(after(PATIENCE)), send_cast(head, &host, &mut cast)).await;
                 (code.unwrap_or(Code::NoReply), cast, host)
             };

@@ -1,6 +1,12 @@
 //! The workers of one kind on this member, and their queue. Each worker takes a job when it is free.
 
-use std::{pin::pin, sync::Arc};
+use std::{
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
@@ -11,22 +17,31 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::runner;
+use super::{breaker::Breaker, runner};
 use crate::{
     host::{Ahead, Factory, KindContext, Mailbox, Queue, Route},
     message::{
-        CallId, Envelope, Loss, Refused,
+        CallId, Envelope, Loss, Refused, ReplyTo,
         protocol::{Addressee, Code, Head, Load},
     },
+    text::Escaped,
 };
 
 pub(crate) struct Pool {
     pub(super) context: Arc<KindContext>,
     pub(super) factory: Box<Factory>,
-    pub(super) workers: Vec<Arc<Mailbox>>,
+    pub(super) workers: Vec<Arc<Worker>>,
     /// The lock is also held while a job passes to its worker, so that the load always counts the job.
     pub(super) jobs: Mutex<Queue>,
+    pub(super) breaker: Mutex<Breaker>,
+    /// A worker has started at some time.
+    has_worked: AtomicBool,
+    /// A job has found no free worker since the watchdog last looked.
+    pub(super) was_full: AtomicBool,
     queued: Notify,
+    pub(super) backlog_begins: Notify,
+    /// A worker is free, and has found no job.
+    pub(super) vacated: Notify,
     delayed: Notify,
     pub(super) emptied: Notify,
     /// Cancelled once the member is leaving and no further job is to be begun.
@@ -34,15 +49,34 @@ pub(crate) struct Pool {
     pub(super) running: TaskTracker,
 }
 
+/// One place in the pool. It outlives the actors that fill it.
+pub(super) struct Worker {
+    pub mailbox: Arc<Mailbox>,
+    /// The worker has been given a job whose outcome the breaker has not counted yet.
+    pub has_job: AtomicBool,
+    /// When the last handler began that was reported as slow.
+    pub reported: Mutex<Option<Instant>>,
+}
+
 impl Pool {
     pub fn new(context: Arc<KindContext>, count: usize, factory: Box<Factory>) -> Self {
         let running = TaskTracker::new();
         running.close();
+        let worker = || Worker {
+            mailbox: Mailbox::new(context.clone(), "".into(), true),
+            has_job: AtomicBool::new(false),
+            reported: Mutex::default(),
+        };
         Self {
             factory,
-            workers: (0..count).map(|_| Mailbox::new(context.clone(), "".into(), true)).collect(),
+            workers: (0..count).map(|_| Arc::new(worker())).collect(),
             jobs: Mutex::new(Queue::new(context.member.budgets.clone())),
+            breaker: Mutex::default(),
+            has_worked: AtomicBool::new(false),
+            was_full: AtomicBool::new(false),
             queued: Notify::new(),
+            backlog_begins: Notify::new(),
+            vacated: Notify::new(),
             delayed: Notify::new(),
             emptied: Notify::new(),
             wound_up: CancellationToken::new(),
@@ -55,6 +89,16 @@ impl Pool {
         self.context.settings.name
     }
 
+    /// Whether any worker has ever started. Workers that fail later do not change the answer, because a dependency that
+    /// they share would then take every pod out of service at once.
+    pub fn has_worked(&self) -> bool {
+        if !self.has_worked.load(Relaxed) && self.workers.iter().any(|it| it.mailbox.summary().takes_messages)
+        {
+            self.has_worked.store(true, Relaxed);
+        }
+        self.has_worked.load(Relaxed)
+    }
+
     /// Starts the workers once `admitted` gives true. `admitted` gives false if the member ends first.
     pub fn start(self: &Arc<Self>, admitted: impl Future<Output = bool> + Send + 'static) {
         let pool: Arc<Self> = self.clone();
@@ -65,18 +109,24 @@ impl Pool {
                     biased;
                     () = runner::run_workers(&pool) => {}
                     () = pool.queue_due_jobs() => {}
+                    () = pool.watch_workers() => {}
                 }
+                pool.show_jobs(0, 0);
                 workers_gone.cancel();
             };
+            let pass_jobs_on = async {
+                pool.share_backlog().await;
+                pool.wind_up(&workers_gone).await;
+            };
             if admitted.await {
-                tokio::join!(biased; work, pool.wind_up(&workers_gone));
+                tokio::join!(biased; work, pass_jobs_on);
             }
             let left: Vec<Envelope> = pool.jobs.lock().take_all();
             pool.context.discard(&"".into(), left, Loss::NoSuccessor);
         }));
     }
 
-    /// Queues a job. With `only_if_free`, a job that would have to wait is refused as `Busy`.
+    /// Queues a job. With `only_if_free`, a job that would have to wait, or is likely to fail, is refused as `Busy`.
     fn accept(&self, job: Envelope, only_if_free: bool) -> Result<(), Refused> {
         let shutdown = &self.context.member.shutdown;
         let mut jobs = self.jobs.lock();
@@ -84,20 +134,42 @@ impl Pool {
         if shutdown.is_ending() || shutdown.stopped.is_cancelled() {
             return Err(Refused(Code::NotHere, job));
         }
-        if only_if_free
-            && !is_delayed
-            && matches!(self.load_with(&jobs), Load { jobs, workers } if jobs >= workers)
-        {
-            return Err(Refused(Code::Busy, job));
+        if only_if_free && !is_delayed {
+            let is_full: bool = self.load_with(&jobs).free_workers() == 0;
+            self.was_full.fetch_or(is_full, Relaxed);
+            if is_full || !self.breaker.lock().admits_offer() {
+                return Err(Refused(Code::Busy, job));
+            }
         }
         jobs.push(job, Ahead::Start)?;
-        if is_delayed { &self.delayed } else { &self.queued }.notify_one();
+        self.announce(is_delayed);
+        if !only_if_free {
+            self.backlog_begins.notify_waiters();
+        }
         Ok(())
+    }
+
+    fn announce(&self, is_delayed: bool) {
+        if is_delayed { &self.delayed } else { &self.queued }.notify_one();
+    }
+
+    /// The load as other members should see it.
+    pub(super) fn reported_load(&self) -> Load {
+        let load: Load = self.load_with(&self.jobs.lock());
+        if self.breaker.lock().is_open() { Load { workers: 0, ..load } } else { load }
+    }
+
+    /// Counts a job whose worker has failed or was killed.
+    pub(super) fn note_failed_job(&self) {
+        if self.breaker.lock().note_failure() {
+            let kind = Escaped(self.kind());
+            tracing::warn!(%kind, "this member's jobs keep failing, so it gets few jobs until a job succeeds");
+        }
     }
 
     fn load_with(&self, queue: &Queue) -> Load {
         let mut load = Load { jobs: queue.size().0 as u32, workers: 0 };
-        for worker in self.workers.iter().map(|worker| worker.summary()) {
+        for worker in self.workers.iter().map(|worker| worker.mailbox.summary()) {
             load.jobs += worker.jobs as u32;
             load.workers += u32::from(worker.takes_messages);
         }
@@ -107,7 +179,8 @@ impl Pool {
     pub(super) fn put_back(&self, job: Envelope) {
         let is_delayed: bool = job.metadata.due.is_some();
         self.jobs.lock().put_back(job);
-        if is_delayed { &self.delayed } else { &self.queued }.notify_one();
+        self.announce(is_delayed);
+        self.backlog_begins.notify_waiters();
     }
 
     /// This function never returns.
@@ -119,6 +192,7 @@ impl Pool {
                 Some(()) = OptionFuture::from(next_due.map(sleep_until)) => {
                     self.jobs.lock().queue_due_casts(Instant::now());
                     self.queued.notify_waiters();
+                    self.backlog_begins.notify_waiters();
                 }
                 () = self.delayed.notified() => {}
             }
@@ -126,15 +200,20 @@ impl Pool {
     }
 
     /// Gives a worker the next job whenever the worker is free. This function never returns.
-    pub(super) async fn feed(&self, worker: &Arc<Mailbox>) {
+    pub(super) async fn feed(&self, worker: &Worker) {
         loop {
-            worker.until_free().await;
+            worker.mailbox.until_free().await;
+            self.has_worked.store(true, Relaxed);
+            if worker.has_job.swap(false, Relaxed) {
+                self.breaker.lock().note_success();
+            }
             let mut queued = pin!(self.queued.notified());
             queued.as_mut().enable();
             if !self.assign(worker) {
+                self.vacated.notify_waiters();
                 queued.await;
                 // The worker has ended or has begun a message of its own meanwhile, so pass the notification on.
-                if !worker.is_free() {
+                if !worker.mailbox.is_free() {
                     self.queued.notify_one();
                 }
             }
@@ -143,15 +222,16 @@ impl Pool {
     }
 
     /// Returns whether a job was waiting.
-    fn assign(&self, worker: &Arc<Mailbox>) -> bool {
+    fn assign(&self, worker: &Worker) -> bool {
         let mut jobs = self.jobs.lock();
         let Some(job) = jobs.remove(0) else { return false };
-        worker.put_back(job);
+        worker.has_job.store(true, Relaxed);
+        worker.mailbox.put_back(job);
         if jobs.is_empty() {
             self.emptied.notify_waiters();
         }
         drop(jobs);
-        worker.feed();
+        worker.mailbox.feed();
         true
     }
 }
@@ -172,11 +252,15 @@ impl Route for Arc<Pool> {
                 self.emptied.notify_waiters();
                 call.refuse(Code::Withdrawn);
             }
-            None => self.workers.iter().for_each(|worker| worker.withdraw(id, is_abandoned)),
+            None => self.workers.iter().for_each(|worker| worker.mailbox.withdraw(id, is_abandoned)),
         }
     }
 
+    fn serve(&self, _head: &Head<'_>, _message: &[u8], asker: ReplyTo) {
+        self.report_vacancies(asker);
+    }
+
     fn detail(&self, code: Code) -> Vec<u8> {
-        if code == Code::Busy { self.load_with(&self.jobs.lock()).encode() } else { Vec::new() }
+        if code == Code::Busy { self.reported_load().encode() } else { Vec::new() }
     }
 }

@@ -1,11 +1,15 @@
 //! Tells the driver of one worker that it may always run, until its pool has no more jobs for it in a leave.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::Pool;
+use super::{Pool, pool::Worker};
 use crate::{
     host::{Factory, Hosting, Mailbox, Outcome, drive},
     lifecycle::{KillCause, Ownership, Right, Rules},
@@ -14,27 +18,28 @@ use crate::{
     time::{LONGEST, after},
 };
 
-struct Worker {
+struct Runner {
     pool: Arc<Pool>,
-    mailbox: Arc<Mailbox>,
+    worker: Arc<Worker>,
 }
 
 /// Returns when all workers are gone for good.
 pub(super) async fn run_workers(pool: &Arc<Pool>) {
     let tasks = TaskTracker::new();
-    for mailbox in &pool.workers {
-        tasks.spawn(run_worker(pool.clone(), mailbox.clone()));
+    for worker in &pool.workers {
+        tasks.spawn(run_worker(pool.clone(), worker.clone()));
     }
     tasks.close();
     tasks.wait().await;
 }
 
-async fn run_worker(pool: Arc<Pool>, mailbox: Arc<Mailbox>) {
+async fn run_worker(pool: Arc<Pool>, worker: Arc<Worker>) {
+    let mailbox: &Mailbox = &worker.mailbox;
     let give_jobs = async {
         tokio::select! {
             biased;
             () = pool.wound_up.cancelled() => mailbox.wake(),
-            () = pool.feed(&mailbox) => {}
+            () = pool.feed(&worker) => {}
         }
         pending().await
     };
@@ -42,13 +47,13 @@ async fn run_worker(pool: Arc<Pool>, mailbox: Arc<Mailbox>) {
         biased;
         () = give_jobs => {}
         () = mailbox.wake_when_killed() => {}
-        () = drive(Worker { pool: pool.clone(), mailbox: mailbox.clone() }) => {}
+        () = drive(Runner { pool: pool.clone(), worker: worker.clone() }) => {}
     }
 }
 
-impl Hosting for Worker {
+impl Hosting for Runner {
     fn mailbox(&self) -> &Arc<Mailbox> {
-        &self.mailbox
+        &self.worker.mailbox
     }
 
     /// No other member waits for a worker to stop, so in a leave a worker has all the time there is.
@@ -70,7 +75,7 @@ impl Hosting for Worker {
     }
 
     fn admit(&mut self, _changes: u64) -> Option<(u64, LocalLease)> {
-        self.mailbox.resume();
+        self.worker.mailbox.resume();
         Some((0, LocalLease::until(after(LONGEST), None)))
     }
 
@@ -79,9 +84,12 @@ impl Hosting for Worker {
     }
 
     fn ended(&mut self, outcome: &mut Outcome) {
-        self.mailbox.take(|_| true).into_iter().for_each(|job| self.pool.put_back(job));
+        self.worker.mailbox.take(|_| true).into_iter().for_each(|job| self.pool.put_back(job));
         if self.pool.context.member.shutdown.is_ending() {
             self.pool.send_calls_back();
+        }
+        if self.worker.has_job.swap(false, Relaxed) && outcome.ending.has_failed {
+            self.pool.note_failed_job();
         }
         // A job that makes its worker fail should not delay the next job.
         outcome.ending.has_finished |= outcome.ending.has_begun;
@@ -94,6 +102,6 @@ impl Hosting for Worker {
     }
 
     fn remove(&mut self) -> bool {
-        self.mailbox.is_empty()
+        self.worker.mailbox.is_empty()
     }
 }

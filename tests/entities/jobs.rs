@@ -171,7 +171,10 @@ async fn the_queue_of_jobs_is_bounded_and_a_full_or_cut_off_host_leaves_the_job_
 
     let _c = office.hosts(["c"]).await;
     office.pod("b").crash().await;
-    assert_eq!(a.worker(POOL).call(Task(0, 1)).await.unwrap(), "c");
+    // The new host has already taken a few jobs from the others.
+    for _ in 0..1020 {
+        a.worker(POOL).cast(Task(600_000, 0)).await.unwrap();
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -198,6 +198,24 @@ impl Audit {
         findings.faults.extend(outcome.err().map(|error| error.to_string()));
     }
 
+    /// Calls each of `count` entities again and again, until `done` is set.
+    #[allow(dead_code, reason = "only the test on kind sweeps")]
+    pub async fn sweep(&self, cluster: &Cluster, count: usize, done: watch::Receiver<bool>) {
+        let mut is_last = false;
+        while !is_last {
+            is_last = *done.borrow();
+            for batch in Vec::from_iter(0..count).chunks(100) {
+                let call = async |number: &usize| {
+                    cluster.entity(BUSY, format!("idle-{number}")).call(Task::Ping).await
+                };
+                for outcome in join_all(batch.iter().map(call)).await {
+                    self.count(outcome, |findings| findings.calls += 1);
+                }
+                pause(20).await;
+            }
+        }
+    }
+
     /// Runs until `done` is set, and then waits for the backlogs. `width` is the number of callers of each sort.
     pub async fn load(&self, cluster: &Cluster, width: usize, done: watch::Receiver<bool>) {
         let rounds = || (0_usize..).take_while(|_| !*done.borrow());

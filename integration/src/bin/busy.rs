@@ -1,7 +1,8 @@
 //! The workload of `tests/support/workload.rs` as a program. Its arguments are a role and a port.
 //!
 //! A `host` runs the entities until SIGTERM. A `load` calls them, and prints its findings every second. On
-//! SIGTERM it waits for the backlogs, and prints them a last time.
+//! SIGTERM it waits for the backlogs, and prints them a last time. A `sweep` does the same, but only calls 10,000 idle entities
+//! in turn.
 
 #[path = "../../../tests/support/workload.rs"]
 mod workload;
@@ -40,7 +41,11 @@ async fn main() -> Result<(), Error> {
         }
         done.send_replace(true);
     };
-    tokio::join!(audit.load(&cluster, 8, is_done), report);
+    if arguments[1] == "sweep" {
+        tokio::join!(audit.sweep(&cluster, 10_000, is_done), report);
+    } else {
+        tokio::join!(audit.load(&cluster, 8, is_done), report);
+    }
     print(true);
     // The hosts' entities need their auditor until they stop.
     sleep(Duration::MAX).await;

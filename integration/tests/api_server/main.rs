@@ -23,6 +23,7 @@ mod restarts;
 mod restores;
 mod rotation;
 mod scenarios;
+mod seats;
 mod sidecars;
 mod slowness;
 mod terms;

@@ -4,5 +4,7 @@ mod bank;
 mod busy;
 mod counter;
 mod members;
+#[path = "../../../tests/support/placements.rs"]
+mod placements;
 mod policy;
 mod space;

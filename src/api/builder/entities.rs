@@ -47,7 +47,11 @@ impl Builder {
     }
 
     /// Runs these identities of an [`entity`](Self::entity) kind at all times, such as one consumer for each
-    /// partition. Give every host of the kind the same identities, up to 65,536.
+    /// partition. A kind can have up to 65,536 of them.
+    ///
+    /// The hosts' shares differ by one at the most. An identity runs if any host was given it, and runs on such a host.
+    /// Both hold for up to 2,048 identities on a member. A kind that is past that limit is placed by the hash alone, and
+    /// every host has to be given the same identities.
     ///
     /// Each of these entities starts on its owner without a message, and starts again after a move. An entity that
     /// stops or fails is restarted, after a delay that grows to 5 s while that keeps happening. These entities

@@ -79,9 +79,11 @@ pub(super) fn topic_frame(verb: u8, fields: &[u8]) -> Vec<u8> {
 pub(super) fn control_messages(pair: &Pair) -> Vec<Value> {
     let [sender, receiver] =
         [&pair.sender, &pair.receiver].map(|it| MemberKey::of(it.id().unwrap_or_default()));
-    let hosts = json!([sender.0, receiver.0]);
-    let claim = json!({"hosts": hosts, "regions": [{"owner": sender.0, "hosts": hosts}], "stopping": 1});
-    let change = json!({"hosts": [[7], [sender.0]], "regions": [[7, [[], []]]], "stopping": 0});
+    let seats = json!([[sender.0, 1], [receiver.0, 2]]);
+    let layout = json!({"seats": seats, "group": {"name": "g", "upTo": "/"}, "pins": [[3, sender.0]]});
+    let claim = json!({"layout": layout, "regions": [{"owner": sender.0, "layout": layout}], "stopping": 1});
+    let change =
+        json!({"layout": {"seats": [[[7, 1]], [[sender.0, 1]]]}, "regions": [[7, {}]], "stopping": 0});
     let pod = json!({"namespace": "default", "name": "p", "uid": "u", "started": "2026-01-01T00:00:00Z"});
     let runners = json!([{"id": "gone", "run": 1, "pod": pod}]);
     let view = json!({"hosts": 1, "versions": [9], "in_touch": true});

@@ -6,6 +6,7 @@ mod connect;
 mod doctor;
 mod explain;
 mod findings;
+mod hosts;
 #[path = "../../membership/identity_hash.rs"]
 mod identity_hash;
 mod members;
@@ -56,6 +57,8 @@ enum Command {
         #[command(flatten)]
         format: Output,
     },
+    /// Show each host's revision, seat, share and load, and what each pod waits for in a rollout
+    Hosts(hosts::Flags),
     /// Show the member that owns an identity, and the identity's state if it has waited long
     Owner(Target),
     /// Show the owner of an identity, and what would make a call to it fail; exits with 1 on a problem
@@ -120,6 +123,7 @@ async fn run() -> Result<ExitCode> {
         Command::Status { watch, format } => status::run(&scope()?, watch, format.output).await?,
         Command::Members { watch: false, format } => members::list(&scope()?, format.output).await?,
         Command::Members { watch: true, format } => members::watch(&scope()?, format.output).await?,
+        Command::Hosts(flags) => hosts::run(&scope()?, flags).await?,
         Command::Owner(target) => {
             members::owner(&scope()?, &target.kind, &target.identity, target.format.output).await?
         }

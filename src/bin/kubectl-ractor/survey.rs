@@ -82,11 +82,44 @@ pub struct Member {
     /// The kinds of which the member owns a share now.
     #[serde(default)]
     pub hosting: Vec<String>,
+    pub revision: Option<String>,
+    pub seat: Option<Seat>,
+    #[serde(default)]
+    pub lingering: bool,
+    #[serde(default)]
+    pub shares: BTreeMap<String, Share>,
+    pub load: Option<Load>,
     pub container_guessed: bool,
     pub witnesses: Vec<String>,
     pub cannot_reach: Vec<Fault>,
     pub registered: Vec<Registration>,
     pub waits: Vec<WaitGroup>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub number: String,
+    pub stage: String,
+}
+
+/// A member's part of one kind.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub hosts: usize,
+    pub kept: usize,
+}
+
+/// A member's answer to the last question about its load.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Load {
+    pub question: String,
+    pub kinds: BTreeMap<String, KindLoad>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct KindLoad {
+    pub active: usize,
+    pub queued: usize,
 }
 
 /// How a member runs a kind.

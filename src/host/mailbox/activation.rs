@@ -28,6 +28,7 @@ pub(super) struct ActorState {
     pub gate: Option<Weak<dyn Gate>>,
     pub is_ending: bool,
     pub handling_since: Option<Instant>,
+    pub has_hung: bool,
     /// The next call is held back until the caller's link has room for the reply.
     pub is_held: bool,
     /// How many messages the actor has handled, including the messages that it sent to itself.
@@ -110,6 +111,7 @@ impl ActorState {
             KillCause::StopTimeout(timeout) => {
                 format!("the actor did not stop within its `stop_timeout` of {timeout:?}")
             }
+            KillCause::Hung => "the job ran for longer than its kind's `job_timeout`".into(),
             KillCause::Unneeded => "nobody waited for its state any more".into(),
             KillCause::LeaveTimeout => "the member ran out of time to leave".into(),
             KillCause::Revoked => "the member lost its lease, or the application killed the actor".into(),

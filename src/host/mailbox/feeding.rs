@@ -232,6 +232,7 @@ impl Mailbox {
         let mut state = self.state.lock();
         state.answer_unit_call();
         state.actor.handling_since = None;
+        state.actor.has_hung = false;
         state.actor.handled += 1;
         match &mut state.turn {
             Some(Turn { is_opened: true, .. }) | None => {

@@ -22,6 +22,14 @@ pub(crate) struct Summary {
     pub jobs: usize,
 }
 
+/// A handler that is running.
+#[derive(Clone, Copy)]
+pub(crate) struct RunningHandler {
+    pub since: Instant,
+    /// The deadline of its call. `None` for a cast or the actor's own message, and once the call is answered.
+    pub deadline: Option<Instant>,
+}
+
 /// What the cap finds when it tries to stop an entity.
 pub(in crate::host) enum Eviction {
     Begun,
@@ -57,6 +65,7 @@ impl Mailbox {
             is_paused: state.is_paused,
             has_message: state.turn.is_some(),
             handling_since: state.actor.handling_since,
+            has_hung: state.actor.has_hung,
             busy_until: state.busy_until,
             owed_until: state.actor.owed_until(),
             awaits_store: state.actor.awaits_store(),
@@ -83,6 +92,22 @@ impl Mailbox {
             delayed: state.queue.delayed(),
             jobs: messages + state.actor.owed.max(usize::from(is_busy)),
         }
+    }
+
+    pub fn running_handler(&self) -> Option<RunningHandler> {
+        let state = self.state.lock();
+        let has_call: bool = state.turn.as_ref().is_some_and(|turn| !turn.is_cast && turn.may_have_begun);
+        Some(RunningHandler {
+            since: state.actor.handling_since?,
+            deadline: state.actor.owed_until().filter(|_| has_call),
+        })
+    }
+
+    /// Has the actor killed, unless the handler has returned meanwhile.
+    pub fn declare_hung(&self, handler: RunningHandler) {
+        let actor = &mut self.state.lock().actor;
+        actor.has_hung = actor.handling_since == Some(handler.since);
+        self.wake();
     }
 
     /// What the identity waits for, if its lifecycle has had this state since this time.

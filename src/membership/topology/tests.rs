@@ -2,7 +2,11 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::Status;
-use crate::membership::tests::{member, seeded};
+use crate::membership::{
+    Record,
+    tests::{member, pod, seeded},
+};
+use crate::placement;
 
 fn topology(ids: impl IntoIterator<Item = impl ToString>) -> Topology {
     let mut topology = Topology::new();
@@ -65,4 +69,26 @@ proptest! {
             prop_assert_eq!(after.owner("cart", &identity).unwrap().id() == expected, expected != gone);
         }
     }
+}
+
+/// The records are as `docs/record.md` shows them.
+#[test]
+fn seats_groups_and_pins_match_their_version_1_vectors() {
+    let host = |id: &str, seat: &str| {
+        let text = format!(
+            r#"{{"v":1,"id":"{id}","port":1,"kinds":["cart"],"started":"1970-01-01T00:01:40Z","protocol":3,"registered":[{{"kind":"cart","role":"entity"}}],"seat":{{"number":"{seat}","stage":"held"}},"placement":{{"cart":{{"group":{{"name":"carts","upTo":"/"}},"kept":"26cbff4587715acb1d0073e9d323017cc5afedee36bcd969"}}}}}}"#
+        );
+        let record = Record::decode(&text).unwrap();
+        assert_eq!(record.encode(), text);
+        Member::new("default".into(), &pod(id, &record), record, Status::Up, None)
+    };
+    let kept = placement::KeptKeys::new((0..4).map(|number| placement::key("carts", &number.to_string())));
+    assert_eq!(String::from(kept), "26cbff4587715acb1d0073e9d323017cc5afedee36bcd969");
+    let mut topology = Topology::new();
+    for (id, seat) in [("a", "00000000000000ff"), ("b", "e6c632b61e964e1f"), ("c", "00000000000000ff")] {
+        topology.put(host(id, seat));
+    }
+    let owners: String =
+        (0..16).map(|number| topology.owner("cart", &format!("{number}/x")).unwrap().id()).collect();
+    assert_eq!(owners, "bbaaabaabababbaa");
 }

@@ -37,19 +37,20 @@ fn a_request_with_every_field_matches_its_vector() {
 
 #[test]
 fn addressees_statuses_and_loads_match_their_vectors() {
-    let addressees = (0..9).filter_map(Addressee::from_byte).map(|to| format!("{}={to:?}", to as u8));
+    let addressees = (0..11).filter_map(Addressee::from_byte).map(|to| format!("{}={to:?}", to as u8));
     assert_eq!(
         addressees.collect::<Vec<_>>().join(" "),
-        "0=Entity 1=Singleton 2=Worker 3=FreeWorker 4=ActiveEntities 5=Release 6=Restart 7=NextTerm"
+        "0=Entity 1=Singleton 2=Worker 3=FreeWorker 4=ActiveEntities 5=Release 6=Restart 7=NextTerm 8=AnyWorker \
+         9=Vacancy"
     );
-    let statuses = (0..21).map(|byte| format!("{:?}", Code::from_byte(byte))).collect::<Vec<_>>().join(" ");
+    let statuses = (0..22).map(|byte| format!("{:?}", Code::from_byte(byte))).collect::<Vec<_>>().join(" ");
     assert_eq!(
         statuses,
         "Done NotHere NoSuchKind Overloaded BadMessage Dropped NoReply ReplyTooLarge BadReply \
          Withdrawn ReplyRefused Cycle UnknownMessage Busy Unsupported BadState StateTooLarge \
-         NotDurable Interrupted KeyReused NoReply"
+         NotDurable Interrupted KeyReused Redirected NoReply"
     );
-    assert!((0..20).all(|byte| Code::from_byte(byte) as u8 == byte));
+    assert!((0..21).all(|byte| Code::from_byte(byte) as u8 == byte));
     let load = Load { jobs: 3, workers: 2 };
     let bytes = b"\0\0\0\x03\0\0\0\x02";
     assert_eq!((load.encode(), Load::decode(bytes)), (bytes.into(), Some(load)));
@@ -60,7 +61,7 @@ fn what_a_later_release_adds_is_skipped_or_is_unsupported() {
     let with_field = |number: u8| [BASIC, &[number], b"\0\0\0\x03new\0message"].concat();
     assert_eq!(Head::decode(&with_field(100)), Ok((basic(), &b"message"[..])));
     assert_eq!(Head::decode(&with_field(200)), Err(Unreadable::Unsupported));
-    assert_eq!(Head::decode(b"\x01\x08anything"), Err(Unreadable::Unsupported));
+    assert_eq!(Head::decode(b"\x01\x0aanything"), Err(Unreadable::Unsupported));
 
     let response = |number: u8| Response::decode([&[0, number][..], b"\0\0\0\x03new\0reply"].concat().into());
     assert_eq!((response(100).code, &response(100).body[..]), (Code::Done, &b"reply"[..]));

@@ -6,10 +6,11 @@ use tokio::time::Instant;
 use super::*;
 use crate::{
     membership::{
-        PROTOCOL, Profiles, View, placement,
+        PROTOCOL, Profiles, View,
         tests::{at, pod, record, seeded},
     },
     ownership::{Timing, token::Tokens},
+    placement::{Host, Name},
 };
 
 const AN_HOUR: Duration = Duration::from_secs(3600);
@@ -28,10 +29,12 @@ fn topology(members: usize, up: u8) -> Topology {
     view.topology().clone()
 }
 
-fn key_of(owner: &str) -> u64 {
-    let identity =
-        (0..).map(|n| n.to_string()).find(|n| topology(3, 0b111).owner("cart", n).unwrap().id() == owner);
-    placement::key("cart", &identity.unwrap())
+fn cart(identity: &str) -> Name<'_> {
+    Name { kind: "cart", identity }
+}
+
+fn identity_of(owner: &str) -> String {
+    (0..).map(|n| n.to_string()).find(|n| topology(3, 0b111).owner("cart", n).unwrap().id() == owner).unwrap()
 }
 
 fn member_key(index: usize) -> MemberKey {
@@ -73,37 +76,37 @@ impl Rig {
         self.claims.heard_by(member_key(index), u64::MAX);
     }
 
-    fn may_start(&mut self, key: u64, now: Instant) -> bool {
+    fn may_start(&mut self, identity: &str, now: Instant) -> bool {
         self.peers.review(true, Timing::default(), now);
         self.claims.review();
-        self.claims.snapshot(&self.peers).holders(key).is_some_and(|holders| holders.is_empty())
+        self.claims.snapshot(&self.peers).holders(cart(identity)).is_some_and(|holders| holders.is_empty())
     }
 }
 
 #[test]
 fn a_lost_host_is_waited_for_until_it_is_known_to_have_stopped_however_long_that_takes() {
-    let (now, key, mut rig) = (Instant::now(), key_of("0"), Rig::new(0));
+    let (now, identity, mut rig) = (Instant::now(), identity_of("0"), Rig::new(0));
     rig.observe(&topology(3, 0b111), true, now);
     rig.link(1, now);
     rig.peer(2, now).run = 1;
-    assert!(!rig.may_start(key, now + AN_HOUR));
+    assert!(!rig.may_start(&identity, now + AN_HOUR));
     rig.peers.stop(member_key(2), 1, 0, &Tokens::default());
-    assert!(rig.may_start(key, now + AN_HOUR));
+    assert!(rig.may_start(&identity, now + AN_HOUR));
 }
 
 #[test]
 fn a_removed_peers_claim_counts_until_that_peer_is_known_to_have_stopped() {
-    let (now, key, mut rig) = (Instant::now(), key_of("1"), Rig::new(0));
+    let (now, identity, mut rig) = (Instant::now(), identity_of("1"), Rig::new(0));
     rig.observe(&topology(2, 0b11), true, now);
     rig.link(1, now);
-    let hosts = rig.claims.hosts.clone();
-    let regions = vec![Region { owner: member_key(1).0, hosts: hosts.clone() }];
-    rig.claims.claimed_by(member_key(1), 1, Claim { hosts, regions, stopping: 0 });
+    let layout = rig.claims.layout.clone();
+    let regions = vec![Region { owner: member_key(1).0, layout: layout.clone() }];
+    rig.claims.claimed_by(member_key(1), 1, Claim { layout, regions, stopping: 0 });
     rig.peer(1, now).unlinked = Some(now);
     rig.observe(&topology(1, 0b1), true, now);
-    assert!(!rig.may_start(key, now + AN_HOUR));
+    assert!(!rig.may_start(&identity, now + AN_HOUR));
     rig.peers.stop(member_key(1), u64::MAX, 0, &Tokens::default());
-    assert!(rig.may_start(key, now + AN_HOUR));
+    assert!(rig.may_start(&identity, now + AN_HOUR));
 }
 
 #[test]
@@ -111,12 +114,10 @@ fn an_identity_that_a_peer_gives_to_an_unknown_host_is_not_started() {
     let (now, mut rig) = (Instant::now(), Rig::new(0));
     rig.link(1, now);
     rig.observe(&topology(2, 0b01), true, now);
-    rig.claims.claimed_by(
-        member_key(1),
-        1,
-        Claim { hosts: vec![member_key(0).0, member_key(2).0].into(), ..Claim::default() },
-    );
-    assert!(rig.may_start(key_of("0"), now) && !rig.may_start(key_of("2"), now));
+    let hosts =
+        [0, 2].map(|index| Host { member: member_key(index).0, seat: member_key(index).0, kept: None });
+    rig.claims.claimed_by(member_key(1), 1, Claim { layout: Layout::new(hosts, None), ..Claim::default() });
+    assert!(rig.may_start(&identity_of("0"), now) && !rig.may_start(&identity_of("2"), now));
 }
 
 #[test]
@@ -124,14 +125,14 @@ fn once_all_agree_a_start_looks_at_no_peer() {
     let (now, mut rig) = (Instant::now(), Rig::new(0));
     rig.observe(&topology(3, 0b111), true, now);
     for peer in [1, 2] {
-        let hosts = rig.claims.hosts.clone();
+        let layout = rig.claims.layout.clone();
         rig.link(peer, now);
         rig.claims.claimed_by(
             member_key(peer),
             1,
             Claim {
-                hosts: hosts.clone(),
-                regions: vec![Region { owner: member_key(peer).0, hosts }],
+                layout: layout.clone(),
+                regions: vec![Region { owner: member_key(peer).0, layout }],
                 stopping: 0,
             },
         );
@@ -169,7 +170,7 @@ enum Entity {
 
 /// Three members and one identity.
 struct Trio {
-    key: u64,
+    identity: String,
     now: Instant,
     views: Vec<Topology>,
     rigs: [Rig; 3],
@@ -185,11 +186,11 @@ struct Trio {
 }
 
 impl Trio {
-    fn new(key: u64) -> Self {
+    fn new(number: u64) -> Self {
         let (now, views) = (Instant::now(), (0..8).map(|up| topology(3, up)).collect());
         let (rigs, entity, wires) = ([0, 1, 2].map(Rig::new), [Entity::Absent; 3], Default::default());
         let mut trio = Self {
-            key,
+            identity: number.to_string(),
             now,
             views,
             rigs,
@@ -281,10 +282,10 @@ impl Trio {
 
     /// Returns how many members run the identity.
     fn advance(&mut self, me: usize) -> usize {
-        let (rig, key, now) = (&mut self.rigs[me], self.key, self.now);
+        let (rig, name, now) = (&mut self.rigs[me], cart(&self.identity), self.now);
         let ended = rig.observe(&self.views[self.view[me]], true, now);
         let snapshot = rig.claims.snapshot(&rig.peers);
-        if let Some(epoch) = ended.filter(|_| self.entity[me] == Entity::Running && !snapshot.owns(key)) {
+        if let Some(epoch) = ended.filter(|_| self.entity[me] == Entity::Running && !snapshot.owns(name)) {
             rig.claims.hold(epoch);
             self.entity[me] = Entity::Stopping;
         }
@@ -292,10 +293,10 @@ impl Trio {
             let claim = || Message::Change(self.run[me], rig.claims.number, change.clone());
             self.wires[me].iter_mut().flatten().for_each(|wire| wire.push_back(claim()));
         }
-        if !snapshot.owns(key) {
+        if !snapshot.owns(name) {
             self.tenure[me] = (self.tenure[me].0 + 1, Vec::new());
         }
-        if let Some(holders) = snapshot.holders(key).filter(|_| self.entity[me] == Entity::Absent) {
+        if let Some(holders) = snapshot.holders(name).filter(|_| self.entity[me] == Entity::Absent) {
             let (tenure, released) = &self.tenure[me];
             match holders.iter().map(|id| id.parse::<usize>().unwrap()).find(|it| !released.contains(it)) {
                 Some(holder) => {
@@ -315,10 +316,10 @@ proptest! {
     /// Views change at will, messages arrive late, links are lost, and an entity takes its time to stop.
     #[test]
     fn two_members_never_run_one_identity_and_one_does_in_the_end(
-        key: u64,
+        number: u64,
         steps in prop::collection::vec((0..3usize, 0..3usize, 0..12u8, 0..8usize), 0..300),
     ) {
-        let mut trio = Trio::new(key);
+        let mut trio = Trio::new(number);
         for (me, other, action, view) in steps {
             match action {
                 0 => trio.view[me] = view,

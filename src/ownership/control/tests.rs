@@ -1,17 +1,17 @@
 use super::*;
-use crate::{codec, ownership::claim::Region};
+use crate::{codec, ownership::claim::Region, placement::Parts};
 
 #[test]
 fn control_messages_match_the_version_1_vectors() {
     let claim = Claim {
-        hosts: vec![2].into(),
-        regions: vec![Region { owner: 1, hosts: vec![1, 2].into() }],
+        layout: Parts { seats: vec![(2, 5)], ..Parts::default() }.into(),
+        regions: vec![Region { owner: 1, layout: Parts { seats: vec![(1, 4)], ..Parts::default() }.into() }],
         stopping: 0,
     };
     for (note, bytes) in [
         (
             Control::Claim { kind: "cart".into(), number: 3, claim, stamp: (2, 9) },
-            &b"\xa1\x65claim\xbf\x64kind\x64cart\x66number\x03\x65claim\xbf\x65hosts\x9f\x02\xff\x67regions\x9f\xbf\x65owner\x01\x65hosts\x9f\x01\x02\xff\xff\xff\x68stopping\x00\xff\x65stamp\x9f\x02\x09\xff\xff"[..],
+            &b"\xa1\x65claim\xbf\x64kind\x64cart\x66number\x03\x65claim\xbf\x66layout\xbf\x65seats\x9f\x9f\x02\x05\xff\xff\xff\x67regions\x9f\xbf\x65owner\x01\x66layout\xbf\x65seats\x9f\x9f\x01\x04\xff\xff\xff\xff\xff\x68stopping\x00\xff\x65stamp\x9f\x02\x09\xff\xff"[..],
         ),
         (Control::Heard { kind: "cart".into(), number: 3 }, b"\xa1\x65heard\xbf\x64kind\x64cart\x66number\x03\xff"),
     ] {
@@ -22,11 +22,11 @@ fn control_messages_match_the_version_1_vectors() {
 
 /// The same values in JSON show the names of the fields.
 #[test]
-fn the_messages_of_protocol_2_match_their_version_1_vectors() {
+fn the_messages_of_protocol_3_match_their_version_1_vectors() {
     for vector in [
-        r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[],"stopping":0},"stamp":[2,9]}}"#,
-        r#"{"claim":{"kind":"cart","number":3,"claim":{"hosts":[],"regions":[{"owner":1,"hosts":[1]}],"stopping":1},"stamp":[0,0]}}"#,
-        r#"{"change":{"kind":"cart","number":4,"change":{"hosts":[[3],[2]],"regions":[[1,[[],[]]],[1,[[2],[3]]]],"stopping":1},"stamp":[2,9]}}"#,
+        r#"{"claim":{"kind":"cart","number":3,"claim":{"layout":{"seats":[]},"regions":[],"stopping":0},"stamp":[2,9]}}"#,
+        r#"{"claim":{"kind":"cart","number":3,"claim":{"layout":{"seats":[]},"regions":[{"owner":1,"layout":{"seats":[[1,4]],"group":{"name":"g","upTo":"/"},"pins":[[7,1]]}}],"stopping":1},"stamp":[0,0]}}"#,
+        r#"{"change":{"kind":"cart","number":4,"change":{"layout":{"seats":[[[3,5]],[[2,5]]],"group":{"name":"g"}},"regions":[[1,{}],[1,{"pins":[[[7,2]],[[7,3]]]}]],"stopping":1},"stamp":[2,9]}}"#,
         r#"{"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}"#,
         r#"{"ping":{"number":1,"generation":2,"run":3,"promise":3450,"clock":4,"ceiling":5,"stopped":6,"view":{"hosts":7,"versions":[8],"in_touch":true},"blind":false}}"#,
         r#"{"answer":{"number":1,"promised":true}}"#,
