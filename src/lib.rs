@@ -127,6 +127,7 @@ struct Manual;
 #[doc = include_str!("../docs/actors/headers.md")]
 #[doc = include_str!("../docs/actors/mesh.md")]
 #[doc = include_str!("../docs/actors/messages.md")]
+#[doc = include_str!("../docs/actors/placement.md")]
 #[doc = include_str!("../docs/actors/remote.md")]
 #[doc = include_str!("../docs/actors/singletons.md")]
 #[doc = include_str!("../docs/actors/state.md")]

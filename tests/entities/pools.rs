@@ -242,6 +242,24 @@ async fn new_hosts_take_most_of_a_backlog_and_each_job_runs_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_gauge_of_jobs_shows_the_backlog() {
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let shows = |state: &str, count: usize| {
+        let line = format!("ractor_kube_jobs{{cluster=\"shop\",kind=\"mill\",state=\"{state}\"}} {count}\n");
+        recorder.handle().render().contains(&line)
+    };
+    let [a] = Plant::default().hosts(["a"]).await;
+    for number in 0..7 {
+        a.worker(MILL).cast((number, 2000)).await.unwrap();
+    }
+    sleep(millis(1100)).await;
+    assert!(shows("waiting", 5) && shows("running", 2));
+    sleep(seconds(10)).await;
+    assert!(shows("waiting", 0) && shows("running", 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_job_for_one_member_waits_there_although_other_hosts_are_free() {
     let plant = Plant::default();
     let [a, b] = plant.hosts(["a", "b"]).await;
