@@ -24,7 +24,7 @@ jobs:
     env:
       KIND_NODE_IMAGE: ${{ matrix.node-image }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         # The tests build release 2 from its commit.
         with:
           fetch-depth: 0
@@ -38,7 +38,7 @@ jobs:
         run: go install sigs.k8s.io/kind@latest && echo "$(go env GOPATH)/bin" >>"$GITHUB_PATH"
       - run: .ci/run ${{ matrix.steps }}
       - if: failure()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: kind-logs-${{ strategy.job-index }}
           path: target/kind-logs
@@ -49,7 +49,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0
       - uses: Swatinem/rust-cache@v2

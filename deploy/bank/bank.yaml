@@ -16,6 +16,8 @@ spec:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
+          # In a rollout, only the new pods count. This needs Kubernetes 1.27.
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels: {app: bank}
       securityContext:
@@ -106,3 +108,5 @@ spec:
         - port: mesh
     - ports:
         - port: http
+        # Istio's ambient mode tunnels all traffic through this port. Without Istio, nothing listens there.
+        - port: 15008

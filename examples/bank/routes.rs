@@ -21,6 +21,8 @@ pub fn all() -> Router<Cluster> {
         .route("/accounts/{id}/deposit", post(deposit))
         .route("/accounts/{id}/transfer", post(transfer))
         .route("/accounts/{id}/later", post(later))
+        // A count that keeps growing shows a leak.
+        .route("/tasks", get(async || Json(tokio::runtime::Handle::current().metrics().num_alive_tasks())))
 }
 
 /// The account in the request's path, with the request's idempotency key.

@@ -1,6 +1,9 @@
 //! `examples/bank` as a process in a pod of a [`Bed`].
 
+use std::net::{Ipv4Addr, SocketAddr};
+
 use serde_json::{Value, json};
+use tokio::process::Command;
 
 use crate::{Bed, PATIENCE, Process, ensure, eventually, free_port, http};
 
@@ -10,8 +13,8 @@ pub struct Bank {
     pub process: Process,
     /// A client for its HTTP port.
     pub client: kube::Client,
-    /// Its HTTP port.
-    pub port: u16,
+    /// Where it serves HTTP.
+    pub address: SocketAddr,
 }
 
 impl Bank {
@@ -25,11 +28,17 @@ impl Bank {
     /// The same with no wait.
     pub async fn spawn(bed: &Bed, pod: &str, store: &str) -> Self {
         bed.pod(pod).await;
-        let port: u16 = free_port();
-        let arguments =
-            ["serve", "--cluster", "shop", "--port", "0", "--http", &port.to_string(), "--store", store];
-        let process: Process = bed.run("examples/bank", pod, &arguments);
-        Self { process, client: http::client(&format!("http://127.0.0.1:{port}")), port }
+        Self::serve(bed.command("examples/bank", pod), (Ipv4Addr::LOCALHOST, free_port()).into(), store)
+    }
+
+    pub(crate) fn serve(mut command: Command, address: SocketAddr, store: &str) -> Self {
+        let port: String = address.port().to_string();
+        command.args(["serve", "--cluster", "shop", "--port", "0", "--http", &port, "--store", store]);
+        Self {
+            process: Process::start(&mut command),
+            client: http::client(&format!("http://{address}")),
+            address,
+        }
     }
 
     /// Waits until the member passes its readiness probe.

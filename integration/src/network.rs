@@ -29,7 +29,7 @@ pub async fn server() -> &'static Server {
     let start = async || {
         let devices = std::fs::read_to_string("/proc/net/dev").unwrap();
         let is_private = std::env::var_os("PRIVATE_NETWORK").is_some() && !devices.contains("eth");
-        assert!(is_private, "start these tests with `integration/run failover`");
+        assert!(is_private, "start these tests with `integration/run failover` or `integration/run soak`");
         shell(&format!(
             "ip link set lo up; ip address add {GATEWAY} dev lo; echo 1 >/proc/sys/net/ipv4/ip_forward"
         ));
@@ -96,11 +96,19 @@ impl<A: Copy + Into<IpAddr>> Host<A> {
         Self { ip: address(number), pod: pod.into(), holder }
     }
 
+    fn command(&self, bed: &Bed, program: &str) -> tokio::process::Command {
+        let holder: String = self.holder.0.id().to_string();
+        wrapped(&["nsenter", "--target", &holder, "--net"], &bed.command(program, &self.pod))
+    }
+
+    /// Starts `examples/bank` here, and does not wait for the bank to be ready.
+    pub fn bank(&self, bed: &Bed, store: &str) -> crate::Bank {
+        crate::Bank::serve(self.command(bed, "examples/bank"), SocketAddr::new(self.ip.into(), 8080), store)
+    }
+
     /// Starts `examples/counter` here, with more variables. It does not wait for it to be ready.
     pub fn counter(&self, bed: &Bed, variables: &[(&str, &str)]) -> Counter {
-        let holder = self.holder.0.id().to_string();
-        let mut command =
-            wrapped(&["nsenter", "--target", &holder, "--net"], &bed.command("examples/counter", &self.pod));
+        let mut command = self.command(bed, "examples/counter");
         command.envs(variables.iter().copied()).args([
             "--cluster",
             "shop",
@@ -150,6 +158,20 @@ impl Firewall {
         let port = server().await.port;
         [("input", "saddr", "dport"), ("output", "daddr", "sport")].map(|(hook, address, end)| {
             Self::new(hook, pods.iter().map(|pod| format!("ip {address} {pod} tcp {end} {port}")))
+        })
+    }
+
+    /// Drops all packets of the connections that these pods have open to the API server. New connections work.
+    pub async fn silence_api_connections(pods: &[Ipv4Addr]) -> [Self; 2] {
+        let filter: String = format!("sport = :{}", server().await.port);
+        let listed = Command::new("ss").args(["-Htn", "state", "established", &filter]).output().unwrap();
+        let text = String::from_utf8(listed.stdout).unwrap().replace("[::ffff:", "").replace(']', "");
+        let peers = text.lines().filter_map(|line| line.split_whitespace().last()?.rsplit_once(':'));
+        let open: Vec<(&str, &str)> =
+            peers.filter(|(ip, _)| pods.iter().any(|pod| pod.to_string() == *ip)).collect();
+        assert!(open.len() >= pods.len(), "{text}");
+        [("input", "saddr", "sport"), ("output", "daddr", "dport")].map(|(hook, address, end)| {
+            Self::new(hook, open.iter().map(|(ip, port)| format!("ip {address} {ip} tcp {end} {port}")))
         })
     }
 }

@@ -78,10 +78,8 @@ impl PostgresServer {
         server.hand_over(&server.directory);
         server.run(postgres_program("initdb"), "-D data -U admin -E UTF8 --no-locale --no-sync").await;
         server.write_certificates();
-        server.write(
-            "data/pg_hba.conf",
-            "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n",
-        );
+        server
+            .write("data/pg_hba.conf", "host all admin 127.0.0.1/32 trust\nhost all all all scram-sha-256\n");
         let base: String = format!(
             "listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = ''\nmax_connections = 200\n\
              ssl = on\npassword_encryption = 'scram-sha-256'\n"

@@ -13,6 +13,7 @@ use crate::{Status, membership::Aside, runtime::Condition, text::Escaped};
 pub struct Health(State);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "some states need a mesh"))]
 enum State {
     Ready,
     TooFew {
@@ -24,6 +25,8 @@ enum State {
     NoWorker(&'static str),
     Aside(Aside),
     Suspended,
+    /// With the system's error code.
+    CannotAccept(i32),
     Leaving,
     Evicted,
     Stopped,
@@ -41,11 +44,7 @@ impl Health {
         let members = topology.len();
         let wanted = parts.min_members;
         let condition = parts.serving_states.as_ref().map(|serving_states| serving_states.borrow().condition);
-        #[cfg(feature = "cluster")]
-        let idle_kind: Option<&'static str> =
-            parts.mesh.as_ref().and_then(|mesh| mesh.runners.kind_without_worker());
-        #[cfg(not(feature = "cluster"))]
-        let idle_kind: Option<&'static str> = None;
+        let mesh_fault: Option<State> = mesh_fault(parts);
         Self(if shutdown.evicted.is_cancelled() {
             State::Evicted
         } else if shutdown.stopped.is_cancelled() {
@@ -58,8 +57,8 @@ impl Health {
             State::Aside(reason)
         } else if condition == Some(Condition::Suspended) {
             State::Suspended
-        } else if let Some(kind) = idle_kind {
-            State::NoWorker(kind)
+        } else if let Some(fault) = mesh_fault {
+            fault
         } else if members < wanted {
             State::TooFew { members, wanted }
         } else {
@@ -84,6 +83,21 @@ impl Health {
     }
 }
 
+#[cfg(feature = "cluster")]
+fn mesh_fault(parts: &Parts) -> Option<State> {
+    let parts = parts.mesh.as_ref()?;
+    parts
+        .mesh
+        .accept_fault()
+        .map(State::CannotAccept)
+        .or_else(|| parts.runners.kind_without_worker().map(State::NoWorker))
+}
+
+#[cfg(not(feature = "cluster"))]
+fn mesh_fault(_parts: &Parts) -> Option<State> {
+    None
+}
+
 impl fmt::Display for Health {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
@@ -96,6 +110,9 @@ impl fmt::Display for Health {
             State::Aside(reason) => write!(f, "standing aside: {reason}"),
             State::Suspended => {
                 f.write_str("suspended: its lease has run out; check its links and its way to the API server")
+            }
+            State::CannotAccept(code) => {
+                write!(f, "cannot accept links: {}", std::io::Error::from_raw_os_error(code))
             }
             State::Leaving => f.write_str("leaving"),
             State::Evicted => f.write_str("evicted"),

@@ -24,14 +24,14 @@ use crate::{
     Error, Member,
     client::Caller,
     entity::Catalog,
-    host::{LongWaits, MemberContext},
+    host::{Congestion, LongWaits, MemberContext},
     membership::{Aside, PROTOCOL},
     mesh::{Credentials, Links, Mesh, Network, ProcessKey, Service, Tcp, Tls},
     message::OnDeadLetter,
     ownership::{Host, OwnershipActor, OwnershipHandle, Timing, Wiring, first_standing},
     provider::{Provider, Settings, check_duration},
     remote::RemoteActors,
-    runtime::{Condition, ServingState},
+    runtime::{Condition, ServingState, Standby},
     singleton::LeaseCache,
     text::distinct,
     time::after,
@@ -66,6 +66,7 @@ pub(super) struct Listening {
     key: ProcessKey,
     tls: Option<Tls>,
     network: Box<dyn Network>,
+    standby: Standby,
     durable: Option<DurableParts>,
 }
 
@@ -75,7 +76,7 @@ pub(super) struct MeshParts {
     pub caller_options: CallerOptions,
     pub broker: Arc<Broker>,
     pub serving_states: watch::Receiver<ServingState>,
-    mesh: Mesh,
+    pub mesh: Mesh,
     /// `None` on the stand-in, whose members share one process and so their process groups.
     remote: Option<Arc<RemoteActors>>,
     ownership: OwnershipHandle,
@@ -119,6 +120,9 @@ impl MeshSetup {
         let key = ProcessKey::generate()?;
         self.hosted.check()?;
         let durable: Option<DurableParts> = self.durable.build(&settings.cluster, network.is_some())?;
+        // The stand-in has to work in paused time, which a thread cannot follow.
+        let standby =
+            if network.is_some() { Standby::default() } else { Standby::start(self.timing.longest_stall())? };
         let network = match network {
             Some(network) => network,
             None => {
@@ -132,7 +136,7 @@ impl MeshSetup {
         settings.placement = self.hosted.placement();
         settings.standing = Some(first_standing());
         settings.key = Some(key.public.clone());
-        Ok(Some(Listening { setup: self, secrets, key, tls, network, durable }))
+        Ok(Some(Listening { setup: self, secrets, key, tls, network, standby, durable }))
     }
 }
 
@@ -165,6 +169,7 @@ impl Listening {
             shutdown: shutdown.clone(),
             on_dead_letter,
             budgets: Arc::default(),
+            congestion: Congestion::default(),
             long_waits: LongWaits::default(),
             late_replies: watch::Sender::new(0),
             cluster_changed: Notify::new(),
@@ -186,6 +191,7 @@ impl Listening {
             terms,
             requested,
             obstacles: self.durable.as_ref().map_or_else(|| watch::channel(None).1, DurableParts::obstacles),
+            standby: self.standby.clone(),
             timing,
         };
         let serving_states = OwnershipActor::start(wiring, supervisor);
@@ -218,7 +224,15 @@ impl Listening {
         let mut services: Vec<Arc<dyn Service>> = vec![router, Arc::new(ownership.clone()), broker.clone()];
         services.extend(remote.clone().map(|remote| remote as Arc<dyn Service>));
         let credentials = Credentials::new(&api.cluster, me, &self.secrets, self.key, self.tls);
-        let mesh = Mesh::start(self.network, credentials, links, services, topology.clone(), supervisor);
+        let mesh = Mesh::start(
+            self.network,
+            credentials,
+            links,
+            services,
+            topology.clone(),
+            self.standby,
+            supervisor,
+        );
         Some(MeshParts {
             member,
             caller,

@@ -111,7 +111,10 @@ impl Requests {
             is_back: Notify::new(),
         };
         // Export the counters from the start, so that an alert sees the first event.
-        Operation::ALL.into_iter().for_each(|operation| requests.errors(operation).increment(0));
+        for operation in Operation::ALL {
+            requests.errors(operation).increment(0);
+            requests.rows(operation).increment(0);
+        }
         requests.rollbacks().increment(0);
         requests
     }
@@ -127,6 +130,11 @@ impl Requests {
 
     pub fn rollbacks(&self) -> metrics::Counter {
         metrics::counter!("ractor_kube_store_rollbacks_total", "cluster" => self.cluster.clone())
+    }
+
+    fn rows(&self, operation: Operation) -> metrics::Counter {
+        let cluster: Arc<str> = self.cluster.clone();
+        metrics::counter!("ractor_kube_store_rows_total", "cluster" => cluster, "operation" => operation.name())
     }
 
     fn errors(&self, operation: Operation) -> metrics::Counter {
@@ -289,9 +297,7 @@ impl Retries<'_> {
             self.failures = self.failures.saturating_add(1);
             sleep(DELAYS.delay(self.failures)).await;
         } else if outcome.is_ok() {
-            let cluster: Arc<str> = self.requests.cluster.clone();
-            metrics::counter!("ractor_kube_store_rows_total", "cluster" => cluster, "operation" => operation.name())
-                .increment(rows.len() as u64);
+            self.requests.rows(operation).increment(rows.len() as u64);
         }
         outcome
     }

@@ -98,10 +98,7 @@ impl Hosting for Identity {
         let token: u64 = contents.permit.as_ref().filter(|_| may_run)?.tokens.issue()?;
         self.mailbox.resume();
         drop(contents);
-        let context = &self.catalog.context;
-        let cluster = context.member.cluster.clone();
-        metrics::counter!("ractor_kube_activations_total", "cluster" => cluster, "kind" => context.settings.name)
-            .increment(1);
+        self.catalog.context.activations().increment(1);
         self.gauge().increment(1);
         self.catalog.running.fetch_add(1, Relaxed);
         Some((token, self.lease.clone()))

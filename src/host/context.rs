@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Budgets, LongWaits, slots::Slots};
+use super::{Budgets, Congestion, LongWaits, slots::Slots};
 use crate::{
     lifecycle::{LossCause, Rules, State},
     mesh::Links,
@@ -31,6 +31,8 @@ use crate::{
 /// A kind logs at most one long wait in this time, because one cause can hold up all its entities.
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
+const OVERLOAD_WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
 pub(crate) struct MemberContext {
     pub cluster: Arc<str>,
     pub me: String,
@@ -39,6 +41,7 @@ pub(crate) struct MemberContext {
     pub shutdown: Shutdown,
     pub on_dead_letter: Option<Box<OnDeadLetter>>,
     pub budgets: Arc<Budgets>,
+    pub congestion: Congestion,
     pub long_waits: LongWaits,
     /// How many calls are still to be answered by the tasks of actors that are gone.
     pub late_replies: watch::Sender<usize>,
@@ -77,6 +80,7 @@ pub(crate) struct KindContext {
     uses: AtomicU64,
     has_withheld_headers: AtomicBool,
     last_long_wait: Mutex<Option<Instant>>,
+    last_overload: Mutex<Option<Instant>>,
 }
 
 impl KindContext {
@@ -92,10 +96,17 @@ impl KindContext {
             uses: AtomicU64::new(0),
             has_withheld_headers: AtomicBool::new(false),
             last_long_wait: Mutex::default(),
+            last_overload: Mutex::default(),
         };
         // Export the counters from the start, so that an alert sees the first loss.
         Loss::ALL.into_iter().for_each(|loss| context.dead_letters(loss).increment(0));
+        context.activations().increment(0);
         context
+    }
+
+    pub fn activations(&self) -> metrics::Counter {
+        let cluster = self.member.cluster.clone();
+        metrics::counter!("ractor_kube_activations_total", "cluster" => cluster, "kind" => self.settings.name)
     }
 
     pub fn rules(&self, always_runs: bool) -> Rules {
@@ -109,16 +120,18 @@ impl KindContext {
     }
 
     pub(super) fn warn_of_long_wait(&self, identity: &str, state: State, waited: Duration) {
-        let now = Instant::now();
-        let mut last = self.last_long_wait.lock();
-        if last.is_some_and(|last| now < last + WARNING_INTERVAL) {
+        if !is_due(&self.last_long_wait, WARNING_INTERVAL) {
             return;
         }
-        *last = Some(now);
-        drop(last);
         let kind = Escaped(self.settings.name);
         let identity = Escaped(identity);
         tracing::warn!(%kind, %identity, %state, "an actor has waited {waited:.0?} for {}", state.waits_for());
+    }
+
+    pub(super) fn warn_of_overload(&self, identity: &str, cause: &str) {
+        if is_due(&self.last_overload, OVERLOAD_WARNING_INTERVAL) {
+            self.warn(identity, "refusing messages as `Overloaded`", cause);
+        }
     }
 
     fn dead_letters(&self, loss: Loss) -> metrics::Counter {
@@ -204,6 +217,17 @@ impl KindContext {
             }
         }
     }
+}
+
+/// Whether the `interval` has passed since the `last` warning. If so, the next interval begins.
+fn is_due(last: &Mutex<Option<Instant>>, interval: Duration) -> bool {
+    let now = Instant::now();
+    let mut last = last.lock();
+    let is_due: bool = last.is_none_or(|last| last + interval <= now);
+    if is_due {
+        *last = Some(now);
+    }
+    is_due
 }
 
 impl From<LossCause> for Loss {

@@ -1,12 +1,22 @@
 //! Wraps an application's actor, so that its mailbox knows what it is doing.
 
-use std::{mem, pin::pin, sync::Arc, thread};
+use std::{
+    future::poll_fn,
+    mem,
+    pin::pin,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use futures::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::{CURRENT, Mailbox};
 use crate::message::headers::open::in_hook;
+
+/// A hook that runs this long between two `await`s is reported.
+const BLOCKING: Duration = Duration::from_secs(2);
 
 type Outcome<T = ()> = Result<T, ActorProcessingErr>;
 
@@ -41,7 +51,18 @@ impl Drop for Unfinished<'_> {
 
 /// The hook's type is hidden, so that this function is compiled only once.
 async fn run(mailbox: &Arc<Mailbox>, hook: BoxFuture<'_, Outcome>) -> Outcome {
-    let hook = pin!(CURRENT.scope(mailbox.clone(), in_hook(hook)));
+    let mut hook = pin!(CURRENT.scope(mailbox.clone(), in_hook(hook)));
+    let hook = poll_fn(|context| {
+        let began = Instant::now();
+        let polled = hook.as_mut().poll(context);
+        let took: Duration = began.elapsed();
+        if took >= BLOCKING {
+            let cause: String =
+                format!("it ran for {took:.1?} with no `await`; move such work to `spawn_blocking`");
+            mailbox.context.warn(&mailbox.identity, "an actor has blocked its thread", &cause);
+        }
+        polled
+    });
     // A kill drops the guard before the hook, so the mailbox knows of the kill when the hook's `Reply` is dropped.
     let unfinished = Unfinished(mailbox);
     let outcome: Outcome = hook.await;

@@ -9,6 +9,7 @@
 
 mod capacity;
 mod census;
+mod congestion;
 mod context;
 mod driver;
 mod forwarding;
@@ -16,12 +17,14 @@ mod hooks;
 mod hosting;
 mod long_waits;
 mod mailbox;
+mod pace;
 mod queue;
 mod route;
 mod router;
 mod slots;
 
 pub(crate) use census::StateCensus;
+pub(crate) use congestion::Congestion;
 pub(crate) use context::{KindContext, MemberContext};
 pub(crate) use driver::drive;
 #[cfg(test)]

@@ -17,6 +17,7 @@ use std::{
 use tokio::time::Instant;
 
 use self::delayed::Delayed;
+use super::pace::Pace;
 use crate::message::{
     CallId, Envelope, Refused,
     protocol::{Code, Stamp},
@@ -76,6 +77,8 @@ pub(crate) struct Queue {
     envelopes: VecDeque<(Envelope, usize)>,
     bytes: usize,
     delayed: Option<Box<Delayed>>,
+    /// Set during a backlog.
+    pace: Option<Box<Pace>>,
     /// The last stamp that this queue has given out.
     last_stamp: Option<Stamp>,
     budgets: Arc<Budgets>,
@@ -83,7 +86,7 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub fn new(budgets: Arc<Budgets>) -> Self {
-        Self { envelopes: VecDeque::new(), bytes: 0, delayed: None, last_stamp: None, budgets }
+        Self { envelopes: VecDeque::new(), bytes: 0, delayed: None, pace: None, last_stamp: None, budgets }
     }
 
     /// The number of messages, and their bytes.
@@ -126,11 +129,45 @@ impl Queue {
             return Err(Refused(Code::Done, envelope));
         }
         let cost: usize = cost(&envelope);
-        if !self.has_room(cost, stamp.is_some(), ahead) {
+        if !self.has_room(cost, stamp.is_some(), ahead) || !self.has_time_for(&envelope) {
             return Err(Refused(Code::Overloaded, envelope));
         }
         self.insert(place, envelope, cost);
         Ok(())
+    }
+
+    fn has_time_for(&self, envelope: &Envelope) -> bool {
+        let Some((pace, deadline)) = self.pace.as_ref().zip(envelope.sheddable_until()) else { return true };
+        let has_time_behind = |ahead: usize| pace.admits(ahead, deadline - envelope.metadata.arrived);
+        has_time_behind(self.envelopes.len()) || {
+            // A call passes stored messages, which get only every second turn.
+            let others: usize = self.iter().filter(|waiting| !waiting.is_from_inbox()).count();
+            others == 0 || has_time_behind(2 * others)
+        }
+    }
+
+    /// Takes the envelope at `place` out for one of the queue's `actors`. If the queue is overloaded and the envelope is a
+    /// call that would not finish in time, marks the envelope as too late.
+    pub fn start(&mut self, place: usize, actors: u32) -> Option<Envelope> {
+        let mut envelope: Envelope = self.remove(place)?;
+        if self.is_empty() {
+            return Some(envelope);
+        }
+        let now = Instant::now();
+        match &mut self.pace {
+            None => self.pace = Some(Box::new(Pace::new(actors, now))),
+            Some(pace)
+                if envelope.sheddable_until().is_some_and(|deadline| !pace.can_finish(deadline - now)) =>
+            {
+                envelope.metadata.is_too_late = true
+            }
+            Some(pace) => pace.note_start(
+                envelope.metadata.arrived,
+                envelope.call().and_then(|call| call.deadline),
+                now,
+            ),
+        }
+        Some(envelope)
     }
 
     /// A message with a stamp was already accepted by an earlier owner, so only the member's bound can refuse it.
@@ -203,6 +240,7 @@ impl Queue {
         }
         if self.is_empty() {
             self.envelopes.shrink_to(8);
+            self.pace = None;
         }
         Some(envelope)
     }

@@ -12,6 +12,27 @@ pub(crate) trait Route: Send + Sync {
     /// Queues an envelope from the member `sender`, and starts its actor if need be.
     fn deliver(&self, head: &Head<'_>, envelope: Envelope, sender: &str) -> Result<(), Refused>;
 
+    /// Like `deliver`, unless the member is too busy for a new call. An actor's own calls are never refused for that, because
+    /// they finish work that the member has accepted.
+    fn admit(&self, head: &Head<'_>, envelope: Envelope, sender: &str) -> Result<(), Refused> {
+        let context: &KindContext = self.context();
+        let timeout = envelope
+            .sheddable_until()
+            .filter(|_| !head.is_from_actor)
+            .map(|end| end - envelope.metadata.arrived);
+        if timeout
+            .is_some_and(|timeout| !context.member.congestion.admits(timeout, envelope.metadata.arrived))
+        {
+            context.warn_of_overload(head.identity, "this member's threads cannot keep up with its calls");
+            return Err(Refused(Code::Overloaded, envelope));
+        }
+        self.deliver(head, envelope, sender).inspect_err(|Refused(code, _)| {
+            if *code == Code::Overloaded {
+                context.warn_of_overload(head.identity, "they come faster than they are handled");
+            }
+        })
+    }
+
     /// Takes a call out of its queue, if it is still there. `is_abandoned` says that its caller has gone.
     fn withdraw(&self, identity: &str, call: CallId, is_abandoned: bool);
 

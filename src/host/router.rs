@@ -49,7 +49,7 @@ impl Router {
             Ok(message) => Envelope::new(message, bytes, head.wants_reply.then(reply_to), now),
             Err((code, cause)) => return respond(code, brief(&cause)),
         };
-        match route.deliver(&head, envelope.with_head(&head), &link.peer) {
+        match route.admit(&head, envelope.with_head(&head), &link.peer) {
             Ok(()) if head.wants_reply => {}
             Ok(()) => respond(Code::Done, &[]),
             Err(Refused(code, envelope)) if head.wants_reply => {

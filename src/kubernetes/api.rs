@@ -1,8 +1,9 @@
 //! Single requests to the API server. Each request has a deadline, and a limit on how much of the answer is read.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures::future::{Either, select};
 use http::{HeaderMap, Method, Request, header};
 use http_body_util::{BodyExt, Limited};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
@@ -10,7 +11,10 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until, timeout},
+};
 
 use super::{
     Connection, Object, Retry,
@@ -22,6 +26,8 @@ use super::{
 use crate::Error;
 
 const ERROR_BODY_LIMIT: usize = 64 * 1024;
+/// A request for one object that has no answer after this time is sent a second time, on a new connection.
+const SECOND_TRY: Duration = Duration::from_millis(400);
 const JSON: &str = "application/json";
 
 /// How long to wait for the API server, and when to try again.
@@ -39,12 +45,15 @@ pub(crate) struct Api {
     /// The time that the server gave in its last answer, and the instant at which that answer arrived.
     clock: Mutex<(Timestamp, Instant)>,
     throttle: Mutex<Throttle>,
+    /// Notified when a connection has turned out to be silent. The connections of the watches may be silent too.
+    pub(super) found_silence: Notify,
 }
 
 impl Api {
     pub fn new(connection: Connection, cluster: Arc<str>, policy: Policy) -> Self {
         let clock = Mutex::new((Timestamp::now(), Instant::now()));
-        Self { connection, cluster, policy, clock, throttle: Mutex::default() }
+        metrics::counter!("ractor_kube_api_retries_total", "cluster" => cluster.clone()).increment(0);
+        Self { connection, cluster, policy, clock, throttle: Mutex::default(), found_silence: Notify::new() }
     }
 
     /// The API server's time, at most a second behind. Grace periods end by the server's clock, not by our clock.
@@ -71,7 +80,6 @@ impl Api {
     }
 
     /// Like [`get_if_exists`](Self::get_if_exists), with only the permission to list.
-    #[cfg(feature = "cluster")]
     pub async fn get_by_list<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>, Error> {
         let query = [("fieldSelector", &*format!("metadata.name={name}"))];
         Ok(self.list_few(namespace, &query).await?.into_iter().next())
@@ -147,7 +155,37 @@ impl Api {
         query: &[(&str, &str)],
         body: Option<&Value>,
     ) -> Result<T, Error> {
-        self.bounded(call, self.policy.request_timeout, self.read(call, query, body)).await
+        self.bounded(call, self.policy.request_timeout, self.hedged(|| self.read(call, query, body))).await
+    }
+
+    /// Makes a second `attempt` if the first may be on a dead connection, which only a timeout would show. A failover cannot
+    /// wait for that. Every write of ours has a precondition, so a write that arrives twice takes effect once.
+    async fn hedged<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        let sent = Instant::now();
+        let mut first = pin!(attempt());
+        match timeout(SECOND_TRY, &mut first).await {
+            Ok(outcome) => return outcome,
+            Err(_) if !self.connection.renew(sent) => return first.await,
+            Err(_) => {}
+        }
+        let second = pin!(attempt());
+        let (outcome, other) = match select(first, second).await {
+            Either::Left(ended) => ended,
+            Either::Right(ended) => {
+                self.found_silence.notify_waiters();
+                ended
+            }
+        };
+        match outcome {
+            // After any other refusal, the other attempt can still take effect.
+            Err(error) if !matches!(error.status(), Some(404 | 409 | 422)) => {
+                other.await.map_err(|later| if error.status().is_none() { error } else { later })
+            }
+            outcome => outcome,
+        }
     }
 
     async fn read<T: DeserializeOwned>(
@@ -170,6 +208,11 @@ impl Api {
     /// Makes the next request use a new connection, because the present connection has gone silent.
     pub(super) fn reconnect(&self) {
         self.connection.distrust();
+    }
+
+    /// Makes the next request use a new connection, unless the connections are new already.
+    pub(super) fn suspect_silence(&self) {
+        self.connection.renew(Instant::now());
     }
 
     /// Runs the request `work` once the throttle allows it, with the time limit `limit`, and records the outcome.

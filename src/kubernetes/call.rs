@@ -10,7 +10,7 @@ use super::{
 use crate::{Error, ErrorKind, error::Answer, text::Escaped};
 
 /// A kind of Kubernetes object, cut down to the fields that we read.
-pub(crate) trait Object: Decode {
+pub(crate) trait Object: Decode + Send {
     /// Empty for the core group.
     const GROUP: &str;
     const RESOURCE: &str;

@@ -1,13 +1,20 @@
 //! Holds the `kube::Client`, and rebuilds the client when its credentials or connections have gone bad.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use kube::{Client, Config};
 use parking_lot::Mutex;
-use tokio::task::spawn_blocking;
+use tokio::{
+    sync::RwLock,
+    task::spawn_blocking,
+    time::{Instant, timeout},
+};
 use tower::BoxError;
 
 use super::{
@@ -16,12 +23,22 @@ use super::{
 };
 use crate::{Error, text::Escaped};
 
+/// Connections that are younger than this are not suspected of having gone silent. So a server that is merely slow gets at
+/// most one round of second tries from a member in this time.
+const FRESH: Duration = Duration::from_secs(5);
+/// How long a request waits for the client that another request is building.
+const REBUILD: Duration = Duration::from_millis(250);
+
 pub(crate) struct Connection {
     client: Mutex<Client>,
     /// What the client was first built from. `None` if the application gave its own client, which we must not
     /// rebuild.
     origin: Option<Arc<(Source, Config)>>,
     suspect: AtomicBool,
+    /// Locked for writing while the client is rebuilt.
+    rebuilding: RwLock<()>,
+    /// When the pooled connections were last dropped on suspicion of silence.
+    renewed: Mutex<Instant>,
 }
 
 impl Connection {
@@ -40,7 +57,13 @@ impl Connection {
                 })?
             }
         };
-        Ok(Self { client: Mutex::new(client), origin, suspect: AtomicBool::new(false) })
+        Ok(Self {
+            client: Mutex::new(client),
+            origin,
+            suspect: AtomicBool::new(false),
+            rebuilding: RwLock::default(),
+            renewed: Mutex::new(Instant::now()),
+        })
     }
 
     pub fn default_namespace(&self) -> String {
@@ -52,13 +75,26 @@ impl Connection {
         self.suspect.store(true, Ordering::Relaxed);
     }
 
+    /// Drops the pooled connections, unless they are fresh. Returns whether a request that was `sent` at that time has used
+    /// an older connection than the next request will.
+    pub fn renew(&self, sent: Instant) -> bool {
+        let renewed = &mut *self.renewed.lock();
+        if *renewed + FRESH <= sent {
+            *renewed = Instant::now();
+            self.distrust();
+        }
+        sent < *renewed
+    }
+
     pub async fn client(&self) -> Client {
         if let Some(origin) = self.origin.clone().filter(|_| self.suspect.swap(false, Ordering::Relaxed)) {
+            let _rebuilding = self.rebuilding.try_write();
             match blocking(move || rebuild(&origin.0, &origin.1)).await {
                 Ok(client) => *self.client.lock() = client,
                 Err(cause) => tracing::warn!(%cause, "cannot load new credentials; keeping the old ones"),
             }
         }
+        drop(timeout(REBUILD, self.rebuilding.read()).await);
         self.client.lock().clone()
     }
 }

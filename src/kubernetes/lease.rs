@@ -36,6 +36,9 @@ pub(crate) struct TermRecord {
     /// The holder's run, if the holder has a mesh. The term ends with that run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<u64>,
+    /// The term is *bound* to that run: the term lasts as long as the run, even if the Lease is not renewed.
+    #[serde(default, rename = "bound", skip_serializing_if = "std::ops::Not::not")]
+    pub is_bound: bool,
 }
 
 impl TermRecord {

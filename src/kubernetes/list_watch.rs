@@ -83,6 +83,9 @@ pub(super) struct ListWatch<T> {
     delays: Delays,
     probes: Probes,
     cache: Cache,
+    /// A probe has contradicted the view, and no probe has confirmed the view since. A list is then no proof, because the
+    /// list may come from the same cache as the watch.
+    is_contradicted: bool,
     /// Spaces out the refreshes that cut a retry delay short. The instant is the earliest time to which the next
     /// refresh may move an attempt.
     hurries: (Delays, Instant),
@@ -135,6 +138,7 @@ impl<T: Object> ListWatch<T> {
             delays: policy.retry.delays(),
             probes: Probes::new(policy, now),
             cache: Cache::Trusted,
+            is_contradicted: false,
             hurries: (policy.retry.delays(), now),
             version: None,
             partial: None,
@@ -196,7 +200,7 @@ impl<T: Object> ListWatch<T> {
             Reply::Page(listing, meta) => return self.page(listing, meta, now),
             Reply::Line(line) => return self.line(line, now),
             Reply::Ended { cleanly } => return Ok(self.ended(cleanly, now)),
-            Reply::Probed(probed) => return Ok(self.probed(&probed?, now)),
+            Reply::Probed(probed) => return self.probed(&probed?, now),
             Reply::CacheRevision(revision) => self.cache = Cache::At(revision.parse().unwrap_or(0)),
             Reply::Failed(error) => self.failed(error, now)?,
             Reply::Opened { seconds } => self.opened(seconds, now),
@@ -229,23 +233,28 @@ impl<T: Object> ListWatch<T> {
         }
     }
 
-    fn probed(&mut self, probed: &Probed, now: Instant) -> Option<Update<T>> {
+    fn probed(&mut self, probed: &Probed, now: Instant) -> Outcome<T> {
         let had_doubt = self.probes.has_doubt();
-        match self.probes.answered(probed, now)? {
+        let Some(verdict) = self.probes.answered(probed, now) else { return Ok(None) };
+        match verdict {
             Verdict::Current => {
+                self.is_contradicted = false;
                 let has_caught_up = self.watch.as_ref().is_some_and(|watch| watch.fresh_at.is_none());
-                return self.fresh().filter(|_| had_doubt && has_caught_up);
+                return Ok(self.fresh().filter(|_| had_doubt && has_caught_up));
             }
-            Verdict::Undecided => return None,
-            Verdict::Unknown => {}
-            Verdict::WentBack => {
-                tracing::warn!(call = %self.call("watch"), "the API server has gone back in time, or its watch is behind; listing again");
-                self.cache = Cache::Suspect;
-            }
+            Verdict::Undecided => return Ok(None),
+            Verdict::Unknown | Verdict::WentBack => {}
         }
         self.close(now);
         self.version = None;
-        None
+        if matches!(verdict, Verdict::WentBack) {
+            self.cache = Cache::Suspect;
+            if std::mem::replace(&mut self.is_contradicted, true) {
+                return Err(self.call("watch").cache_is_ahead());
+            }
+            tracing::warn!(call = %self.call("watch"), "the API server has gone back in time, or its watch is behind; listing again");
+        }
+        Ok(None)
     }
 
     fn fresh(&mut self) -> Option<Update<T>> {
@@ -296,6 +305,9 @@ impl<T: Object> ListWatch<T> {
         self.nameless_retries = 0;
         self.progressed = now;
         self.probes.confirm(self.attempted);
+        if self.is_contradicted {
+            self.probes.doubt_list(now);
+        }
         self.probes.set_newest(objects.iter().max_by_key(|object| object.version().parse::<u64>().ok()));
         if let Cache::At(cached) = self.cache {
             let is_ahead = meta.resource_version.parse().is_ok_and(|stored: u64| cached > stored);

@@ -3,7 +3,7 @@
 //! A watch is served from the API server's cache. The watch stays open and silent if the server has lost etcd, or if
 //! etcd was restored to an earlier revision. A probe is a consistent list of one object, and detects both cases.
 //! Either the probe fails, or its revision is below the view's revision, or the view's newest object differs from
-//! what the probe finds.
+//! what the probe finds. A member also gets that object, in case the server answers lists from its cache.
 
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ pub(super) struct Probed {
 /// What has gone wrong since the last probe or list that succeeded.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Doubt {
-    /// The server was reachable, and rejected a request.
+    /// The server was reachable, and rejected a request or gave a doubtful list.
     Refusal,
     /// The server failed or was unreachable. etcd may have been restored meanwhile, and may have reached our version
     /// again with other changes.
@@ -115,6 +115,12 @@ impl Probes {
         self.due = asked + self.period.mul_f64(0.85 + 0.1 * fastrand::f64());
         self.sent = None;
         self.doubt = None;
+    }
+
+    /// Makes the view wait for a probe, although a list has just succeeded.
+    pub fn doubt_list(&mut self, now: Instant) {
+        self.doubt = Some(Doubt::Refusal);
+        self.due = now;
     }
 
     /// Notes that a request has failed. If the request was not a probe, a probe is due as soon as a watch is open

@@ -36,6 +36,21 @@ pub(crate) struct Watcher<T> {
     /// The probe under way. It runs beside the watch, so that a slow probe delays no event.
     probe: Fuse<BoxFuture<'static, Result<Probed, Error>>>,
     namespace: Arc<str>,
+    may_get: bool,
+}
+
+/// From Kubernetes 1.31, the server's cache may answer even a consistent list. A get always goes to etcd.
+async fn probe<T: Object>(
+    api: &Api,
+    namespace: &str,
+    name: Option<String>,
+    may_get: bool,
+) -> Result<Probed, Error> {
+    let mut probed: Probed = api.probe::<T>(namespace, name.as_deref(), false).await?;
+    if let Some(name) = name.filter(|_| may_get) {
+        probed.object = api.get_if_exists::<T>(namespace, &name).await?.map(|object| object.version().into());
+    }
+    Ok(probed)
 }
 
 impl<T: Object + 'static> Watcher<T> {
@@ -46,7 +61,22 @@ impl<T: Object + 'static> Watcher<T> {
         let machine = ListWatch::new(namespace, &api.policy, Instant::now());
         let selector = format!("{LABEL}={}", api.cluster);
         let namespace = namespace.into();
-        Self { selector, api, machine, refresh, relists, stream: None, probe: Fuse::terminated(), namespace }
+        Self {
+            selector,
+            api,
+            machine,
+            refresh,
+            relists,
+            stream: None,
+            probe: Fuse::terminated(),
+            namespace,
+            may_get: false,
+        }
+    }
+
+    /// Says whether the member has the permission `get`, which makes its probes reach etcd on any server.
+    pub fn with_get(self, may_get: bool) -> Self {
+        Self { may_get, ..self }
     }
 
     /// Lists and opens the first watch. Returns the updates up to and including the first `Fresh`.
@@ -82,6 +112,7 @@ impl<T: Object + 'static> Watcher<T> {
         loop {
             let relists = *self.refresh.borrow();
             if std::mem::replace(&mut self.relists, relists) != relists {
+                self.api.suspect_silence();
                 self.machine.relist(Instant::now());
             }
             let request = self.machine.request(Instant::now());
@@ -115,8 +146,8 @@ impl<T: Object + 'static> Watcher<T> {
             Request::Probe { name } => {
                 let api = self.api.clone();
                 let namespace = self.namespace.clone();
-                self.probe =
-                    async move { api.probe::<T>(&namespace, name.as_deref(), false).await }.boxed().fuse();
+                let may_get: bool = self.may_get;
+                self.probe = async move { probe::<T>(&api, &namespace, name, may_get).await }.boxed().fuse();
                 Ok(Reply::Due)
             }
             Request::CacheRevision => {
@@ -182,6 +213,7 @@ impl<T: Object + 'static> Watcher<T> {
                 },
                 () = sleep_until(until) => {}
                 Ok(()) = self.refresh.changed(), if heed_refresh => return Reply::Refresh,
+                () = self.api.found_silence.notified(), if heed_refresh => return Reply::Refresh,
             }
         }
     }

@@ -105,7 +105,6 @@ impl Profiles {
 
     /// The verdict on a member that is down, and whether the pods still show the verdict, so that a new view would
     /// find it too.
-    #[cfg(feature = "cluster")]
     pub fn down(&self, member: MemberKey) -> Option<(Verdict, bool)> {
         self.down.get(&member).copied()
     }

@@ -15,10 +15,17 @@ use super::{
     service::Services,
     wire,
 };
-use crate::{Address, provider::TopologyHandle, runtime::Shutdown, text::Escaped};
+use crate::{
+    Address,
+    provider::TopologyHandle,
+    runtime::{Shutdown, Standby},
+    text::Escaped,
+};
 
 /// The time limit for connecting, TLS and the proofs together.
 pub(super) const HANDSHAKE: Duration = Duration::from_secs(3);
+/// A link's task sends something at least every 800 ms. If the task has not run for this long, the standby thread runs it.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Connector {
     pub credentials: Credentials,
@@ -28,6 +35,9 @@ pub(super) struct Connector {
     pub services: Services,
     pub topology: TopologyHandle,
     pub shutdown: Shutdown,
+    pub standby: Standby,
+    /// The system's error code, while the listener fails to accept connections.
+    pub accept_fault: Mutex<Option<i32>>,
     /// Also held while the table changes, so that services hear of the changes in order.
     pub state: Mutex<State>,
 }
@@ -149,7 +159,7 @@ impl Connector {
             Err(why) => return Err(handshake::refuse(&mut socket, why).await),
         };
         self.count_links();
-        self.shutdown.spawn(installed.run(socket));
+        self.shutdown.spawn(self.standby.cover(PATIENCE, installed.run(socket)));
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
+use futures::future::poll_immediate;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,10 +17,20 @@ const UNPROVED: usize = 256;
 pub(super) async fn run(connector: Arc<Connector>) {
     let mut unproved: VecDeque<AbortOnDropHandle<()>> = VecDeque::new();
     loop {
-        let socket = match connector.network.accept().await {
+        // A listener that is short of file descriptors fails at once. So a listener that has to wait has recovered.
+        let accepted = match poll_immediate(connector.network.accept()).await {
+            Some(accepted) => accepted,
+            None => {
+                *connector.accept_fault.lock() = None;
+                connector.network.accept().await
+            }
+        };
+        let socket = match accepted {
             Ok(socket) => socket,
             Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
+                if std::mem::replace(&mut *connector.accept_fault.lock(), error.raw_os_error()).is_none() {
+                    tracing::warn!(%error, "cannot accept a connection");
+                }
                 sleep(TICK).await;
                 continue;
             }

@@ -18,7 +18,11 @@ use super::{
     tls::watch_expiry,
     wire,
 };
-use crate::{Event, provider::TopologyHandle, runtime::Supervisor};
+use crate::{
+    Event,
+    provider::TopologyHandle,
+    runtime::{Standby, Supervisor},
+};
 
 pub(crate) struct Mesh(Arc<Connector>);
 
@@ -30,6 +34,7 @@ impl Mesh {
         links: Links,
         mut services: Vec<Arc<dyn Service>>,
         topology: TopologyHandle,
+        standby: Standby,
         supervisor: &Supervisor,
     ) -> Self {
         if let Some(tls) = credentials.tls.clone() {
@@ -46,6 +51,8 @@ impl Mesh {
             services: Services(services),
             topology,
             shutdown: supervisor.shutdown.clone(),
+            standby,
+            accept_fault: Mutex::default(),
             state: Mutex::new(State::new()),
         });
         connector.count_links();
@@ -54,6 +61,11 @@ impl Mesh {
         supervisor.keep("mesh", move || reconcile(reconciling.clone()));
         supervisor.keep("listener", move || listener::run(listening.clone()));
         Self(connector)
+    }
+
+    /// The system's error code, while the listener fails to accept connections.
+    pub fn accept_fault(&self) -> Option<i32> {
+        *self.0.accept_fault.lock()
     }
 
     /// Says farewell on every link, and waits for them to end.

@@ -38,6 +38,8 @@ pub(crate) struct Metadata {
     pub is_broadcast: bool,
     /// The message is a job that any host may do.
     pub is_movable: bool,
+    /// The call has waited in an overloaded queue, and has too little time left to be begun.
+    pub is_too_late: bool,
     pub origin: Option<Box<Origin>>,
 }
 
@@ -61,6 +63,7 @@ impl Envelope {
             encoded,
             is_broadcast: false,
             is_movable: false,
+            is_too_late: false,
             origin: None,
         };
         Self { message, metadata: Box::new(metadata) }
@@ -76,6 +79,17 @@ impl Envelope {
 
     pub fn call(&self) -> Option<&ReplyTo> {
         self.metadata.reply_to.as_ref()
+    }
+
+    /// The deadline of a call that may be refused for lack of time. `None` for a cast, a stored message, and a call that
+    /// an earlier owner has accepted or may have handled.
+    pub fn sheddable_until(&self) -> Option<Instant> {
+        let is_new = |call: &&ReplyTo| {
+            self.metadata.stamp.is_none()
+                && self.metadata.origin.is_none()
+                && call.once.as_ref().is_none_or(|once| !once.is_resent)
+        };
+        self.call().filter(is_new)?.deadline
     }
 
     pub fn is_broadcast(&self) -> bool {

@@ -3,7 +3,7 @@
 
 mod recovery;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::{
@@ -26,11 +26,13 @@ use crate::{
     membership::{Aside, ClockLimit},
     mesh::{Link, LinkEvent, Links, wire},
     provider::{Registrar, Snapshot, TopologyHandle},
-    runtime::{Condition, LocalLease, ServingState, Shutdown, Supervisor},
+    runtime::{Condition, LocalLease, ServingState, Shutdown, Standby, Supervisor, is_standby_thread},
 };
 
 /// The most messages that the machine takes in before it advances.
 const BATCH: usize = 256;
+/// The actor runs at least four times a second. If it has not run for this long, the standby thread runs it.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// What the ownership actor is connected to.
 pub(crate) struct Wiring {
@@ -47,6 +49,7 @@ pub(crate) struct Wiring {
     pub requested: watch::Receiver<bool>,
     /// See [`Situation::obstacle`].
     pub obstacles: watch::Receiver<Option<Aside>>,
+    pub standby: Standby,
     pub timing: Timing,
     /// See [`Role::time_of_day`].
     pub time_of_day: Duration,
@@ -63,8 +66,9 @@ pub(crate) struct OwnershipActor {
     obstacles: watch::Receiver<Option<Aside>>,
     outputs: Outputs,
     serving: watch::Sender<ServingState>,
-    /// [`Ownership::stops`] as of the last serving state.
-    stops: u64,
+    /// [`Ownership::version_of_peer_runs`] as of the last serving state.
+    peer_runs: (u64, usize),
+    standby: Standby,
     /// When the actor panicked. `None` again once the machine has been replaced.
     halted: Option<Instant>,
 }
@@ -84,7 +88,7 @@ impl OwnershipActor {
         };
         let machine = Ownership::new(role, Instant::now());
         let first =
-            ServingState { condition: Condition::Aside(Aside::Starting), run: None, stopped: Arc::default() };
+            ServingState { condition: Condition::Aside(Aside::Starting), run: None, peers: Arc::default() };
         let (serving, serving_states) = watch::channel(first);
         let tokens = machine.tokens.clone();
         let lease = LocalLease::suspendable(timing.suspension());
@@ -117,10 +121,14 @@ impl OwnershipActor {
             obstacles: wiring.obstacles,
             outputs,
             serving,
-            stops: 0,
+            peer_runs: (0, 0),
+            standby: wiring.standby.clone(),
             halted: None,
         };
-        supervisor.keep_restartable("ownership", Arc::new(Mutex::new(actor)), Self::run_and_recover);
+        let actor = Arc::new(Mutex::new(actor));
+        let run =
+            move || wiring.standby.cover(PATIENCE, actor.clone().lock_owned().then(Self::run_and_recover));
+        supervisor.keep("ownership", run);
         serving_states
     }
 
@@ -133,6 +141,11 @@ impl OwnershipActor {
         let mut drained = pin!(shutdown.drained.cancelled().fuse());
         loop {
             let mut view_changed = false;
+            // A runtime that is starved fires no timers.
+            let due: Instant = timer.deadline();
+            let overdue = poll_fn(|_| {
+                if is_standby_thread() && due <= Instant::now() { Poll::Ready(()) } else { Poll::Pending }
+            });
             tokio::select! {
                 biased;
                 () = &mut evicted => {}
@@ -144,6 +157,7 @@ impl OwnershipActor {
                 Ok(()) = this.requested.changed() => {}
                 Ok(()) = this.obstacles.changed() => {}
                 () = &mut timer => {}
+                () = overdue => {}
             }
             this.machine.tokens.set_limit(ClockLimit::at(this.outputs.api.now()));
             messages.drain(..).for_each(|message| this.handle(message));
@@ -207,6 +221,7 @@ impl OwnershipActor {
             requested: *self.requested.borrow(),
             obstacle: *self.obstacles.borrow(),
             has_terms: self.terms.as_ref().is_some_and(|terms| !terms.is_empty()),
+            is_starved: self.standby.is_active(),
         };
         let next = self.machine.advance(situation, now, &mut self.outputs);
         self.publish(now);
@@ -216,21 +231,21 @@ impl OwnershipActor {
     fn publish(&mut self, now: Instant) {
         let condition = self.machine.condition(now);
         let run = self.machine.active_run();
-        let stops = self.machine.stops();
+        let peer_runs = self.machine.version_of_peer_runs();
         let old = self.serving.borrow().clone();
-        if (condition, run, stops) == (old.condition, old.run.map(|(run, _)| run), self.stops) {
+        if (condition, run, peer_runs) == (old.condition, old.run.map(|(run, _)| run), self.peer_runs) {
             return;
         }
         if condition != old.condition && !self.shutdown.is_ending() {
             log(condition, old.condition);
         }
-        self.stops = stops;
+        self.peer_runs = peer_runs;
         if run.is_some() {
             *self.inbox.1.lock() = Some(self.outputs.lease.clone());
         }
         let run = run.map(|run| (run, self.outputs.lease.clone()));
-        let stopped = Arc::new(self.machine.stopped_runs());
-        self.serving.send_replace(ServingState { condition, run, stopped });
+        let peers = Arc::new(self.machine.peer_runs());
+        self.serving.send_replace(ServingState { condition, run, peers });
     }
 }
 

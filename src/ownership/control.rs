@@ -44,6 +44,11 @@ pub(crate) enum Control {
         through: u64,
     },
     Report(Report),
+    /// The sender has declared this generation of `member`, and is about to write that into its record.
+    Declared {
+        member: MemberKey,
+        generation: u64,
+    },
     /// Members whose pods are gone, each with the API server's time at which that was found.
     Gone(Vec<(u64, MemberKey)>),
     /// The sender's view is behind the receiver's, and the sender would still answer these members' pings.
@@ -148,6 +153,7 @@ impl Control {
                 answer.briefing.as_ref().map_or(Ok(()), |briefing| runs(&briefing.silent))
             }
             Self::Ask { through, .. } => limit.check([end(*through)]),
+            Self::Declared { generation, .. } => limit.check([*generation]),
             Self::Report(report) => {
                 let Report { through, refused, ceiling, stopped, clock, .. } = *report;
                 limit.check([end(through), end(refused), ceiling, end(stopped), clock])

@@ -66,6 +66,8 @@ pub(crate) struct Situation {
     pub obstacle: Option<Aside>,
     /// A singleton is running here, or has messages that wait for its next term.
     pub has_terms: bool,
+    /// The process's runtime is too busy to keep the view up to date.
+    pub is_starved: bool,
 }
 
 pub(crate) struct Ownership {
@@ -352,6 +354,9 @@ impl Ownership {
                 return Some(Control::Report(witness::report(member, peer, through, clock, now)));
             }
             Control::Ask { .. } => {}
+            Control::Declared { member, generation } => {
+                self.peers.note_declaration(member, generation, member_key)
+            }
             Control::Runners(runners) => self.peers.hear_of(self.me, &runners, now),
             Control::Gone(members) => {
                 for (date, member) in members {

@@ -1,6 +1,6 @@
 //! Everything that this member knows about one peer.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::time::Instant;
 
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Member, Status,
-    membership::{Profile, Standing},
+    membership::{MemberKey, Profile, Standing, standing::refusals_needed},
 };
 
 /// What an answered ping, or a read of our own pod, contributes to the lease: when we sent it, and the ceiling for
@@ -73,6 +73,11 @@ pub(super) struct Peer {
     /// The peer has sent an impossible number, and we have warned of that.
     pub was_refused: bool,
 
+    /// The generation that each of the peer's witnesses has said that it has declared.
+    pub declared_by: BTreeMap<MemberKey, u64>,
+
+    /// When we made our last promise to the peer.
+    pub promised_at: Instant,
     /// When our last promise to the peer runs out.
     pub promised: Instant,
     /// We make no promise to the peer's generations up to this one.
@@ -104,6 +109,8 @@ impl Peer {
             view: None,
             briefing: None,
             was_refused: false,
+            declared_by: BTreeMap::new(),
+            promised_at: now,
             promised: now,
             refused: 0,
             ceiling: 0,
@@ -124,6 +131,17 @@ impl Peer {
     /// Whether the peer may be running actors.
     pub fn may_be_running(&self) -> bool {
         self.stopped < self.run
+    }
+
+    /// Like `stopped`, but also counts the declarations that the witnesses are still writing. That is enough for a
+    /// singleton, whose tokens do not depend on the ceilings in the written declarations.
+    pub fn last_run_over(&self) -> u64 {
+        let is_declared = |standing: &&Standing| {
+            let has_declared =
+                |witness: &&MemberKey| self.declared_by.get(witness) == Some(&standing.generation);
+            standing.witnesses.iter().filter(has_declared).count() >= refusals_needed(&standing.witnesses)
+        };
+        self.standing().filter(is_declared).map_or(0, |standing| standing.run).max(self.stopped)
     }
 
     /// Whether the peer is known never to run actors again.

@@ -29,7 +29,7 @@ pub(super) struct Peers {
     departures: u64,
     /// Something that claims depend on has changed.
     pub changed: bool,
-    /// How often a run has been found to be over.
+    /// How often a run has been found to be over, or has been declared.
     pub stops: u64,
     pub spans_namespaces: bool,
     unconfirmed: BTreeMap<MemberKey, RecordedStop>,
@@ -124,6 +124,15 @@ impl Peers {
             tokens.pass(ceiling);
             peer.stopped = run;
             self.changed = true;
+            self.stops += 1;
+        }
+    }
+
+    /// Notes a declaration that `witness` has made, and may not have written yet.
+    pub fn note_declaration(&mut self, member_key: MemberKey, generation: u64, witness: MemberKey) {
+        if let Some(peer) = self.known.get_mut(&member_key) {
+            peer.declared_by.retain(|_, earlier| *earlier >= generation);
+            peer.declared_by.insert(witness, generation);
             self.stops += 1;
         }
     }

@@ -37,6 +37,13 @@ impl Staleness {
         self.relisted = None;
     }
 
+    /// The view is behind only because this process is busy. So a view that was not stale gets its full time again.
+    pub fn excuse(&mut self, now: Instant) {
+        if let Some((since, _)) = self.behind.as_mut().filter(|_| !self.is_stale) {
+            *since = now;
+        }
+    }
+
     /// `misses_write` is whether the view lacks a write of ours that the API server has confirmed.
     pub fn review(
         &mut self,

@@ -121,6 +121,11 @@ impl Timing {
         self.failover * 2
     }
 
+    /// 30 s: how long a member whose runtime runs no task keeps its lease.
+    pub fn longest_stall(self) -> Duration {
+        self.failover * 6
+    }
+
     /// How long a join waits for the member to take part. The first member of a cluster needs most of this time.
     pub fn joining(self) -> Duration {
         ANY_LEASE + 2 * REREAD

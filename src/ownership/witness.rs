@@ -4,13 +4,16 @@
 //! witnesses and our promise runs out, we read the peer's pod. If the standing on the pod still names us as a
 //! witness, we declare that standing's generation, and never make a promise to that generation again. If a ping comes
 //! during the read, we answer the ping and ignore the read.
+//!
+//! A failover waits for the write of the declaration, and a member makes one write at a time. So while a declaration is
+//! likely, we hold back the writes that can wait.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::{
-    control::{Ping, Report},
+    control::{Control, Ping, Report},
     effects::Effects,
     peer::Peer,
     peers::Peers,
@@ -37,6 +40,7 @@ pub(super) fn answer(peer: &mut Peer, ping: &Ping, now: Instant) -> bool {
         return false;
     }
     peer.promised = peer.promised.max(now + Duration::from_millis(ping.promise.into()).min(LONGEST_PROMISE));
+    peer.promised_at = now;
     peer.declaring.abandon();
     true
 }
@@ -60,23 +64,50 @@ pub(super) fn report(member: MemberKey, peer: &mut Peer, through: u64, clock: u6
 #[derive(Default)]
 pub(super) struct Witness {
     declared: Vec<Declaration>,
+    /// The declarations that our peers have not been told of yet.
+    unannounced: Vec<Declaration>,
     /// The verdicts that the pods do not show, each with the time at which it is our turn to write it.
     repeats: Vec<(Verdict, Instant)>,
 }
 
 impl Witness {
-    /// Begins a read of the pod of each peer that we may have to declare.
-    pub fn review(&self, me: MemberKey, peers: &mut Peers, now: Instant, effects: &mut impl Effects) {
-        for (member_key, peer) in
-            peers.iter_mut().filter(|(_, peer)| peer.promised <= now && peer.may_be_running())
-        {
-            let due = peer.standing().is_some_and(|standing| {
-                standing.witnesses.contains(&me) && !self.has_declared(member_key, standing)
-            });
-            if let Some(pod) = peer.pod.as_ref().filter(|_| due) {
+    /// Announces our new declarations, and begins a read of the pod of each peer that we may have to declare.
+    pub fn review(&mut self, me: MemberKey, peers: &mut Peers, now: Instant, effects: &mut impl Effects) {
+        for Declaration { member, generation, .. } in self.unannounced.drain(..) {
+            peers.note_declaration(member, generation, me);
+            effects.send(peers.linked(), &Control::Declared { member, generation });
+        }
+        for (member_key, peer) in peers.iter_mut().filter(|(_, peer)| peer.promised <= now) {
+            if let Some(pod) = peer.pod.as_ref().filter(|_| self.watches(me, member_key, peer)) {
                 peer.declaring.read(&peer.id, pod, now, effects);
             }
         }
+    }
+
+    /// Whether we are a witness of a peer that may be running, and have not declared that peer.
+    fn watches(&self, me: MemberKey, member_key: MemberKey, peer: &Peer) -> bool {
+        let is_ours = |standing: &Standing| {
+            standing.witnesses.contains(&me) && !self.has_declared(member_key, standing)
+        };
+        peer.may_be_running() && peer.standing().is_some_and(is_ours)
+    }
+
+    /// Whether a peer that we watch has gone silent, and our promise to that peer runs out `within` this time. A peer
+    /// that we have failed to declare for half a second no longer counts.
+    pub fn expects_declaration(
+        &self,
+        me: MemberKey,
+        peers: &Peers,
+        within: Duration,
+        timing: Timing,
+        now: Instant,
+    ) -> bool {
+        peers.iter().any(|(member_key, peer)| {
+            peer.promised_at + timing.answering() <= now
+                && peer.promised <= now + within
+                && now < peer.promised + timing.ping()
+                && self.watches(me, member_key, peer)
+        })
     }
 
     /// Takes the result of a read, if `review` began that read. Declares the peer if its pod names us as a witness.
@@ -99,11 +130,10 @@ impl Witness {
                 tracing::warn!(member = %Escaped(&peer.id), "declaring a member that has gone silent");
                 peer.refused = peer.refused.max(standing.generation);
                 self.declared.retain(|declared| declared.member != member);
-                self.declared.push(Declaration {
-                    member,
-                    generation: standing.generation,
-                    ceiling: peer.ceiling,
-                });
+                let declaration =
+                    Declaration { member, generation: standing.generation, ceiling: peer.ceiling };
+                self.declared.push(declaration);
+                self.unannounced.push(declaration);
             }
         }
     }

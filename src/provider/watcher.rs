@@ -32,6 +32,7 @@ impl PodWatcher {
 
     fn watcher(&self) -> Watcher<Pod> {
         Watcher::new(self.api.clone(), &self.namespace, self.topology.refreshes())
+            .with_get(self.registrar.is_some())
     }
 
     async fn run(self, first: Option<Watcher<Pod>>) {

@@ -10,6 +10,8 @@ mod marker;
 mod receipt;
 mod serving;
 mod shutdown;
+#[cfg(feature = "cluster")]
+mod standby;
 mod supervisor;
 
 pub(crate) use fencing::contain;
@@ -21,6 +23,8 @@ pub(crate) use local_lease::LocalLease;
 pub(crate) use marker::{MARKER, send_marker};
 #[cfg(feature = "cluster")]
 pub(crate) use receipt::{Receipt, send_in_span, send_with_receipt};
-pub(crate) use serving::{Condition, ServingState};
+pub(crate) use serving::{Condition, PeerRuns, ServingState};
 pub(crate) use shutdown::Shutdown;
+#[cfg(feature = "cluster")]
+pub(crate) use standby::{Standby, is_standby_thread};
 pub(crate) use supervisor::{Restartable, Supervisor};

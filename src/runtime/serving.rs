@@ -12,8 +12,16 @@ pub(crate) struct ServingState {
     pub condition: Condition,
     /// The run in which a singleton may begin a term, and that run's lease.
     pub run: Option<(u64, LocalLease)>,
-    /// For each peer, the peer's last run that is known to be over.
-    pub stopped: Arc<BTreeMap<MemberKey, u64>>,
+    pub peers: Arc<BTreeMap<MemberKey, PeerRuns>>,
+}
+
+/// What this member knows of a peer's runs.
+#[derive(Clone, Copy)]
+pub(crate) struct PeerRuns {
+    /// The last run that is known to be over.
+    pub last_over: u64,
+    /// The peer has a later run, and this member will find out when that run ends.
+    pub may_be_running: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

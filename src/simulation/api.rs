@@ -25,6 +25,11 @@ pub enum ApiFault {
     Late(Time),
     /// Requests and answers each take up to this long.
     Slow(Time),
+    /// Each write takes exactly this long. Reads and watches are quick.
+    SlowWrites(Time),
+    /// The next request gets its answer only at a second try, this long after the first. That is so if the pooled connections are silent,
+    /// and if the server has answered with a 429 and a `Retry-After`.
+    SecondTry(Time),
 }
 
 /// A pod after one change.
@@ -43,7 +48,7 @@ pub struct LeaseWrite {
 }
 
 pub enum LeaseChange {
-    /// With the body of the request.
+    /// With the body of the request. A late release is such a write too.
     Bid(Box<Value>),
     Renewal,
     Release,

@@ -18,14 +18,17 @@ use crate::{
     Retry,
     kubernetes::{Delays, lease::TermRecord},
     membership::MemberKey,
+    runtime::PeerRuns,
     singleton::{
         bidding::{Outlook, REST, Rests},
-        election::{Election, Timing},
+        election::{Election, Evidence, Timing},
     },
 };
 
 pub const NAME: &str = "leader";
-const TIMING: Timing = Timing(Duration::from_secs(10));
+const TIMING: Timing = Timing { duration: Duration::from_secs(10), is_bound: true };
+/// In place of a term's token, this number marks a late release.
+const LATE_RELEASE: u64 = 0;
 
 pub struct Candidate {
     election: Election,
@@ -35,8 +38,9 @@ pub struct Candidate {
     rests: Rests,
     /// What the ownership machine has last published: its active run, and the peers' runs that are over.
     run: Option<u64>,
-    stopped: BTreeMap<MemberKey, u64>,
-    stops: u64,
+    peers: BTreeMap<MemberKey, PeerRuns>,
+    version_of_peers: (u64, usize),
+    next_errand: Instant,
     pub is_woken: bool,
     alarm: Alarm,
 }
@@ -76,14 +80,15 @@ struct Bid {
 impl Candidate {
     pub fn new(me: &str, now: Instant) -> Self {
         Self {
-            election: Election::new(CLUSTER, NAME, me, TIMING.0, now),
+            election: Election::new(CLUSTER, NAME, me, TIMING, now),
             phase: Phase::Waiting,
             not_before: now + Duration::from_secs(1),
             delays: Retry::default().delays(),
             rests: Rests::new(),
             run: None,
-            stopped: BTreeMap::new(),
-            stops: 0,
+            peers: BTreeMap::new(),
+            version_of_peers: (0, 0),
+            next_errand: now,
             is_woken: true,
             alarm: Alarm::default(),
         }
@@ -116,8 +121,9 @@ impl Process {
         let Some(candidate) = &mut self.candidate else { return };
         let run: Option<u64> = self.machine.active_run();
         candidate.is_woken |= mem::replace(&mut candidate.run, run) != run;
-        if mem::replace(&mut candidate.stops, self.machine.stops()) != candidate.stops {
-            candidate.stopped = self.machine.stopped_runs();
+        let version: (u64, usize) = self.machine.version_of_peer_runs();
+        if mem::replace(&mut candidate.version_of_peers, version) != version {
+            candidate.peers = self.machine.peer_runs();
             candidate.is_woken = true;
         }
     }
@@ -128,6 +134,7 @@ impl Process {
             singleton: NAME,
             topology: self.view.topology(),
             findings: self.view.findings(),
+            profiles: self.view.profiles(),
             has_mesh: true,
         }
     }
@@ -155,7 +162,9 @@ impl World {
         let phase: Phase = candidate.phase;
         let mut wake_at: Option<Instant> = None;
         match phase {
-            Phase::Waiting => wake_at = self.await_turn(me, now),
+            Phase::Waiting => {
+                wake_at = self.await_turn(me, now).into_iter().chain(self.run_errand(me, now)).min()
+            }
             Phase::Bidding(bid) if now < bid.sent + TIMING.bid() => wake_at = Some(bid.sent + TIMING.bid()),
             Phase::Bidding(bid) => candidate.retry_bid(bid),
             Phase::Serving { bid, renewed, next_renewal } => {
@@ -194,13 +203,40 @@ impl World {
         self.candidate(me).election.observe_cache(cached, ours, now);
     }
 
+    fn evidence(&self, me: usize) -> Evidence {
+        let process = &self.processes[me];
+        let Candidate { election, peers, .. } = process.candidate.as_ref().unwrap();
+        let mut evidence = process.outlook().evidence(election.latest.as_ref(), Some(peers));
+        evidence.holder_died |= self.breaks(BrokenRule::TheLeaseIsNotWaitedOut);
+        evidence
+    }
+
     /// When the election lets the member bid.
     fn due(&self, me: usize) -> Instant {
-        let process = &self.processes[me];
-        let Candidate { election, stopped, .. } = process.candidate.as_ref().unwrap();
-        let mut evidence = process.outlook().evidence(election.seen.as_ref(), Some(stopped));
-        evidence.holder_died |= self.breaks(BrokenRule::TheLeaseIsNotWaitedOut);
-        election.due(&evidence)
+        self.processes[me].candidate.as_ref().unwrap().election.due(&self.evidence(me))
+    }
+
+    /// Makes a late release, or reads the pod of an unknown holder. Returns when the next such errand is due.
+    fn run_errand(&mut self, me: usize, now: Instant) -> Option<Instant> {
+        let evidence: Evidence = self.evidence(me);
+        let can_read: bool = self.can_write(me);
+        let candidate =
+            self.processes[me].candidate.as_mut().filter(|it| matches!(it.phase, Phase::Waiting))?;
+        let release: Option<Value> = candidate.election.late_release();
+        let holder: Option<usize> =
+            candidate.election.holder_to_check(&evidence).map(|(id, _)| super::member_index(id));
+        if release.is_none() && holder.is_none() {
+            return None;
+        } else if now < candidate.next_errand {
+            return Some(candidate.next_errand);
+        }
+        candidate.next_errand = now + TIMING.renew();
+        if let Some(holder) = holder.filter(|_| can_read) {
+            candidate.election.checked_holder(self.api.pod(holder), date(self.now), now);
+        } else if let Some(body) = release {
+            self.write_lease(me, LATE_RELEASE, LeaseChange::Bid(Box::new(body)));
+        }
+        Some(now + TIMING.renew())
     }
 
     /// Bids if the member's turn has come. Otherwise returns when it will come, if that is known.
@@ -246,6 +282,7 @@ impl World {
             pod_uid: pod.uid,
             started: pod.started,
             run: Some(run),
+            is_bound: TIMING.is_bound,
         };
         candidate.election.failed_from.get_or_insert(token);
         candidate.phase =
@@ -324,6 +361,7 @@ impl World {
         let candidate = self.candidate(me);
         candidate.is_woken = true;
         match (candidate.phase, outcome) {
+            (_, _) if token == LATE_RELEASE => {}
             (Phase::Bidding(bid), outcome) if bid.sent == sent => self.bid_answered(me, bid, outcome),
             (Phase::Serving { bid, renewed, next_renewal }, outcome) if bid.token == token => match outcome {
                 LeaseOutcome::Done(_) => {

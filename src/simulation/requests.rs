@@ -18,6 +18,8 @@ use crate::{
     ownership::pod_state::{PodState, Presence, date_of_write, runner_on},
 };
 
+const TOLERATED_SKEW: Time = 500 * super::MILLISECOND;
+
 const REQUEST_TIMEOUT: Time = 10 * SECOND;
 
 /// A pod as a member reads it. An older member runs the present machine, so it must find no older protocol in any
@@ -68,7 +70,14 @@ impl World {
             Some(ApiFault::Refused | ApiFault::Silent) => return,
             Some(ApiFault::Late(delay)) => (delay, false),
             Some(ApiFault::Slow(longest)) => (self.random.u64(..longest), true),
-            None => (self.random.u64(..20 * MILLISECOND), true),
+            Some(ApiFault::SlowWrites(time)) if matches!(request, Request::Write(_) | Request::Lease(_)) => {
+                (time, true)
+            }
+            Some(ApiFault::SecondTry(delay)) => {
+                self.processes[me].api_fault = None;
+                (delay, true)
+            }
+            None | Some(ApiFault::SlowWrites(_)) => (self.random.u64(..20 * MILLISECOND), true),
         };
         let (lag, mut answer_lag) = std::mem::take(&mut self.processes[me].lag);
         // In other namespaces, a member may only list. A list is as current as a read, but takes longer.
@@ -84,7 +93,8 @@ impl World {
     }
 
     pub fn serve(&mut self, me: usize, request: Request, answer_lag: Option<Time>) {
-        let now = date(self.now);
+        // A request reaches one of two servers, whose clocks differ by as much as the guarantees allow.
+        let now = date(self.now + self.now % 2 * TOLERATED_SKEW);
         // The service account token of a deleted pod is void. Half of the seeds model that.
         if self.api.outages > 0 || self.api.pod(me).is_none() && self.salt.is_multiple_of(2) {
             return;
@@ -134,7 +144,7 @@ impl World {
         };
         let longest = match self.api_fault(me) {
             Some(ApiFault::Slow(longest)) => longest,
-            None => 20 * MILLISECOND,
+            None | Some(ApiFault::SlowWrites(_) | ApiFault::SecondTry(_)) => 20 * MILLISECOND,
             Some(_) => return,
         };
         if let Some(lag) = answer_lag {

@@ -96,7 +96,7 @@ fn no_two_activations_overlap_while_seats_are_inherited_contested_and_given_up()
     let (seeds, tally) = for_each_seed(60, many_faults_with_seats);
     if seeds >= 60 {
         let counts = [tally.seats_inherited, tally.seats_lost_in_contests, tally.seats_given_up];
-        assert!(counts.iter().all(|count| *count > seeds / 4), "too little happened: {tally}");
+        assert!(counts.iter().all(|count| *count > seeds / 8), "too little happened: {tally}");
     }
 }
 

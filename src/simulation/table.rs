@@ -9,7 +9,7 @@ use super::{
     world::{EVERYTHING, NOTHING, Spec, World},
 };
 
-pub const ROWS: u64 = 13;
+pub const ROWS: u64 = 15;
 
 /// For each identity, the member that runs it and the serial number of its activation.
 pub type Placement = [(usize, u64); ENTITIES];
@@ -236,10 +236,16 @@ impl World {
             // The API server is out, and perhaps a member dies.
             6 => {
                 self.outage(14 * SECOND);
+                let terms = self.ledger.tally.terms;
                 self.expect(&before, &[], 0, 4 * SECOND);
                 let victims = if self.random.bool() { vec![victim] } else { vec![] };
                 self.lose(&victims);
                 self.expect(&before, &victims, if victims.is_empty() { 0 } else { 15 * SECOND }, 17 * SECOND);
+                self.singleton_runs_within(3 * SECOND);
+                assert!(
+                    !victims.is_empty() || self.ledger.tally.terms == terms,
+                    "the outage has ended a term"
+                );
             }
             // A member reaches the API server and no peer.
             7 => {
@@ -308,6 +314,23 @@ impl World {
                 self.expect(&before, &victims, FOR_GOOD, 6 * SECOND);
                 victims.iter().for_each(|victim| self.api.set_ready(*victim, false));
                 self.expect(&before, &victims, 10 * SECOND, 11 * SECOND);
+            }
+            // A member or a node is lost while each write takes 1 s or 3 s.
+            13 => {
+                let write_time: Time = self.random.choice([SECOND, 3 * SECOND]).unwrap();
+                all.into_iter()
+                    .for_each(|member| self.break_api(member, ApiFault::SlowWrites(write_time), FOR_GOOD));
+                let victims = if self.random.bool() { vec![victim] } else { self.on_node_of(victim) };
+                self.lose(&victims);
+                self.expect_failover(&before, &victims, 4 * SECOND + write_time);
+            }
+            // A member is lost, and each member's next request meets a silent connection or a 429.
+            14 => {
+                let delay: Time = self.random.choice([400 * MILLISECOND, SECOND]).unwrap();
+                all.into_iter()
+                    .for_each(|member| self.break_api(member, ApiFault::SecondTry(delay), FOR_GOOD));
+                self.lose(&[victim]);
+                self.expect_failover(&before, &[victim], 5 * SECOND);
             }
             // A crash that the kubelet reports.
             _ => {

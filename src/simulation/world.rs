@@ -397,7 +397,10 @@ impl World {
     }
 
     pub fn can_write(&self, index: usize) -> bool {
-        matches!(self.api_fault(index), None | Some(ApiFault::Slow(_)))
+        matches!(
+            self.api_fault(index),
+            None | Some(ApiFault::Slow(_) | ApiFault::SlowWrites(_) | ApiFault::SecondTry(_))
+        )
     }
 
     /// The registrars' writes about readiness and seats.

@@ -7,7 +7,8 @@ use super::election::Evidence;
 use crate::{
     Member, Retry, Status, Topology,
     kubernetes::{Delays, lease::Lease},
-    membership::{Findings, MemberKey},
+    membership::{Findings, MemberKey, Profiles},
+    runtime::PeerRuns,
 };
 
 /// The least time that a member rests after a term. If its actor has failed, this lets the other candidates bid
@@ -23,6 +24,7 @@ pub(crate) struct Outlook<'a> {
     pub singleton: &'a str,
     pub topology: &'a Topology,
     pub findings: &'a Findings,
+    pub profiles: &'a Profiles,
     pub has_mesh: bool,
 }
 
@@ -45,21 +47,31 @@ impl Outlook<'_> {
         }
     }
 
-    /// The evidence about the Lease that the candidate has `seen`. With a mesh, `stopped` has each peer's last run
-    /// that is known to be over.
-    pub fn evidence(&self, seen: Option<&Lease>, stopped: Option<&BTreeMap<MemberKey, u64>>) -> Evidence {
+    /// The evidence about the latest Lease that the candidate has `seen`. With a mesh, `peers` is what ownership knows.
+    pub fn evidence(&self, seen: Option<&Lease>, peers: Option<&BTreeMap<MemberKey, PeerRuns>>) -> Evidence {
         let term = seen.and_then(|lease| lease.term.as_ref());
         let eldest = || self.topology.members().min_by_key(|member| member.started()).map(Member::id);
-        let holder = seen.and_then(|lease| lease.holder.as_deref()).map(MemberKey::of);
-        let stopped_run = || stopped?.get(&holder?).copied();
-        let run_is_over: bool = term.and_then(|term| term.run).is_some_and(|run| stopped_run() >= Some(run));
+        let holder: &str = seen.and_then(|lease| lease.holder.as_deref()).unwrap_or_default();
+        let runs: Option<&PeerRuns> = peers.and_then(|peers| peers.get(&MemberKey::of(holder)));
+        let run_is_over: bool = term.and_then(|term| term.run).is_some_and(|run| {
+            runs.is_some_and(|runs| runs.last_over >= run) || self.shows_end_of(holder, run)
+        });
         let has_exited: bool = term.is_some_and(|term| {
             self.findings.has_exited(&term.namespace, &term.pod, &term.pod_uid, term.started)
         });
         Evidence {
             holder_died: run_is_over || has_exited,
+            holder_is_unknown: self.topology.member(holder).is_none()
+                && !runs.is_some_and(|runs| runs.may_be_running),
             eldest: seen.is_none() && eldest() == Some(self.me),
         }
+    }
+
+    /// Whether the records show that this run of the holder is over. A candidate with no mesh has only the records.
+    fn shows_end_of(&self, holder: &str, run: u64) -> bool {
+        let holder = MemberKey::of(holder);
+        self.profiles.get(holder).is_some_and(|it| it.standing.generation > run && it.standing.run != run)
+            || self.profiles.down(holder).is_some_and(|(verdict, _)| verdict.run >= run)
     }
 
     /// Whether no other candidate could run the next term, once this member has left.

@@ -186,8 +186,15 @@ impl CallableSingleton {
 
     fn judge(&self, question: impl FnOnce(Outlook<'_>) -> bool) -> bool {
         let KindContext { member, settings, .. } = &**self.kind();
-        let Snapshot { topology, findings, .. } = &member.topology.snapshot();
-        question(Outlook { me: &member.me, singleton: settings.name, topology, findings, has_mesh: true })
+        let Snapshot { topology, findings, profiles, .. } = &member.topology.snapshot();
+        question(Outlook {
+            me: &member.me,
+            singleton: settings.name,
+            topology,
+            findings,
+            profiles,
+            has_mesh: true,
+        })
     }
 
     /// Returns when the term should end.

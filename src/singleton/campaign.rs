@@ -11,7 +11,10 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{LeaseCache, election::Election};
+use super::{
+    LeaseCache,
+    election::{Election, Timing},
+};
 use crate::{
     Error,
     kubernetes::{RetryBudget, lease::Lease},
@@ -115,6 +118,7 @@ impl Campaign {
     pub(super) fn election(&self) -> Election {
         let cluster = &self.cache.api.cluster;
         let me = &self.registrar.id;
-        Election::new(cluster, &self.singleton.name, me, self.lease_duration, Instant::now())
+        let timing = Timing { duration: self.lease_duration, is_bound: self.serving_states.is_some() };
+        Election::new(cluster, &self.singleton.name, me, timing, Instant::now())
     }
 }

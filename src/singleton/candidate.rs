@@ -7,6 +7,7 @@ use futures::{
     FutureExt,
     future::{MaybeDone, OptionFuture, maybe_done, pending},
 };
+use serde_json::Value;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout},
@@ -16,7 +17,7 @@ use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 use super::{
     Campaign, TermControl,
     bidding::{Outlook, REST, Rests},
-    election::{Election, Evidence},
+    election::{Election, Evidence, is_term_of},
     lease_cache::Cached,
     renewal::Renewal,
     term_guard::TermGuard,
@@ -24,6 +25,7 @@ use super::{
 use crate::{
     Error, ErrorKind,
     kubernetes::lease::{Lease, TermRecord},
+    membership::Pod,
     provider::Snapshot,
     runtime::{LocalLease, ServingState, Supervisor},
     text::Escaped,
@@ -54,6 +56,8 @@ struct Candidate<'a> {
 impl Candidate<'_> {
     async fn run(mut self) {
         let campaign = self.campaign;
+        // A restore of etcd during the wait below must not make this candidate forget the present term.
+        self.read_cache(0);
         // The kubelet's times are whole seconds. So wait until the second in which this member started is over. Any
         // exit during a term then has a time later than `started`, and other candidates can take it as proof that
         // this process has exited.
@@ -112,6 +116,7 @@ impl Candidate<'_> {
         let mut leaving = pin!(self.campaign.shutdown.leaving.cancelled().fuse());
         let mut topology = self.campaign.topology.watch();
         let mut serving_states = self.campaign.serving_states.clone();
+        let mut next_errand = Instant::now();
         loop {
             self.read_cache(0);
             let run = serving_states
@@ -119,9 +124,17 @@ impl Candidate<'_> {
                 .and_then(|serving_states| serving_states.borrow_and_update().run.clone());
             let is_eligible: bool = is_eligible(self.campaign, &topology.borrow_and_update());
             let may_bid = is_eligible && run.is_some() == serving_states.is_some();
-            let due = self.election.due(&self.evidence()).max(not_before);
+            let evidence: Evidence = self.evidence();
+            let due = self.election.due(&evidence).max(not_before);
             if may_bid && due <= Instant::now() {
                 return run;
+            }
+            let has_errand: bool =
+                self.election.late_release().is_some() || self.election.holder_to_check(&evidence).is_some();
+            if has_errand && next_errand <= Instant::now() {
+                next_errand = after(self.election.timing.renew());
+                let _ = timeout(self.election.timing.bid(), self.run_errand(&evidence)).await;
+                continue;
             }
             tokio::select! {
                 biased;
@@ -130,14 +143,45 @@ impl Candidate<'_> {
                 _ = topology.changed() => {}
                 Some(Ok(())) = OptionFuture::from(serving_states.as_mut().map(|it| it.changed())) => {}
                 () = sleep_until(due), if may_bid => {}
+                () = sleep_until(next_errand), if has_errand => {}
             }
         }
     }
 
+    /// Makes the request that a bound term is waiting for. After a failure, the errand is due again.
+    async fn run_errand(&mut self, evidence: &Evidence) -> Result<(), Error> {
+        let api = &self.campaign.cache.api;
+        if let Some(release) = self.election.late_release() {
+            self.write(&release).await?;
+        } else if let Some((_, term)) = self.election.holder_to_check(evidence) {
+            let pod: Option<Pod> = api.get_by_list(&term.namespace, &term.pod).await?;
+            self.election.checked_holder(pod.as_ref(), api.now(), Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Makes a write that builds on the Lease as we last saw it. If the Lease has changed since, the write fails, and the
+    /// Lease is read again.
+    async fn write(&mut self, body: &Value) -> Result<(), Error> {
+        let cache = &self.campaign.cache;
+        let name: &str = &self.election.name;
+        let written = match self.election.seen {
+            Some(_) => cache.api.patch::<Lease>(&cache.namespace, name, body).await,
+            None => cache.api.create::<Lease>(&cache.namespace, name, body).await,
+        };
+        let (lease, outcome) = match written {
+            Ok(lease) => (Some(lease), Ok(())),
+            Err(error) if matches!(error.status(), Some(404 | 409)) => (cache.fetch(name).await?, Err(error)),
+            Err(error) => return Err(error),
+        };
+        self.election.observe(lease, Instant::now());
+        outcome
+    }
+
     fn evidence(&self) -> Evidence {
         let snapshot: Snapshot = self.campaign.topology.snapshot();
-        let stopped = self.campaign.serving_states.as_ref().map(|serving| serving.borrow().stopped.clone());
-        outlook(self.campaign, &snapshot).evidence(self.election.seen.as_ref(), stopped.as_deref())
+        let peers = self.campaign.serving_states.as_ref().map(|serving| serving.borrow().peers.clone());
+        outlook(self.campaign, &snapshot).evidence(self.election.latest.as_ref(), peers.as_deref())
     }
 
     /// `ours` is the token of our term, or 0 between terms.
@@ -146,8 +190,6 @@ impl Candidate<'_> {
         self.election.observe_cache(cached, ours, Instant::now());
     }
 
-    /// Bids with a write that builds on the Lease as we last saw it. If the Lease has changed since, the bid fails,
-    /// and the Lease is read again.
     async fn bid(&mut self, run: Option<u64>) -> Result<TermRecord, Error> {
         let Campaign { cache, registrar, singleton, .. } = self.campaign;
         let now = cache.api.now();
@@ -161,24 +203,16 @@ impl Candidate<'_> {
             pod_uid: registrar.uid.clone(),
             started: registrar.record().started,
             run,
+            is_bound: self.election.timing.is_bound,
         };
         self.election.failed_from.get_or_insert(term.token);
         let namespace = &cache.namespace;
         let body = self.election.bid(&term, now);
         let attempt = async {
-            let written = match self.election.seen {
-                Some(_) => cache.api.patch::<Lease>(namespace, &name, &body).await,
-                None => cache.api.create::<Lease>(namespace, &name, &body).await,
-            };
-            let (lease, outcome) = match written {
-                Ok(lease) => (Some(lease), Ok(term)),
-                Err(error) if matches!(error.status(), Some(404 | 409)) => {
-                    (cache.fetch(&name).await?, Err(error))
-                }
-                Err(error) => return Err(error),
-            };
-            self.election.observe(lease, Instant::now());
-            outcome
+            let written = self.write(&body).await;
+            // A bid that was sent twice conflicts with itself.
+            let has_won = |lease: &Lease| is_term_of(lease, &registrar.id, term.token);
+            if self.election.seen.as_ref().is_some_and(has_won) { Ok(term) } else { written.map(|()| term) }
         };
         timeout(limit, attempt).await.map_err(|_| {
             let advice = "If the API server is that slow, raise `lease_duration`";
@@ -298,6 +332,7 @@ fn outlook<'a>(campaign: &'a Campaign, snapshot: &'a Snapshot) -> Outlook<'a> {
         singleton: &campaign.singleton.name,
         topology: &snapshot.topology,
         findings: &snapshot.findings,
+        profiles: &snapshot.profiles,
         has_mesh: campaign.serving_states.is_some(),
     }
 }

@@ -11,8 +11,9 @@
 //! - **Waiting out** a Lease: bidding only after having seen the Lease unchanged for its whole duration.
 //!
 //! With a mesh, a term also belongs to one *run* of its member, as the `ownership` folder calls a stretch of time in
-//! which a member may have actors. The term ends with that run, so other candidates need not wait out the Lease once
-//! they know that the run is over.
+//! which a member may have actors. Such a term is **bound** to its run. It needs no renewal of the Lease, and so lives
+//! through an outage of the API server. In return, other candidates cannot wait out its Lease. They bid once the holder
+//! has released the Lease, once the run is known to be over, or a while after the holder's pod has gone.
 
 pub(crate) mod bidding;
 #[cfg(feature = "cluster")]

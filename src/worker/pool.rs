@@ -224,8 +224,8 @@ impl Pool {
     /// Returns whether a job was waiting.
     fn assign(&self, worker: &Worker) -> bool {
         let mut jobs = self.jobs.lock();
-        let Some(job) = jobs.remove(0) else { return false };
-        worker.has_job.store(true, Relaxed);
+        let Some(job) = jobs.start(0, self.workers.len() as u32) else { return false };
+        worker.has_job.store(!job.metadata.is_too_late, Relaxed);
         worker.mailbox.put_back(job);
         if jobs.is_empty() {
             self.emptied.notify_waiters();

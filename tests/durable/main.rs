@@ -8,7 +8,10 @@ mod jobs;
 mod keys;
 mod messages;
 mod moves;
+#[path = "../support/offered.rs"]
+mod offered;
 mod outages;
+mod overload;
 mod reminders;
 mod resends;
 mod rows;

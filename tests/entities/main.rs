@@ -27,6 +27,10 @@ mod messages;
 mod mistakes;
 mod neighbours;
 mod nested_calls;
+#[path = "../support/offered.rs"]
+mod offered;
+mod outages;
+mod overload;
 #[path = "../support/placements.rs"]
 mod placements;
 mod pools;

@@ -35,7 +35,12 @@ async fn a_steady_cluster_only_renews_its_watch_and_probes() {
     let count = |words: &str| requests.iter().filter(|(_, request)| request.contains(words)).count();
     let watches = count("watch=true");
     let probes = count("pods?limit=1&fieldSelector=metadata.name");
-    assert!(watches <= 150 && probes <= 170 && watches + probes == requests.len(), "{watches} {probes}");
+    assert!(watches <= 150 && probes <= 170, "{watches} {probes}");
+    assert_eq!(
+        (count("pods/a"), watches + 2 * probes),
+        (probes, requests.len()),
+        "a probe also gets one pod"
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -53,7 +53,10 @@ async fn a_steady_member_writes_once_lists_once_and_then_only_watches_and_probes
     let (probes, others): (Vec<_>, Vec<_>) =
         rig.proxy.calls().into_iter().partition(|call| call.verb == "probe");
     let verbs = Vec::from_iter(others.iter().map(|call| call.verb));
-    assert_eq!(verbs[..7], ["get", "list", "watch", "get", "patch", "watch", "watch"]);
+    assert_eq!(verbs[..5], ["get", "list", "watch", "get", "patch"]);
+    // Each probe also gets one pod.
+    let later = |verb: &str| verbs[5..].iter().filter(|it| **it == verb).count();
+    assert!(later("get") <= probes.len() && later("get") + later("watch") == verbs.len() - 5, "{verbs:?}");
     let answer = rig.bed.request("GET", &probes[0].uri, json!(null)).await;
     assert!(answer["items"].as_array().unwrap().len() == 1 && probes.len() <= 3, "{answer} {probes:?}");
 }

@@ -12,6 +12,7 @@ mod formats;
 mod grace;
 mod guest;
 mod kubeconfig;
+mod load;
 mod mesh;
 mod mixed;
 mod monitoring;

@@ -17,12 +17,11 @@ fn names(text: &str) -> BTreeSet<&str> {
         .collect()
 }
 
-/// Waits until the metric's first series is at least 1.
+/// Waits until one of the metric's series is at least 1.
 async fn rises(counter: &Counter, name: &str) {
     eventually(PATIENCE, async || {
         let metrics = counter.get("/metrics").await.1;
-        let line = metrics.lines().find(|line| line.starts_with(name));
-        ensure(line.is_some_and(|line| !line.ends_with(" 0")), (name, line))
+        ensure(metrics.lines().any(|line| line.starts_with(name) && !line.ends_with(" 0")), name)
     })
     .await;
 }
@@ -43,7 +42,10 @@ async fn every_metric_of_the_rules_and_the_dashboard_is_exported_and_described()
     }
     let mut b = start("b").await;
     rises(&a, "ractor_kube_handover_seconds_count").await;
-    assert!(a.get("/metrics").await.1.contains("ractor_kube_declarations_total{cluster=\"shop\"} 0"));
+    // An alert sees an increase only if the counter was there before.
+    let unused =
+        ["declarations_total{cluster=\"shop\"} 0", "leaves_total{cluster=\"shop\",reason=\"crashed\"} 0"];
+    crate::assert_says(a.get("/metrics").await.1, &unused);
     b.process.freeze().await;
     rises(&a, "ractor_kube_declarations_total").await;
     b.process.signal("CONT");

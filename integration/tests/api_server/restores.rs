@@ -84,6 +84,35 @@ async fn a_view_is_stale_without_etcd_and_right_after_a_restore() {
     shows(&overtaken, &["a", "new"], "a restore whose revisions have caught up").await;
 }
 
+/// With a newer etcd, Kubernetes 1.31 and later answer consistent lists from the cache. The proxy makes this server do so too.
+#[tokio::test]
+async fn a_restore_is_noticed_although_the_server_answers_every_list_from_its_old_cache() {
+    let server = Server::start("").await;
+    let bed = Bed::on(&server).await;
+    bed.pod("a").await;
+    let proxy = Proxy::start(bed.member.clone(), seconds(0)).await;
+    proxy.rule(|call| {
+        if matches!(call.verb, "list" | "probe") && !call.uri.contains("resourceVersion") {
+            call.uri += "&resourceVersion=0";
+        }
+        Action::Pass
+    });
+    let a = bed.builder("a").client(proxy.client()).join().await.unwrap();
+    server.back_up().await;
+    bed.pod("noise").await;
+    raise_revision(&bed, 100).await;
+    bed.peer("forgotten").await;
+    Bed::wait_for(&a, 2).await;
+    server.restore().await;
+    let began = Instant::now();
+    eventually(PATIENCE, async || {
+        let topology = a.topology();
+        ensure(topology.is_stale() || topology.member("forgotten").is_none(), topology)
+    })
+    .await;
+    println!("measured: {:.1?} until a view behind an old cache is stale or right", began.elapsed());
+}
+
 #[tokio::test]
 async fn a_restore_that_frees_a_lease_starts_no_second_term() {
     let server = Server::start("").await;

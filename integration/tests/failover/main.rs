@@ -8,6 +8,7 @@ mod capture;
 mod namespaces;
 mod on_call;
 mod site;
+mod slow_api;
 
 use std::{sync::Arc, time::Duration};
 
@@ -189,9 +190,10 @@ async fn a_dead_pod_that_lingers_fails_no_call_while_all_its_declarers_are_repla
 async fn an_outage_stops_nothing_and_a_member_that_dies_in_it_is_replaced_when_it_ends() {
     let mut site = Site::new("a1 b2 c3").await;
     let outage = Firewall::without_api(&site.ips("a b c")).await;
-    site.run_for(20, &[]).await;
+    // This outlasts the duration of the coordinator's Lease.
+    site.run_for(50, &[]).await;
+    site.untouched(&[]);
     site.process("a").signal("KILL");
-    // The coordinator is on that member, and needs the API server for its Lease in any case.
     site.run_for(2, &["a"]).await;
     site.untouched(&["a"]);
     assert!(site.calls(&["a"]).iter().any(|(path, call)| path.contains("/a-") && call.outcome.is_err()));

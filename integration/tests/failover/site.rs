@@ -40,10 +40,19 @@ impl Site {
 
     /// The same, with more variables for the first pod.
     pub async fn with(bed: Bed, pods: &str, variables: &[(&str, &str)]) -> Self {
+        Self::build(bed, pods, variables, &[]).await
+    }
+
+    /// The same, with more variables for every pod.
+    pub async fn with_all(bed: Bed, pods: &str, variables: &[(&str, &str)]) -> Self {
+        Self::build(bed, pods, variables, variables).await
+    }
+
+    async fn build(bed: Bed, pods: &str, first: &[(&str, &str)], others: &[(&str, &str)]) -> Self {
         let (members, identities, past, before) = Default::default();
         let mut site = Self { bed, members, identities, past, began: Instant::now(), before };
         for (index, word) in pods.split(' ').enumerate() {
-            let counter = site.start(&word[..1], &word[1..], if index == 0 { variables } else { &[] }).await;
+            let counter = site.start(&word[..1], &word[1..], if index == 0 { first } else { others }).await;
             counter.ready().await;
             counter.term_after(0).await;
         }

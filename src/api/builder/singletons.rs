@@ -38,8 +38,8 @@ impl Builder {
         self
     }
 
-    /// How long the other candidates wait for a Lease's holder that has gone silent. The default is 10 s, and the
-    /// minimum is 1 s.
+    /// How long the other candidates wait for a Lease's holder that has no mesh and has gone silent. The default
+    /// is 10 s, and the minimum is 1 s.
     pub fn lease_duration(mut self, duration: Duration) -> Self {
         self.0.lease_duration = duration;
         self

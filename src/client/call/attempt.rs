@@ -90,7 +90,7 @@ impl<'a> Call<'a> {
                 Envelope::new(decoded, message, reply_to, Instant::now())
             }
         };
-        match route.deliver(head, envelope.with_head(head), me.id()) {
+        match route.admit(head, envelope.with_head(head), me.id()) {
             Ok(()) => Ok(place),
             Err(Refused(code, _)) => Err(Failure::of(code, me, &route.detail(code))),
         }

@@ -41,7 +41,7 @@ impl State {
     pub(super) fn take_next(&mut self) -> Option<Envelope> {
         let other =
             self.has_fed_stored.then(|| self.queue.iter().position(|envelope| !envelope.is_from_inbox()));
-        let envelope: Envelope = self.queue.remove(other.flatten().unwrap_or(0))?;
+        let envelope: Envelope = self.queue.start(other.flatten().unwrap_or(0), 1)?;
         self.has_fed_stored = envelope.is_from_inbox();
         Some(envelope)
     }

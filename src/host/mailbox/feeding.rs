@@ -61,7 +61,7 @@ enum Delivery {
     Sent,
     /// The actor takes no more messages.
     Refused,
-    /// The caller has gone.
+    /// The caller has gone, or would be gone before the reply.
     Withdrawn,
     ConversionPanicked,
 }
@@ -84,7 +84,10 @@ impl Mailbox {
                 .filter(|call| !call.chain.is_empty())
                 .map(|call| (call.id, call.deadline, call.chain.clone()));
             let is_cast: bool = call.is_none() && !envelope.is_broadcast();
-            let number = state.begin_turn(Turn { is_cast, call: awaited, ..Turn::default() });
+            let sent = envelope
+                .sheddable_until()
+                .map(|deadline| (Instant::now(), deadline - envelope.metadata.arrived));
+            let number = state.begin_turn(Turn { is_cast, call: awaited, sent, ..Turn::default() });
             let deadline = call.and_then(|call| call.deadline).unwrap_or(envelope.metadata.arrived + OWED);
             state.actor.owed += 1;
             state.actor.owed_until = state.actor.owed_until.max(Some(deadline));
@@ -110,6 +113,10 @@ impl Mailbox {
         let tracking = Tracking::new(self.clone(), turn);
         if envelope.call().is_some_and(ReplyTo::is_abandoned) {
             envelope.refuse(Code::Withdrawn);
+            return Delivery::Withdrawn;
+        }
+        if envelope.metadata.is_too_late {
+            envelope.refuse(Code::Overloaded);
             return Delivery::Withdrawn;
         }
         #[cfg(feature = "opentelemetry_0_33")]
@@ -224,7 +231,11 @@ impl Mailbox {
 
     pub(in crate::host) fn handler_begins(&self) {
         let state = &mut *self.state.lock();
-        state.actor.handling_since = Some(Instant::now());
+        let now = Instant::now();
+        state.actor.handling_since = Some(now);
+        if let Some((sent, timeout)) = state.turn.as_mut().and_then(|turn| turn.sent.take()) {
+            self.context.member.congestion.note_begin(now - sent, timeout, now);
+        }
         state.turn.iter_mut().for_each(Turn::handler_begins);
     }
 

@@ -1,5 +1,7 @@
 //! What is known of the one message that we have sent to the actor.
 
+use std::time::Duration;
+
 use tokio::{
     sync::oneshot::{self, error::TryRecvError},
     time::Instant,
@@ -31,6 +33,8 @@ pub(super) struct Turn {
     /// The unanswered call, if entities wait for it.
     pub call: Option<(CallId, Option<Instant>, Chain)>,
     pub stamp: Option<Stamp>,
+    /// When a call was sent to the actor, and the call's timeout. `None` again once a handler has begun.
+    pub sent: Option<(Instant, Duration)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]

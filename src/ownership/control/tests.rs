@@ -34,6 +34,7 @@ fn the_messages_of_protocol_3_match_their_version_1_vectors() {
         r#"{"answer":{"number":1,"promised":true,"briefing":{"running":[],"complete":null,"silent":[{"id":"m","run":2,"pod":{"namespace":"shop","name":"a","uid":"u","started":"2026-01-05T09:30:00Z"}}]}}}"#,
         r#"{"runners":[]}"#,
         r#"{"gone":[[9,"00000000000000ff"]]}"#,
+        r#"{"declared":{"member":"00000000000000ff","generation":7}}"#,
         r#"{"ask":{"member":"00000000000000ff","through":2}}"#,
         r#"{"report":{"member":"00000000000000ff","through":2,"refused":3,"ceiling":4,"stopped":5,"clock":6}}"#,
     ] {

@@ -19,7 +19,7 @@ use crate::{
         timing::HASTE,
         token::HEADROOM,
     },
-    runtime::Condition,
+    runtime::{Condition, PeerRuns},
 };
 
 impl Ownership {
@@ -56,15 +56,19 @@ impl Ownership {
         self.runs.current.as_ref().filter(|_| self.active).map(|run| run.id)
     }
 
-    /// Changes whenever [`stopped_runs`](Self::stopped_runs) does.
-    pub fn stops(&self) -> u64 {
-        self.peers.stops
+    /// Changes whenever [`peer_runs`](Self::peer_runs) does.
+    pub fn version_of_peer_runs(&self) -> (u64, usize) {
+        (self.peers.stops, self.peers.iter().filter(|(_, peer)| peer.may_be_running()).count())
     }
 
-    /// For each peer, its last run that is known to be over.
-    pub fn stopped_runs(&self) -> BTreeMap<MemberKey, u64> {
-        let peers = self.peers.iter().chain(self.peers.former());
-        peers.map(|(member_key, peer)| (member_key, peer.stopped)).collect()
+    pub fn peer_runs(&self) -> BTreeMap<MemberKey, PeerRuns> {
+        let runs =
+            |peer: &Peer| PeerRuns { last_over: peer.last_run_over(), may_be_running: peer.may_be_running() };
+        self.peers
+            .iter()
+            .chain(self.peers.former())
+            .map(|(member_key, peer)| (member_key, runs(peer)))
+            .collect()
     }
 
     pub fn condition(&self, now: Instant) -> Condition {
@@ -100,6 +104,9 @@ impl Ownership {
             .profiles
             .get(me)
             .is_some_and(|profile| profile.standing.generation < self.runs.written.generation);
+        if self.situation.is_starved {
+            self.staleness.excuse(now);
+        }
         self.staleness.review(&self.view, misses_write, &self.peers, now, effects);
         self.review_run(now, effects);
         let is_lost =
@@ -288,7 +295,7 @@ impl Ownership {
             return;
         }
         let Some(wanted) = self.wanted(now) else { return };
-        if !self.differs(&wanted) {
+        if !self.differs(&wanted) || self.should_hold_back(&wanted, now) {
             return;
         }
         if self.runs.current.is_some() && needs_read_before(&wanted, &self.peers, &self.reads, timing, now) {
@@ -298,6 +305,19 @@ impl Ownership {
             self.renew(now, effects);
             effects.write(&wanted);
         }
+    }
+
+    /// Whether a write would delay a declaration that is coming up, and can wait until then. A declaration waits only for
+    /// the other members that fell silent at the same time.
+    fn should_hold_back(&self, wanted: &Standing, now: Instant) -> bool {
+        let timing = self.role.timing;
+        let written = &self.runs.written;
+        let is_urgent: bool = (wanted.run, wanted.aside) != (written.run, written.aside)
+            || self.peers.refuse(written.generation)
+            || is_running_low(&written.witnesses, &self.peers, timing, now);
+        let declares: bool = wanted.declared.iter().any(|it| !written.declared.contains(it));
+        let within = if declares { timing.ping() } else { timing.promise() };
+        !is_urgent && self.witness.expects_declaration(self.me, &self.peers, within, timing, now)
     }
 
     /// The standing to write next. `None` while the view does not show this member.

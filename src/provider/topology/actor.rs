@@ -102,7 +102,7 @@ impl TopologyActor {
         }
         self.view.set_stale(true);
         self.publish(None);
-        self.telemetry.uncount(self.view.topology());
+        self.telemetry.show_members(&crate::Topology::new());
         self.subscribers.clear();
     }
 
@@ -207,6 +207,7 @@ impl TopologyActor {
 
         let first = self.draft.later.clone();
         if !events.is_empty() {
+            self.telemetry.show_members(self.view.topology());
             self.draft.later.append(events);
         }
         self.draft.topology = self.view.topology().clone();
@@ -222,7 +223,7 @@ impl TopologyActor {
 
     /// Counts and logs an event, and stores the part of its effect that a later subscriber has to be told.
     fn record(&mut self, event: &Event) {
-        self.telemetry.count(event, &self.draft.topology);
+        self.telemetry.count(event);
         self.telemetry.log(event, self.draft.freshness.is_some());
         let unreachable = &mut self.draft.unreachable;
         match event {

@@ -2,43 +2,40 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{Event, Status, Topology};
+use crate::{Event, LeftReason, Status, Topology};
+
+const STATUSES: [Status; 5] = [Status::Up, Status::NotReady, Status::Leaving, Status::Down, Status::Aside];
 
 pub(super) struct Telemetry {
     cluster: Arc<str>,
 }
 
 impl Telemetry {
-    /// Exports the gauge of each status from the start, so that an alert on "no member is up" has a value to test.
+    /// Exports every series from the start, so that an alert has a value to test, and sees the first increase.
     pub fn new(cluster: Arc<str>) -> Self {
+        use LeftReason::*;
         let telemetry = Self { cluster };
-        for status in [Status::Up, Status::NotReady, Status::Leaving, Status::Down, Status::Aside] {
-            telemetry.members(status).increment(0);
+        telemetry.show_members(&Topology::new());
+        telemetry.joins().increment(0);
+        for reason in [Graceful, Crashed, Replaced, Removed, Expired, Lost] {
+            telemetry.leaves(reason).increment(0);
         }
         telemetry
     }
 
-    /// Updates the metrics for an event. `before` is the view before the event.
-    pub fn count(&self, event: &Event, before: &Topology) {
-        let cluster = || self.cluster.clone();
-        let (Event::Joined(member) | Event::Changed(member) | Event::Left(member, _)) = event else { return };
-        if let Some(old) = before.member(member.id()) {
-            self.members(old.status()).decrement(1);
-        }
-        if let Event::Left(_, reason) = event {
-            metrics::counter!("ractor_kube_leaves_total", "cluster" => cluster(), "reason" => reason.name())
-                .increment(1);
-            return;
-        }
-        self.members(member.status()).increment(1);
-        if let Event::Joined(_) = event {
-            metrics::counter!("ractor_kube_joins_total", "cluster" => cluster()).increment(1);
+    pub fn count(&self, event: &Event) {
+        match event {
+            Event::Joined(_) => self.joins().increment(1),
+            Event::Left(_, reason) => self.leaves(*reason).increment(1),
+            _ => {}
         }
     }
 
-    /// Subtracts a stopped member's view from the gauges, which other members in the same process may share.
-    pub fn uncount(&self, topology: &Topology) {
-        topology.members().for_each(|member| self.members(member.status()).decrement(1));
+    pub fn show_members(&self, topology: &Topology) {
+        for status in STATUSES {
+            self.members(status)
+                .set(topology.members().filter(|member| member.status() == status).count() as f64);
+        }
     }
 
     pub fn view_age(&self, age: Duration) {
@@ -60,6 +57,14 @@ impl Telemetry {
             Event::Reachable(member) => tracing::info!(cluster, %member, "member is reachable again"),
             _ => tracing::debug!(cluster, "{event}"),
         }
+    }
+
+    fn joins(&self) -> metrics::Counter {
+        metrics::counter!("ractor_kube_joins_total", "cluster" => self.cluster.clone())
+    }
+
+    fn leaves(&self, reason: LeftReason) -> metrics::Counter {
+        metrics::counter!("ractor_kube_leaves_total", "cluster" => self.cluster.clone(), "reason" => reason.name())
     }
 
     fn members(&self, status: Status) -> metrics::Gauge {

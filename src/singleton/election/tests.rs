@@ -1,7 +1,7 @@
 use super::*;
 
 const TEN: Duration = Duration::from_secs(10);
-const NOTHING: Evidence = Evidence { holder_died: false, eldest: false };
+const NOTHING: Evidence = Evidence { holder_died: false, holder_is_unknown: false, eldest: false };
 const VERSION_1: &str = r#"{
     "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
     "metadata": {
@@ -21,7 +21,7 @@ fn stored() -> Lease {
 
 fn candidate(me: &str) -> (Election, Instant) {
     let now = Instant::now();
-    (Election::new("shop", "scheduler", me, TEN, now), now)
+    (Election::new("shop", "scheduler", me, Timing { duration: TEN, is_bound: false }, now), now)
 }
 
 #[test]
@@ -36,6 +36,46 @@ fn the_lease_matches_the_version_1_vectors() {
 fn a_term_with_a_run_matches_its_version_1_vector() {
     let term = TermRecord { run: Some(2), ..stored().term.unwrap() };
     assert!(serde_json::to_string(&term).unwrap().ends_with(r#""started":"2026-01-05T09:30:00Z","run":2}"#));
+}
+
+fn bound() -> Lease {
+    let term = TermRecord { run: Some(2), is_bound: true, ..stored().term.unwrap() };
+    Lease { term: Some(term), ..stored() }
+}
+
+#[test]
+fn a_bound_term_matches_its_version_1_vector() {
+    let election =
+        Election::new("shop", "scheduler", "a", Timing { duration: TEN, is_bound: true }, Instant::now());
+    let term = bound().term.unwrap();
+    let vector = VERSION_1.replace(r#"Z\"}"#, r#"Z\",\"run\":2,\"bound\":true}"#);
+    assert_eq!(election.bid(&term, term.started), serde_json::from_str::<Value>(&vector).unwrap());
+}
+
+#[test]
+fn a_bound_term_is_not_waited_out_even_if_its_lease_is_deleted_or_restored() {
+    let restored =
+        Lease { holder: None, term: Some(TermRecord { token: 1, ..stored().term.unwrap() }), ..stored() };
+    for later in [Some(bound()), None, Some(restored)] {
+        let (mut election, now) = candidate("b");
+        election.observe(Some(bound()), now);
+        election.observe(later, now);
+        assert_eq!(election.due(&NOTHING), now + DAY);
+        assert!(election.due(&Evidence { holder_died: true, ..NOTHING }) <= now + TEN);
+        assert!(election.holder_to_check(&NOTHING).is_none() && election.late_release().is_none());
+    }
+}
+
+#[test]
+fn a_bound_term_of_an_unknown_holder_is_waited_out_from_when_its_pod_is_found_gone() {
+    use crate::membership::tests::{at, pod, record};
+    let (mut election, now) = candidate("b");
+    let unknown = Evidence { holder_is_unknown: true, ..NOTHING };
+    election.observe(Some(bound()), now);
+    election.checked_holder(Some(&pod("p", &record("a"))), at(200.0), now);
+    assert!(election.due(&unknown) == now + DAY && election.holder_to_check(&unknown).is_some());
+    election.checked_holder(Some(&pod("p", &record("next"))), at(200.0), now + TEN);
+    assert_eq!((election.due(&unknown), election.due(&NOTHING)), (now + 2 * TEN, now + DAY));
 }
 
 #[test]
@@ -74,6 +114,6 @@ fn a_lease_that_has_gone_back_in_time_is_waited_out_even_if_it_looks_free() {
     let later = TermRecord { token: term.token + 5, ..term.clone() };
     election.observe(Some(Lease { term: Some(later), ..stored() }), now);
     election.observe(Some(Lease { holder: None, ..stored() }), now);
-    assert_eq!(election.due(&Evidence { holder_died: true, eldest: true }), now + TEN);
+    assert_eq!(election.due(&Evidence { holder_died: true, eldest: true, ..NOTHING }), now + TEN);
     assert_eq!(election.next_token(term.started), term.token + 6);
 }
