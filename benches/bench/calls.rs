@@ -1,5 +1,7 @@
 //! Remote calls beside Erlang and bare ractor_cluster, and what entities cost in memory.
 
+use std::path::Path;
+
 use integration::{Bed, Server, free_port};
 use tokio::process::Command;
 
@@ -9,6 +11,7 @@ use crate::{
 };
 
 const ROUNDS: usize = 5;
+const WAYS: [&str; 4] = ["entity", "erlang", "erlang-tls", "bare"];
 /// A title, a command for `benches/caller.rs`, and whether the 99th percentile follows.
 const ROWS: [(&str, &str, bool); 6] = [
     ("One call at a time, 8 bytes", "one 1 5000 8", true),
@@ -34,15 +37,24 @@ async fn pair(server: &Server, way: &str) -> [Subject; 2] {
     let mut pair = Vec::new();
     for role in ["host", "caller"] {
         bed.pod(role).await;
-        let mut command = if way == "erlang" { erlang(role, &port) } else { bed.command("caller", role) };
+        let mut command = match way {
+            "erlang" => erlang(role, &port, None),
+            "erlang-tls" => erlang(role, &port, Some(&server.directory)),
+            _ => bed.command("caller", role),
+        };
         pair.push(started(command.args([&format!("{way}-{role}"), &port])).await);
     }
     pair.try_into().ok().unwrap()
 }
 
 /// It needs no epmd, and only the host listens, on loopback.
-fn erlang(role: &str, port: &str) -> Command {
+fn erlang(role: &str, port: &str, tls_files: Option<&Path>) -> Command {
     let mut command = Command::new("erl");
+    if let Some(directory) = tls_files {
+        command.args(["-proto_dist", "inet_tls", "-ssl_dist_opt", "client_verify", "verify_none"]);
+        command.arg("server_certfile").arg(directory.join("tls.crt"));
+        command.arg("server_keyfile").arg(directory.join("tls.key"));
+    }
     command.arg("-pa").arg(integration::program("echo.beam").parent().unwrap());
     command.args([
         "-noshell",
@@ -61,17 +73,21 @@ fn erlang(role: &str, port: &str) -> Command {
 fn print_row(title: &str, samples: &[Vec<f64>]) {
     let medians: Vec<f64> = samples.iter().map(|it| percentile(it.clone(), 50) * 1e6).collect();
     let cell = |index: usize| medians.get(index).map(|theirs| ratio(medians[0], *theirs)).unwrap_or_default();
-    println!("| {title} | {} | {} |", cell(1), cell(2));
+    println!("| {title} | {} | {} | {} |", cell(1), cell(2), cell(3));
 }
 
 pub async fn measure() {
     let server = Server::start("").await;
-    let mut pairs =
-        [pair(&server, "entity").await, pair(&server, "erlang").await, pair(&server, "bare").await];
-    println!("\n| µs for each call | Against Erlang | Against bare ractor_cluster |\n|---|---|---|");
+    let mut pairs: Vec<[Subject; 2]> = Vec::new();
+    for way in WAYS {
+        pairs.push(pair(&server, way).await);
+    }
+    println!(
+        "\n| µs for each call | Against Erlang | Against Erlang with TLS | Against bare ractor_cluster |\n|---|---|---|---|"
+    );
     for (title, command, has_tail) in ROWS {
-        let [mut means, mut tails]: [[Vec<f64>; 3]; 2] = Default::default();
-        for index in (0..3).cycle().take(3 * ROUNDS) {
+        let [mut means, mut tails]: [[Vec<f64>; WAYS.len()]; 2] = Default::default();
+        for index in (0..WAYS.len()).cycle().take(WAYS.len() * ROUNDS) {
             means[index].push(pairs[index][1].ask(command).await);
             tails[index].push(pairs[index][1].ask("slowest").await);
         }
@@ -83,8 +99,8 @@ pub async fn measure() {
     drop(pairs);
 
     // New processes each time, because a larger heap costs more.
-    let [mut times, mut memory]: [[Vec<f64>; 2]; 2] = Default::default();
-    for (index, way) in ["entity", "erlang"].into_iter().enumerate().cycle().take(2 * ROUNDS) {
+    let [mut times, mut memory]: [[Vec<f64>; 3]; 2] = Default::default();
+    for (index, way) in WAYS[..3].iter().enumerate().cycle().take(3 * ROUNDS) {
         let [host, mut caller] = pair(&server, way).await;
         let before = [host.peak_memory(), caller.peak_memory()];
         warm_memory(4096);

@@ -173,8 +173,10 @@ pub async fn measure() {
     let pod: String = bench.next_pod().await;
     let bank = Bank::start(&bench.bed, &pod, &bench.database.url()).await;
     for (title, accounts) in [("10,000 entities through HTTP", ACCOUNTS), ("One entity through HTTP", 1)] {
-        http_deposits(bank.port, accounts).await;
-        bench.compare(title, CLIENTS, accounts, async || http_deposits(bank.port, accounts).await).await;
+        http_deposits(bank.address.port(), accounts).await;
+        bench
+            .compare(title, CLIENTS, accounts, async || http_deposits(bank.address.port(), accounts).await)
+            .await;
     }
     drop(bank);
 
