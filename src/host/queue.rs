@@ -77,7 +77,7 @@ pub(crate) struct Queue {
     envelopes: VecDeque<(Envelope, usize)>,
     bytes: usize,
     delayed: Option<Box<Delayed>>,
-    /// Set during a backlog.
+    /// Set from the first backlog on.
     pace: Option<Box<Pace>>,
     /// The last stamp that this queue has given out.
     last_stamp: Option<Stamp>,
@@ -118,6 +118,9 @@ impl Queue {
         if let Some(due) = envelope.metadata.due {
             return self.delayed_casts().push(due, envelope);
         }
+        if let Some(pace) = self.pace.as_mut().filter(|_| self.envelopes.is_empty()) {
+            pace.note_first_arrival(envelope.metadata.arrived);
+        }
         let stamp: Option<Stamp> = envelope.metadata.stamp;
         if self.is_empty() && ahead == Ahead::Nothing {
             self.envelopes.push_back((envelope, 0));
@@ -150,22 +153,14 @@ impl Queue {
     /// call that would not finish in time, marks the envelope as too late.
     pub fn start(&mut self, place: usize, actors: u32) -> Option<Envelope> {
         let mut envelope: Envelope = self.remove(place)?;
-        if self.is_empty() {
-            return Some(envelope);
-        }
-        let now = Instant::now();
+        let has_backlog: bool = !self.is_empty();
         match &mut self.pace {
-            None => self.pace = Some(Box::new(Pace::new(actors, now))),
-            Some(pace)
-                if envelope.sheddable_until().is_some_and(|deadline| !pace.can_finish(deadline - now)) =>
-            {
-                envelope.metadata.is_too_late = true
+            Some(pace) => {
+                let is_in_time: bool =
+                    pace.start(envelope.metadata.arrived, envelope.sheddable_until(), Instant::now());
+                envelope.metadata.is_too_late = !is_in_time;
             }
-            Some(pace) => pace.note_start(
-                envelope.metadata.arrived,
-                envelope.call().and_then(|call| call.deadline),
-                now,
-            ),
+            None => self.pace = has_backlog.then(|| Box::new(Pace::new(actors, Instant::now()))),
         }
         Some(envelope)
     }
@@ -240,7 +235,6 @@ impl Queue {
         }
         if self.is_empty() {
             self.envelopes.shrink_to(8);
-            self.pace = None;
         }
         Some(envelope)
     }

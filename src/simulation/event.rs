@@ -31,7 +31,7 @@ pub enum Event {
     TendLinks(Instant),
     /// The timer of the dialer for this peer.
     Dial(usize),
-    Packet(Packet),
+    Packet(Box<Packet>),
     /// The watch of a namespace delivers the history up to this position.
     Watch {
         namespace: usize,

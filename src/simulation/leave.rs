@@ -60,6 +60,9 @@ impl World {
         process.host.begin_leave();
         process.wake_candidate();
         let at: Time = process.when(deadline);
+        if process.terms.term.as_ref().is_some_and(|term| term.is_last) {
+            self.note_change_of_terms(me);
+        }
         self.schedule(at, me, Event::Nudge);
     }
 

@@ -147,7 +147,7 @@ impl World {
         }
         path.last_arrival = path.last_arrival.max(self.now + delay);
         let arrival = path.last_arrival;
-        self.schedule(arrival, to, Event::Packet(packet));
+        self.schedule(arrival, to, Event::Packet(Box::new(packet)));
     }
 
     pub fn receive(&mut self, me: usize, Packet { from, link, sent, frame }: Packet) {

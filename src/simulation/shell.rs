@@ -45,7 +45,7 @@ impl World {
             Event::Dial(other) => self.dial(me, other),
             Event::Packet(packet) => {
                 let is_control: bool = matches!(packet.frame, Frame::Control(_));
-                self.receive(me, packet);
+                self.receive(me, *packet);
                 if self.batch > 0 && is_control {
                     return self.set_timer(me, (self.now + 1).next_multiple_of(self.batch));
                 }

@@ -213,9 +213,16 @@ impl CallableSingleton {
                 timeout(VIEW_TIMEOUT, views.wait_for(|view| view.topology.shows_leave_of(&member.me))).await;
         }
         if control.is_for_backlog || self.judge(|outlook| outlook.is_last_candidate()) {
-            member.shutdown.next_stop_by(None).await;
-            self.update(|state| state.term.iter_mut().for_each(|term| term.is_last = true));
-            self.until(|state| state.term.is_none()).await;
+            let mut deadline = member.shutdown.next_stop_by(None).await;
+            // An eviction brings the deadline forward, and the lifecycle has to learn of that.
+            loop {
+                self.update(|state| state.term.iter_mut().for_each(|term| term.is_last = true));
+                tokio::select! {
+                    biased;
+                    () = self.until(|state| state.term.is_none()) => return,
+                    earlier = member.shutdown.next_stop_by(Some(deadline)) => deadline = earlier,
+                }
+            }
         }
     }
 

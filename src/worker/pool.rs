@@ -207,6 +207,11 @@ impl Pool {
             if worker.has_job.swap(false, Relaxed) {
                 self.breaker.lock().note_success();
             }
+            let pause = self.breaker.lock().pause();
+            if let Some(pause) = pause.filter(|_| self.has_movable_job() && !self.other_hosts().is_empty()) {
+                tokio::time::sleep(pause).await;
+                worker.mailbox.until_free().await;
+            }
             let mut queued = pin!(self.queued.notified());
             queued.as_mut().enable();
             if !self.assign(worker) {

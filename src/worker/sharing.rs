@@ -63,7 +63,7 @@ impl Pool {
         member.killed.run_until_cancelled(member.shutdown.ending()).await;
     }
 
-    fn has_movable_job(&self) -> bool {
+    pub(super) fn has_movable_job(&self) -> bool {
         self.jobs.lock().iter().any(|job| job.metadata.is_movable)
     }
 

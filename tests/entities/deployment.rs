@@ -29,9 +29,12 @@ struct Replica {
     is_ready: bool,
 }
 
+/// Gives the builder for a pod and its revision.
+type Build = dyn Fn(&Pod, &str) -> Builder;
+
 pub struct Deployment {
     kubernetes: Kubernetes,
-    build: Box<dyn Fn(&Pod, &str) -> Builder>,
+    build: Box<Build>,
     /// Without the labels, placement is that of release 2.
     pub has_labels: bool,
     pub replicas: usize,

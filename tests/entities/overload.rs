@@ -69,12 +69,38 @@ async fn overloaded_workers_keep_serving_and_refuse_the_other_calls_early() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn handlers_of_uneven_speed_keep_serving_too() {
+async fn handlers_with_a_rare_slow_message_keep_serving_too() {
     let (_host, caller, _) = shop().await;
-    let call = async |number: u64| {
-        caller.entity(PRESS, "one").call([10, 10, 30, 350][number as usize * 7 / 3 % 4]).await
-    };
-    assert!(offer(100, &call).await.served_per_second >= 0.8 * CAPACITY);
+    for every in [4, 10, 30] {
+        // The mean time is 100 ms, whichever calls are refused.
+        let time =
+            |number: u64| if fastrand::Rng::with_seed(number).u64(..every) == 0 { 99 * every } else { 1 };
+        for per_second in [20, 100] {
+            let outcome =
+                offer(per_second, &async |number| caller.entity(PRESS, "one").call(time(number)).await).await;
+            println!("measured: one in {every} is slow, at {per_second} a second: {outcome:.2?}");
+            assert!(outcome.served_per_second >= 0.6 * CAPACITY && outcome.wasted < 0.25, "{outcome:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_takes_much_of_the_timeout_keeps_serving_too() {
+    let (_host, caller, _) = shop().await;
+    for (time, per_second) in [(4000, 1), (4000, 10), (6000, 1)] {
+        let outcome =
+            offer(per_second, &async |_| caller.entity(PRESS, time.to_string()).call(time).await).await;
+        println!("measured: {time} ms for each call, at {per_second} a second: {outcome:.2?}");
+        assert!(outcome.served_per_second * time as f64 >= 750.0, "{outcome:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_after_an_overload_waits_its_turn() {
+    let (_host, caller, _) = shop().await;
+    offer(20, &async |_| caller.worker(CREW).call(400).await).await;
+    let outcomes = join_all((0..90).map(async |_| caller.worker(CREW).call(400).await)).await;
+    assert!(outcomes.iter().all(Result::is_ok), "{outcomes:?}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -306,3 +306,13 @@ fn hosts_that_come_and_go_under_a_backlog_lose_no_job_and_repeat_none() {
         })
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_host_leaves_most_of_its_backlog_to_other_hosts() {
+    let plant = Plant::default();
+    plant.book().fails_jobs.push("bad");
+    let [good, _bad] = plant.hosts(["good", "bad"]).await;
+    join_all((0..200).map(|_| call(&good, 50, seconds(30)))).await;
+    let share = plant.take_share("bad");
+    assert!(share < 0.15, "{share}");
+}
