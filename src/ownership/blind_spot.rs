@@ -80,7 +80,14 @@ impl BlindSpot {
 
     /// Our briefing for a blind peer. A front end does not find out whether other members have stopped, so its
     /// briefing is never complete.
-    pub fn brief(&self, peers: &Peers, runs_actors: bool, versions: &[u64], now: Instant) -> Briefing {
+    pub fn brief(
+        &self,
+        peers: &Peers,
+        runs_actors: bool,
+        versions: &[u64],
+        clock: u64,
+        now: Instant,
+    ) -> Briefing {
         let may_run = |peer: &Peer| {
             let unsettled = runs_actors && peer.outside.is_some();
             peer.may_be_running() && (unsettled || now < peer.promised)
@@ -93,6 +100,7 @@ impl BlindSpot {
                 .map(|(member_key, _)| member_key)
                 .collect(),
             complete: (runs_actors && !self.is_blind()).then(|| versions.into()),
+            clock,
         }
     }
 }

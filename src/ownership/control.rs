@@ -110,6 +110,8 @@ pub(crate) struct Briefing {
     pub complete: Option<Vec<u64>>,
     /// The members that have no promise from the sender now, but would get a promise if they pinged the sender.
     pub silent: Vec<Runner>,
+    /// No member that the sender knows to have stopped had a higher token.
+    pub clock: u64,
 }
 
 /// Describes a member that may be running, for a peer that may never have seen that member.
@@ -149,9 +151,10 @@ impl Control {
             Self::Ping(ping) => {
                 limit.check([ping.generation, ping.run, ping.clock, ping.ceiling, end(ping.stopped)])
             }
-            Self::Answer(answer) => {
-                answer.briefing.as_ref().map_or(Ok(()), |briefing| runs(&briefing.silent))
-            }
+            Self::Answer(answer) => answer
+                .briefing
+                .as_ref()
+                .map_or(Ok(()), |briefing| runs(&briefing.silent).and(limit.check([briefing.clock]))),
             Self::Ask { through, .. } => limit.check([end(*through)]),
             Self::Declared { generation, .. } => limit.check([*generation]),
             Self::Report(report) => {

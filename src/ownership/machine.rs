@@ -94,7 +94,7 @@ pub(crate) struct Ownership {
     takeovers: Takeovers,
     departed: Departed,
     blind_spot: BlindSpot,
-    /// The API server's time that the tokens of the next run have to be above. See [`note_date`](Self::note_date).
+    /// The API server's time, or a briefing's clock, that the tokens of the next run have to be above. See [`note_date`](Self::note_date).
     date: u64,
     staleness: Staleness,
     connectivity: Connectivity,
@@ -394,7 +394,9 @@ impl Ownership {
         let promised = witness::answer(peer, &ping, now);
         peer.compare(ping.view, &self.view, now);
         self.peers.stop(member_key, ping.stopped, ping.clock, &self.tokens);
-        let brief = || self.blind_spot.brief(&self.peers, self.role.runs_actors, &self.view.versions, now);
+        let clock: u64 = self.tokens.clock().max(self.date);
+        let brief =
+            || self.blind_spot.brief(&self.peers, self.role.runs_actors, &self.view.versions, clock, now);
         Answer { number: ping.number, promised, briefing: ping.blind.then(brief) }
     }
 
@@ -402,6 +404,8 @@ impl Ownership {
         let Some((evidence, generation)) = self.pinger.get(answer.number) else { return };
         if let Some(briefing) = &answer.briefing {
             self.peers.hear_of(self.me, &briefing.silent, now);
+            // A member that we never saw may have had tokens above the API server's time, which is in whole seconds.
+            self.date = self.date.max(briefing.clock);
         }
         let peer = self.peers.entry(member_key, id, now);
         // The first answer after a silence can change our choice of witnesses and voters, or let us take part.

@@ -34,7 +34,7 @@ fn messages_with(number: u64) -> Vec<Control> {
     let change = Change::between(&Claim::default(), &Claim::default());
     let pod = PodName { namespace: "ns".into(), name: "m99".into(), uid: "m99".into(), started: date(0) };
     let runners = vec![Runner { id: "m99".into(), run: number, pod }];
-    let briefing = Briefing { running: Vec::new(), complete: None, silent: runners.clone() };
+    let briefing = Briefing { running: Vec::new(), complete: None, silent: runners.clone(), clock: 0 };
     vec![
         Control::Ping(Ping { clock: number, ..ping.clone() }),
         Control::Ping(Ping { ceiling: number, ..ping.clone() }),

@@ -108,3 +108,15 @@ fn nothing_is_lost_or_killed_while_seats_change_hands() {
     });
     assert!(seeds < 24 || tally.seats_inherited > seeds / 2, "too little happened: {tally}");
 }
+
+/// In this seed a member is evicted during its last term, which brings the deadline of its leave forward.
+#[test]
+fn a_last_term_learns_of_an_earlier_deadline() {
+    many_faults_with_seats(&mut World::new(41725), 41725);
+}
+
+/// In this seed a member joins and is removed within one second, and its successor knows of it only from a briefing.
+#[test]
+fn a_briefing_passes_on_the_tokens_of_a_member_that_the_newcomer_never_saw() {
+    many_faults_with_seats(&mut World::new(65878), 65878);
+}

@@ -87,7 +87,7 @@ pub(super) fn control_messages(pair: &Pair) -> Vec<Value> {
     let pod = json!({"namespace": "default", "name": "p", "uid": "u", "started": "2026-01-01T00:00:00Z"});
     let runners = json!([{"id": "gone", "run": 1, "pod": pod}]);
     let view = json!({"hosts": 1, "versions": [9], "in_touch": true});
-    let briefing = json!({"running": [receiver], "complete": [9], "silent": runners});
+    let briefing = json!({"running": [receiver], "clock": 1, "complete": [9], "silent": runners});
     vec![
         json!({"claim": {"kind": "echo", "number": 90, "claim": claim, "stamp": [1, 2]}}),
         json!({"change": {"kind": "echo", "number": 91, "change": change, "stamp": [1, 2]}}),
