@@ -35,6 +35,7 @@ fn messages_with(number: u64) -> Vec<Control> {
     let pod = PodName { namespace: "ns".into(), name: "m99".into(), uid: "m99".into(), started: date(0) };
     let runners = vec![Runner { id: "m99".into(), run: number, pod }];
     let briefing = Briefing { running: Vec::new(), complete: None, silent: runners.clone(), clock: 0 };
+    let answer = |briefing| Control::Answer(Answer { number: 1, promised: true, briefing: Some(briefing) });
     vec![
         Control::Ping(Ping { clock: number, ..ping.clone() }),
         Control::Ping(Ping { ceiling: number, ..ping.clone() }),
@@ -47,7 +48,8 @@ fn messages_with(number: u64) -> Vec<Control> {
         Control::Report(Report { ceiling: number, ..report }),
         Control::Gone(vec![(number, member)]),
         Control::Runners(runners),
-        Control::Answer(Answer { number: 1, promised: true, briefing: Some(briefing) }),
+        answer(Briefing { silent: Vec::new(), clock: number, ..briefing.clone() }),
+        answer(briefing),
     ]
 }
 
