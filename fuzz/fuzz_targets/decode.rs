@@ -13,6 +13,8 @@ mod error;
 mod membership;
 #[path = "../../src/kubernetes/metadata.rs"]
 mod metadata;
+#[path = "../../src/placement/mod.rs"]
+mod placement;
 #[path = "../../src/kubernetes/pod.rs"]
 mod pod;
 #[path = "../../src/text.rs"]
