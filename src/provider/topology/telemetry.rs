@@ -32,9 +32,15 @@ impl Telemetry {
     }
 
     pub fn show_members(&self, topology: &Topology) {
-        for status in STATUSES {
-            self.members(status)
-                .set(topology.members().filter(|member| member.status() == status).count() as f64);
+        let mut counts: [(Status, u32); STATUSES.len()] = STATUSES.map(|status| (status, 0));
+        for member in topology.members() {
+            counts
+                .iter_mut()
+                .filter(|(status, _)| *status == member.status())
+                .for_each(|(_, count)| *count += 1);
+        }
+        for (status, count) in counts {
+            self.members(status).set(count);
         }
     }
 
