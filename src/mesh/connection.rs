@@ -2,16 +2,15 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf, split},
     task::unconstrained,
     time::{Instant, sleep},
 };
 
-use super::{Link, LinkEvent, Socket, lanes::Lane, service::Services, wire};
+use super::{Link, LinkEvent, Socket, service::Services, splitter::Splitter, wire};
 
-const READ_SIZE: usize = 16 * 1024;
 /// How long the socket stays open after our farewell. Closing it with the peer's bytes unread could
 /// reset the connection, and lose the farewell.
 const LINGER: Duration = Duration::from_secs(1);
@@ -30,17 +29,13 @@ pub(super) async fn run(link: &Arc<Link>, socket: Socket, services: &Services) -
 }
 
 async fn read(link: &Arc<Link>, mut socket: ReadHalf<Socket>, services: &Services) -> io::Result<()> {
-    let mut buffer = BytesMut::new();
-    let mut parts = BytesMut::new();
+    let mut splitter = Splitter::default();
     loop {
-        if buffer.capacity() - buffer.len() < READ_SIZE / 4 {
-            buffer.reserve(READ_SIZE);
-        }
-        if socket.read_buf(&mut buffer).await? == 0 {
+        if socket.read_buf(&mut splitter.room()).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         link.pulse.lock().heard = Instant::now();
-        while let Some((tag, mut body, lane)) = next_frame(&mut buffer, &mut parts)? {
+        while let Some((tag, mut body, lane)) = splitter.next_frame()? {
             match tag {
                 wire::REQUEST if !link.admit(request_id(&mut &body[..])?, lane) => {}
                 wire::RESPONSE => link.resolve(request_id::<Bytes>(&mut body)?, body),
@@ -55,32 +50,15 @@ async fn read(link: &Arc<Link>, mut socket: ReadHalf<Socket>, services: &Service
     }
 }
 
-/// Takes the next whole frame. Frames of the large lane are reassembled in `parts`.
-fn next_frame(buffer: &mut BytesMut, parts: &mut BytesMut) -> io::Result<Option<(u8, Bytes, Lane)>> {
-    loop {
-        if let Some((tag, body)) = wire::take_frame(parts)? {
-            // An idle link should not keep the memory of a large frame.
-            if parts.len() < body.len() {
-                *parts = BytesMut::from(&parts[..]);
-            }
-            return Ok(Some((tag, body, Lane::Large)));
-        }
-        match wire::take_frame(buffer)? {
-            Some((wire::PART, part)) => parts.extend_from_slice(&part),
-            frame => return Ok(frame.map(|(tag, body)| (tag, body, Lane::Small))),
-        }
-    }
-}
-
 fn request_id<B: Buf>(body: &mut B) -> io::Result<u64> {
     body.try_get_u64().map_err(|_| wire::invalid("the peer sent a short frame"))
 }
 
 async fn write(link: &Link, mut socket: WriteHalf<Socket>) -> io::Result<()> {
     loop {
-        let (bytes, farewell) = link.next_bytes().await;
+        let (mut bytes, farewell) = link.next_bytes().await;
         link.pulse.lock().sent = Instant::now();
-        socket.write_all(&bytes).await?;
+        socket.write_all_buf(&mut bytes).await?;
         socket.flush().await?;
         if farewell {
             sleep(LINGER).await;

@@ -26,10 +26,12 @@ use rustls::{
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tower::BoxError;
 
-use super::Socket;
+use super::{Socket, lanes::PART_SIZE};
 use crate::{Error, kubernetes::provider};
 
 const EXPORTER_LABEL: &[u8] = b"EXPORTER-ractor-kube";
+/// How many bytes rustls encrypts for one system call. Its default would split each of a link's larger writes.
+const SEND_BUFFER: Option<usize> = Some(2 * PART_SIZE);
 
 /// The private half never leaves the process's memory.
 pub(crate) struct ProcessKey {
@@ -87,13 +89,14 @@ impl ProcessKey {
 
     pub(super) async fn connect(&self, socket: Socket) -> io::Result<Session> {
         // rustls needs a name for the server. An address is never sent, and nothing checks it.
-        let stream = self.connector.connect(ServerName::from(Ipv4Addr::UNSPECIFIED), socket).await?;
+        let name = ServerName::from(Ipv4Addr::UNSPECIFIED);
+        let stream = self.connector.connect_with(name, socket, |it| it.set_buffer_limit(SEND_BUFFER)).await?;
         let (peer_key, binding) = peer_key_and_binding(stream.get_ref().1)?;
         Ok(Session { socket: Box::new(stream), peer_key, binding })
     }
 
     pub(super) async fn accept(&self, socket: Socket) -> io::Result<Session> {
-        let stream = self.acceptor.accept(socket).await?;
+        let stream = self.acceptor.accept_with(socket, |it| it.set_buffer_limit(SEND_BUFFER)).await?;
         let (peer_key, binding) = peer_key_and_binding(stream.get_ref().1)?;
         Ok(Session { socket: Box::new(stream), peer_key, binding })
     }

@@ -4,12 +4,17 @@
 
 use std::collections::VecDeque;
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, BytesMut, buf::Chain};
 
 use super::wire;
 
-/// How many bytes the small lane and the large lane may each put into one write. A longer frame counts as large.
-pub(super) const SHARE: usize = 64 * 1024;
+/// How many bytes the small lane may put into one write. A longer frame counts as large.
+const SHARE: usize = 64 * 1024;
+/// How many bytes the large lane may put into one write.
+pub(super) const PART_SIZE: usize = 2 * SHARE;
+
+/// The bytes of one write: whole frames, and then the body of a `PART` frame, which is not copied.
+pub(super) type Write = Chain<BytesMut, BytesMut>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Lane {
@@ -59,7 +64,7 @@ impl Lanes {
     }
 
     /// The bytes of the next write.
-    pub fn take(&mut self) -> BytesMut {
+    pub fn take(&mut self) -> Write {
         let mut bytes = self.small.pop_front().unwrap_or_default();
         self.queued[Lane::Small as usize] -= bytes.len();
         if !self.urgent.is_empty() {
@@ -67,14 +72,12 @@ impl Lanes {
             bytes = std::mem::take(&mut self.urgent);
             self.queued[Lane::Urgent as usize] = 0;
         }
-        if let Some(run) = self.large.front_mut() {
-            let length = run.len().min(SHARE);
-            wire::put_frame(&mut bytes, wire::PART, &[&run[..length]]);
-            run.advance(length);
-            self.queued[Lane::Large as usize] -= length;
-            self.large.pop_front_if(|run| run.is_empty());
-        }
-        bytes
+        let Some(run) = self.large.front_mut() else { return bytes.chain(BytesMut::new()) };
+        let part: BytesMut = run.split_to(run.len().min(PART_SIZE));
+        self.large.pop_front_if(|run| run.is_empty());
+        self.queued[Lane::Large as usize] -= part.len();
+        wire::put_header(&mut bytes, wire::PART, part.len());
+        bytes.chain(part)
     }
 }
 
@@ -92,13 +95,14 @@ mod tests {
 
     #[test]
     fn urgent_and_small_frames_pass_a_large_one_which_arrives_whole() {
-        let (mut lanes, large) = (Lanes::default(), vec![7; 3 * SHARE]);
+        let (mut lanes, large) = (Lanes::default(), vec![7; 3 * PART_SIZE]);
         lanes.push(Lane::Large, wire::RESPONSE, &[&large]);
         (0..4).for_each(|_| lanes.push(Lane::Small, wire::REQUEST, &[&[0; SHARE / 2]]));
         lanes.push(Lane::Urgent, wire::HEARTBEAT, &[]);
         let (mut writes, mut parts) = (Vec::new(), BytesMut::new());
         while lanes.total() > 0 {
-            let (mut bytes, mut tags) = (lanes.take(), Vec::new());
+            let (mut bytes, mut tags) = (BytesMut::new(), Vec::new());
+            bytes::BufMut::put(&mut bytes, lanes.take());
             while let Some((tag, body)) = wire::take_frame(&mut bytes).unwrap() {
                 parts.extend(body.iter().filter(|_| tag == wire::PART));
                 tags.push(tag);

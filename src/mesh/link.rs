@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{
     sync::{Notify, oneshot},
@@ -21,7 +21,7 @@ use tokio::{
 
 use super::{
     fields,
-    lanes::{Lane, Lanes, SHARE},
+    lanes::{Lane, Lanes, PART_SIZE, Write},
     pulse::Pulse,
     wire,
 };
@@ -278,7 +278,7 @@ impl Link {
     }
 
     /// Waits for bytes to write. Also returns whether they end with our farewell.
-    pub(super) async fn next_bytes(&self) -> (BytesMut, bool) {
+    pub(super) async fn next_bytes(&self) -> (Write, bool) {
         self.queued.notified().await;
         // On a busy link, let the other ready tasks run first, so that one write carries all their frames. Without
         // the yield, a socket that is never full would also keep this task from reading.
@@ -295,7 +295,7 @@ impl Link {
             self.queued.notify_one();
         } else if is_last {
             let [small, large] = self.last_read.each_ref().map(|id| id.load(SeqCst).to_be_bytes());
-            wire::put_frame(&mut bytes, wire::FAREWELL, &[&small, &large]);
+            wire::put_frame(bytes.last_mut(), wire::FAREWELL, &[&small, &large]);
         }
         drop(outbox);
         self.written.notify_waiters();
@@ -305,7 +305,7 @@ impl Link {
 
 impl Outbox {
     fn is_busy(&self) -> bool {
-        self.last_batch > 1 || self.lanes.total() > SHARE
+        self.last_batch > 1 || self.lanes.total() > PART_SIZE
     }
 }
 

@@ -24,6 +24,7 @@ pub(crate) mod reachability;
 mod reconciler;
 pub(crate) mod redial;
 mod service;
+mod splitter;
 mod tls;
 mod transport;
 pub(crate) mod wire;

@@ -29,22 +29,30 @@ const FRAME_LIMIT: usize = 8 << 20;
 pub(super) fn put_frame(into: &mut BytesMut, tag: u8, parts: &[&[u8]]) {
     let length: usize = parts.iter().map(|part| part.len()).sum();
     into.reserve(HEADER + length);
+    put_header(into, tag, length);
+    parts.iter().for_each(|part| into.put_slice(part));
+}
+
+pub(super) fn put_header(into: &mut BytesMut, tag: u8, length: usize) {
     into.put_u32(length as u32);
     into.put_u8(tag);
-    parts.iter().for_each(|part| into.put_slice(part));
+}
+
+/// The tag of the first frame and the length of its body, if its header has arrived.
+pub(super) fn read_header(from: &[u8]) -> io::Result<Option<(u8, usize)>> {
+    let Some(mut header) = from.get(..HEADER) else { return Ok(None) };
+    let length = header.get_u32() as usize;
+    if length > FRAME_LIMIT {
+        return Err(invalid("the peer sent a frame that is too large"));
+    }
+    Ok(Some((header.get_u8(), length)))
 }
 
 /// Takes a frame's tag and body off the front, if the whole frame has arrived.
 pub(super) fn take_frame(from: &mut BytesMut) -> io::Result<Option<(u8, Bytes)>> {
-    let Some(mut header) = from.get(..HEADER) else { return Ok(None) };
-    let length = header.get_u32() as usize;
-    let tag = header.get_u8();
-    if length > FRAME_LIMIT {
-        return Err(invalid("the peer sent a frame that is too large"));
-    }
-    if from.len() < HEADER + length {
+    let Some((tag, length)) = read_header(from)?.filter(|(_, length)| HEADER + length <= from.len()) else {
         return Ok(None);
-    }
+    };
     from.advance(HEADER);
     Ok(Some((tag, from.split_to(length).freeze())))
 }
