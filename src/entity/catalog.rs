@@ -106,7 +106,9 @@ impl Catalog {
             Admission::Existing(resident) if resident.lease.was_held(envelope.metadata.arrived) => {
                 Ok(resident.mailbox.push(envelope)?.then(|| resident.mailbox.clone()))
             }
-            Admission::New(_) if contents.table.len() >= ENTITY_LIMIT => {
+            Admission::New(_)
+                if contents.table.len() >= ENTITY_LIMIT || !self.context.admits_start(&envelope) =>
+            {
                 Err(Refused(Code::Overloaded, envelope))
             }
             Admission::New(vacancy) => {

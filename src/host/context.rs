@@ -114,6 +114,11 @@ impl KindContext {
         Rules { always_runs, idle_timeout, start_timeout, stop_timeout }
     }
 
+    /// Whether to accept a message for which an actor has to start.
+    pub fn admits_start(&self, envelope: &Envelope) -> bool {
+        self.slots.queue.admits(envelope)
+    }
+
     /// Numbers the uses of a kind that has a cap, to order its entities by their last use.
     pub(super) fn next_use_number(&self) -> u64 {
         self.settings.max_active.map_or(0, |_| self.uses.fetch_add(1, Relaxed))

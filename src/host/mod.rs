@@ -22,6 +22,7 @@ mod queue;
 mod route;
 mod router;
 mod slots;
+mod start_queue;
 
 pub(crate) use census::StateCensus;
 pub(crate) use congestion::Congestion;

@@ -27,6 +27,8 @@ pub(super) struct Pace {
     intervals: u32,
     history: History,
     has_waited_long: bool,
+    /// The overload lasts at least until then. Refusing late calls can empty the queue, although the load goes on.
+    earliest_end: Instant,
 }
 
 /// The intervals of the present backlog, whose mean shows slow messages that come only now and then.
@@ -46,6 +48,7 @@ impl Pace {
             intervals: 0,
             history: History::default(),
             has_waited_long: false,
+            earliest_end: now,
         }
     }
 
@@ -56,7 +59,7 @@ impl Pace {
         let waited: Duration = now - arrived;
         let found_actor_free: bool = self.last_start < arrived && waited < long / 4;
         if found_actor_free {
-            self.end_backlog();
+            self.end_backlog(now);
             self.last_start = now;
             return true;
         }
@@ -64,6 +67,7 @@ impl Pace {
         if self.is_overloaded()
             && deadline.is_some_and(|deadline| deadline - now < self.service_time() * 5 / 4)
         {
+            self.earliest_end = now + 2 * self.service_time();
             return false;
         }
         self.note_interval(now - self.last_start);
@@ -74,7 +78,7 @@ impl Pace {
     /// A message has come to the empty queue.
     pub fn note_first_arrival(&mut self, now: Instant) {
         if now - self.last_start > 2 * self.service_time() {
-            self.end_backlog();
+            self.end_backlog(now);
         }
     }
 
@@ -84,9 +88,11 @@ impl Pace {
             || self.interval() * (ahead as u32 + 1) + self.service_time() <= time_left * 3 / 4
     }
 
-    fn end_backlog(&mut self) {
-        self.has_waited_long = false;
-        self.history = History::default();
+    fn end_backlog(&mut self, now: Instant) {
+        if self.earliest_end <= now {
+            self.has_waited_long = false;
+            self.history = History::default();
+        }
     }
 
     fn note_interval(&mut self, mut interval: Duration) {

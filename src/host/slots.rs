@@ -11,14 +11,16 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use super::{
     Mailbox,
     capacity::{Capacity, Room},
+    start_queue::{StartQueue, Waiter},
 };
-use crate::message::Settings;
+use crate::message::{Envelope, Settings, protocol::Code};
 
 pub(crate) struct Slots {
     /// `None` if the kind has no `max_active`.
     pub(super) capacity: Option<Capacity>,
     starts: Arc<Semaphore>,
     loans: Arc<Loans>,
+    pub(super) queue: StartQueue,
 }
 
 #[derive(Default)]
@@ -56,6 +58,7 @@ impl Slots {
             capacity: settings.max_active.map(Capacity::new),
             starts: Arc::new(Semaphore::new(settings.max_starting.min(Semaphore::MAX_PERMITS))),
             loans: Arc::default(),
+            queue: StartQueue::new(settings.max_starting.min(settings.max_active.unwrap_or(usize::MAX))),
         }
     }
 
@@ -107,12 +110,14 @@ impl Slot {
     pub fn try_reserve(mailbox: &Mailbox) -> Option<Self> {
         let slots = Some(&mailbox.context.slots).filter(|_| mailbox.capacity().is_none())?;
         let start = StartPlace::Own { _permit: slots.starts.clone().try_acquire_owned().ok()? };
+        slots.queue.join().start(None);
         Some(Self { is_above_cap: false, _room: None, start: Some(start) })
     }
 
     /// Actors get their slots in the order in which they ask, unless they borrow.
     pub async fn reserve(mailbox: Arc<Mailbox>) -> Self {
         let slots: &Slots = &mailbox.context.slots;
+        let waiter: Waiter<'_> = slots.queue.join();
         let room: Option<Room> = match mailbox.capacity() {
             Some(capacity) => capacity.reserve(&mailbox).await,
             None => None,
@@ -126,6 +131,10 @@ impl Slot {
             Ok(permit) = slots.starts.clone().acquire_owned() => StartPlace::Own { _permit: permit },
             loan = borrowed => StartPlace::Borrowed { _loan: loan },
         };
+        if !waiter.start(mailbox.awaited_until()) {
+            let late_calls: Vec<Envelope> = mailbox.take(|envelope| envelope.sheddable_until().is_some());
+            late_calls.into_iter().for_each(|call| call.refuse(Code::Overloaded));
+        }
         Self { is_above_cap: mailbox.capacity().is_some() && room.is_none(), _room: room, start: Some(start) }
     }
 
