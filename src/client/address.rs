@@ -103,7 +103,7 @@ impl Address {
                 (Ok(message), Mode::Store(delay)) => Box::pin(self.post(caller, head, message, delay)).await,
                 (Ok(message), _) => {
                     let mut call = Call::new(caller, &self.target, head, began, timeout);
-                    call.make(&message).await.map_err(|failure| call.conclude(failure))
+                    call.make(&message.into()).await.map_err(|failure| call.conclude(failure))
                 }
                 (Err(failure), _) => Err(failure),
             };

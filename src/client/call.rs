@@ -78,7 +78,7 @@ impl<'a> Call<'a> {
     }
 
     /// Takes the encoded message, and gives the encoded reply. The reply to a cast is empty.
-    pub async fn make(&mut self, message: &[u8]) -> Result<Bytes, Failure> {
+    pub async fn make(&mut self, message: &Bytes) -> Result<Bytes, Failure> {
         check_sizes(&self.head)?;
         if let Some(turns) = EarlierTurns::of_current_actor() {
             Box::pin(turns.until_stored(self.deadline))

@@ -122,6 +122,6 @@ impl Caller {
         let head =
             Head { wants_reply: true, to: target.addressee(), identity, time_left: Some(timeout), ..head };
         let mut call = Call::new(self, target, head, Instant::now(), timeout);
-        call.make(message).await.map_err(|failure| call.conclude(failure))
+        call.make(&Bytes::copy_from_slice(message)).await.map_err(|failure| call.conclude(failure))
     }
 }

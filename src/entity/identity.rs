@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use futures::future::BoxFuture;
 use tokio::time::Instant;
 
@@ -171,7 +171,7 @@ async fn ask(mailbox: &Mailbox, holder: &str) -> Option<u64> {
     // Send the chain, because the old activation may be waiting for an actor whose call is queued here.
     let head =
         Head { to: Addressee::Release, chain: mailbox.last_chain().unwrap_or_default(), ..mailbox.head() };
-    let Response { code, mut body } = exchange(&link, &head, &[]).await.ok()?;
+    let Response { code, mut body } = exchange(&link, &head, &Bytes::new()).await.ok()?;
     if code == Code::Cycle {
         let calls = mailbox.take(|envelope| envelope.call().is_some_and(|call| call.chain == head.chain));
         calls.into_iter().for_each(|call| call.refuse(Code::Cycle));

@@ -84,7 +84,7 @@ async fn forward_restart(mailbox: &Mailbox, link: &Arc<Link>) -> bool {
         return true;
     }
     let head = Head { to: Addressee::Restart, ..mailbox.head() };
-    let response = timeout(ANSWER_TIMEOUT, exchange(link, &head, &[])).await;
+    let response = timeout(ANSWER_TIMEOUT, exchange(link, &head, &Bytes::new())).await;
     let is_done: bool = matches!(response, Ok(Ok(Response { code: Code::Done, .. })));
     if is_done {
         mailbox.cancel_restart();
@@ -108,6 +108,6 @@ pub(crate) async fn send_cast(to: Head<'_>, link: &Arc<Link>, cast: &mut Envelop
     code
 }
 
-pub(crate) async fn exchange(link: &Arc<Link>, head: &Head<'_>, message: &[u8]) -> Result<Response, Lost> {
+pub(crate) async fn exchange(link: &Arc<Link>, head: &Head<'_>, message: &Bytes) -> Result<Response, Lost> {
     link.request(&head.encode(), message).await?.response().await.map(Response::decode)
 }

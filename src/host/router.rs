@@ -32,7 +32,7 @@ impl Router {
 
     /// Handles a peer's request, and makes sure that the request gets exactly one response.
     fn request(&self, link: &Arc<Link>, id: u64, body: &[u8]) {
-        let respond = |code: Code, body: &[u8]| _ = link.respond(id, code as u8, body);
+        let respond = |code: Code, body: &[u8]| _ = link.respond(id, code as u8, body.to_vec());
         let (head, bytes) = match Head::decode(body) {
             Ok(request) => request,
             Err(Unreadable::Malformed) => return respond(Code::BadMessage, b"the request is malformed"),

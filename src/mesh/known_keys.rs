@@ -128,3 +128,19 @@ impl Service for KnownKeys {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_question_and_an_answer_match_their_vectors() {
+        for (key, vector) in [
+            (None, &b"\xbf\x66member\x61a\x63key\xf6\xff"[..]),
+            (Some("k".to_owned()), b"\xbf\x66member\x61a\x63key\x61k\xff"),
+        ] {
+            assert_eq!(codec::decode::<KeyFrame>(vector).unwrap().key, key);
+            assert_eq!(codec::encode(&KeyFrame { member: "a".into(), key }).unwrap(), vector);
+        }
+    }
+}

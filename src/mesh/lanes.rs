@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use bytes::{Buf, BytesMut, buf::Chain};
+use bytes::{Buf, Bytes, BytesMut, buf::Chain};
 
 use super::wire;
 
@@ -12,9 +12,11 @@ use super::wire;
 const SHARE: usize = 64 * 1024;
 /// How many bytes the large lane may put into one write.
 pub(super) const PART_SIZE: usize = 2 * SHARE;
+/// Room for a few small frames.
+const FIRST_CAPACITY: usize = 1024;
 
 /// The bytes of one write: whole frames, and then the body of a `PART` frame, which is not copied.
-pub(super) type Write = Chain<BytesMut, BytesMut>;
+pub(super) type Write = Chain<BytesMut, Chain<BytesMut, Bytes>>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Lane {
@@ -37,10 +39,29 @@ pub(super) struct Lanes {
     urgent: BytesMut,
     /// Buffers that each hold several whole frames.
     small: VecDeque<BytesMut>,
-    /// Buffers of frames. The first buffer may be partly written.
-    large: VecDeque<BytesMut>,
+    /// The first run may be partly written.
+    large: VecDeque<Run>,
     /// The bytes in each lane.
     queued: [usize; 3],
+}
+
+/// Some of the large lane's frames. The last frame may end with a message.
+#[derive(Default)]
+struct Run {
+    frames: BytesMut,
+    message: Bytes,
+}
+
+impl Run {
+    fn len(&self) -> usize {
+        self.frames.len() + self.message.len()
+    }
+
+    fn take_part(&mut self) -> Chain<BytesMut, Bytes> {
+        let frames: BytesMut = self.frames.split_to(self.frames.len().min(PART_SIZE));
+        let message: Bytes = self.message.split_to(self.message.len().min(PART_SIZE - frames.len()));
+        frames.chain(message)
+    }
 }
 
 impl Lanes {
@@ -55,12 +76,24 @@ impl Lanes {
     pub fn push(&mut self, lane: Lane, tag: u8, parts: &[&[u8]]) {
         let buffer = match lane {
             Lane::Urgent => &mut self.urgent,
-            Lane::Small => open_run(&mut self.small),
-            Lane::Large => open_run(&mut self.large),
+            Lane::Small => open_run(&mut self.small, |run| run.len() >= SHARE),
+            Lane::Large => {
+                &mut open_run(&mut self.large, |run| run.len() >= SHARE || !run.message.is_empty()).frames
+            }
         };
         let before = buffer.len();
+        buffer.reserve(FIRST_CAPACITY.saturating_sub(before));
         wire::put_frame(buffer, tag, parts);
         self.queued[lane as usize] += buffer.len() - before;
+    }
+
+    /// Queues a frame in the large lane. Its body is `parts` and then the `message`, which is not copied.
+    pub fn push_large(&mut self, tag: u8, parts: &[&[u8]], message: Bytes) {
+        let start: Vec<u8> = parts.concat();
+        let mut frames = BytesMut::new();
+        wire::put_header(&mut frames, tag, start.len() + message.len());
+        frames.extend_from_slice(&start);
+        self.queued[Lane::Large as usize] += self.large.push_back_mut(Run { frames, message }).len();
     }
 
     /// The bytes of the next write.
@@ -72,18 +105,19 @@ impl Lanes {
             bytes = std::mem::take(&mut self.urgent);
             self.queued[Lane::Urgent as usize] = 0;
         }
-        let Some(run) = self.large.front_mut() else { return bytes.chain(BytesMut::new()) };
-        let part: BytesMut = run.split_to(run.len().min(PART_SIZE));
-        self.large.pop_front_if(|run| run.is_empty());
-        self.queued[Lane::Large as usize] -= part.len();
-        wire::put_header(&mut bytes, wire::PART, part.len());
+        let part: Chain<BytesMut, Bytes> = self.large.front_mut().unwrap_or(&mut Run::default()).take_part();
+        self.large.pop_front_if(|run| run.len() == 0);
+        if part.has_remaining() {
+            self.queued[Lane::Large as usize] -= part.remaining();
+            wire::put_header(&mut bytes, wire::PART, part.remaining());
+        }
         bytes.chain(part)
     }
 }
 
-fn open_run(runs: &mut VecDeque<BytesMut>) -> &mut BytesMut {
-    if runs.back().is_none_or(|run| run.len() >= SHARE) {
-        runs.push_back(BytesMut::with_capacity(1024));
+fn open_run<T: Default>(runs: &mut VecDeque<T>, is_full: impl Fn(&T) -> bool) -> &mut T {
+    if runs.back().is_none_or(is_full) {
+        runs.push_back(T::default());
     }
     let last = runs.len() - 1;
     &mut runs[last]

@@ -106,7 +106,7 @@ impl Link {
     }
 
     /// Queues a request, once there is room. If this is cancelled, nothing was sent.
-    pub async fn request(self: &Arc<Self>, head: &[u8], message: &[u8]) -> Result<Awaited, Lost> {
+    pub async fn request(self: &Arc<Self>, head: &[u8], message: &Bytes) -> Result<Awaited, Lost> {
         let lane = Lane::for_length(head.len() + message.len());
         loop {
             match self.try_request(head, message)? {
@@ -117,7 +117,7 @@ impl Link {
     }
 
     /// `None` if there is no room now.
-    pub fn try_request(self: &Arc<Self>, head: &[u8], message: &[u8]) -> Result<Option<Awaited>, Lost> {
+    pub fn try_request(self: &Arc<Self>, head: &[u8], message: &Bytes) -> Result<Option<Awaited>, Lost> {
         let lane = Lane::for_length(head.len() + message.len());
         let mut outbox = self.outbox.lock();
         if self.closed.load(SeqCst) {
@@ -129,52 +129,56 @@ impl Link {
         let id = outbox.last_sent;
         let (sender, response) = oneshot::channel();
         outbox.awaited.insert(id, (lane, sender));
-        self.queue(outbox, lane, wire::REQUEST, &[&id.to_be_bytes(), head, message]);
+        self.queue(outbox, |lanes| match lane {
+            Lane::Large => lanes.push_large(wire::REQUEST, &[&id.to_be_bytes(), head], message.clone()),
+            lane => lanes.push(lane, wire::REQUEST, &[&id.to_be_bytes(), head, message]),
+        });
         Ok(Some(Awaited { link: self.clone(), id, response }))
     }
 
     /// Returns false, and sends nothing, if the body is not short and too much is queued.
-    pub fn respond(&self, id: u64, status: u8, body: &[u8]) -> bool {
+    pub fn respond(&self, id: u64, status: u8, body: Vec<u8>) -> bool {
         let fits = body.len() <= SHORT || self.outbox.lock().lanes.total() <= FULL;
         if fits {
-            self.push(
-                Lane::for_length(body.len()),
-                wire::RESPONSE,
-                &[&id.to_be_bytes(), &[status, fields::END], body],
-            );
+            let id: [u8; 8] = id.to_be_bytes();
+            let head: [u8; 2] = [status, fields::END];
+            self.push(|lanes| match Lane::for_length(body.len()) {
+                Lane::Large => lanes.push_large(wire::RESPONSE, &[&id, &head], body.into()),
+                lane => lanes.push(lane, wire::RESPONSE, &[&id, &head, &body]),
+            });
         }
         fits
     }
 
     /// Queues a frame ahead of all requests and responses. Its body is `parts`, one after another.
     pub fn send(&self, tag: u8, parts: &[&[u8]]) {
-        self.push(Lane::Urgent, tag, parts);
+        self.push(|lanes| lanes.push(Lane::Urgent, tag, parts));
     }
 
     /// Queues a frame behind the small requests.
     pub fn send_in_turn(&self, tag: u8, parts: &[&[u8]]) {
-        self.push(Lane::Small, tag, parts);
+        self.push(|lanes| lanes.push(Lane::Small, tag, parts));
     }
 
     /// Queues a frame of any size behind the large requests. Frames that are queued by this method stay in order.
     pub fn stream(&self, tag: u8, parts: &[&[u8]]) {
-        self.push(Lane::Large, tag, parts);
+        self.push(|lanes| lanes.push(Lane::Large, tag, parts));
     }
 
-    fn push(&self, lane: Lane, tag: u8, parts: &[&[u8]]) {
+    fn push(&self, add_frame: impl FnOnce(&mut Lanes)) {
         let outbox = self.outbox.lock();
         if outbox.lanes.total() > OVERFULL {
             drop(outbox);
             self.cut();
         } else if !self.closed.load(SeqCst) {
-            self.queue(outbox, lane, tag, parts);
+            self.queue(outbox, add_frame);
         }
     }
 
-    fn queue(&self, mut outbox: MutexGuard<'_, Outbox>, lane: Lane, tag: u8, parts: &[&[u8]]) {
+    fn queue(&self, mut outbox: MutexGuard<'_, Outbox>, add_frame: impl FnOnce(&mut Lanes)) {
         // Only the first frame has to wake the writer.
         let is_first = outbox.lanes.total() == 0;
-        outbox.lanes.push(lane, tag, parts);
+        add_frame(&mut outbox.lanes);
         outbox.batch += 1;
         drop(outbox);
         if is_first {
@@ -287,15 +291,16 @@ impl Link {
         }
         let mut outbox = self.outbox.lock();
         outbox.last_batch = std::mem::take(&mut outbox.batch);
-        let mut bytes = outbox.lanes.take();
         // The caller's task also reads, so no request is being admitted at this moment.
         self.closed.fetch_or(outbox.farewell_due, SeqCst);
         let is_last = outbox.farewell_due && outbox.lanes.total() == 0;
-        if outbox.lanes.total() > 0 {
-            self.queued.notify_one();
-        } else if is_last {
+        if is_last {
             let [small, large] = self.last_read.each_ref().map(|id| id.load(SeqCst).to_be_bytes());
-            wire::put_frame(bytes.last_mut(), wire::FAREWELL, &[&small, &large]);
+            outbox.lanes.push(Lane::Urgent, wire::FAREWELL, &[&small, &large]);
+        }
+        let bytes: Write = outbox.lanes.take();
+        if outbox.lanes.total() > 0 || outbox.farewell_due {
+            self.queued.notify_one();
         }
         drop(outbox);
         self.written.notify_waiters();

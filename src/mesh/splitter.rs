@@ -76,7 +76,14 @@ mod tests {
             for number in 0..20 {
                 let body = Bytes::from(vec![number; random.usize(..400_000) >> random.u8(..20)]);
                 let is_large = random.bool();
-                lanes.push(if is_large { Lane::Large } else { Lane::Small }, wire::TOPIC, &[&body]);
+                let split = random.usize(..=body.len());
+                match is_large {
+                    true if random.bool() => {
+                        lanes.push_large(wire::TOPIC, &[&body[..split]], body.slice(split..))
+                    }
+                    true => lanes.push(Lane::Large, wire::TOPIC, &[&body]),
+                    false => lanes.push(Lane::Small, wire::TOPIC, &[&body]),
+                }
                 sent[usize::from(is_large)].push(body);
                 while lanes.total() > 0 && (number == 19 || random.bool()) {
                     stream.put(lanes.take());

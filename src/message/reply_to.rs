@@ -131,10 +131,13 @@ impl ReplyTo {
             Some(Path::Local(caller)) => {
                 let _ = caller.send(Response { code, body: body.into() });
             }
-            Some(Path::Remote(link)) if !link.respond(self.id.number, code as u8, &body) => {
-                link.respond(self.id.number, Code::ReplyRefused as u8, &[]);
+            Some(Path::Remote(link)) => {
+                let was_sent: bool = link.respond(self.id.number, code as u8, body);
+                if !was_sent {
+                    link.respond(self.id.number, Code::ReplyRefused as u8, Vec::new());
+                }
             }
-            _ => {}
+            None => {}
         }
     }
 }

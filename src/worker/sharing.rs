@@ -6,6 +6,7 @@
 
 use std::{collections::BTreeSet, pin::pin, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
@@ -124,8 +125,10 @@ impl Pool {
             time_left,
             ..Head::default()
         };
-        let response =
-            timeout_at(turn_ends + TURN, exchange(host, &head, &[])).await.ok().and_then(Result::ok);
+        let response = timeout_at(turn_ends + TURN, exchange(host, &head, &Bytes::new()))
+            .await
+            .ok()
+            .and_then(Result::ok);
         let load = response
             .filter(|response| response.code == Code::Done)
             .and_then(|response| Load::decode(&response.body));

@@ -50,7 +50,7 @@ async fn a_frame_and_a_field_of_a_later_release_are_skipped_and_the_link_stays_u
     link.stream(wire::TOPIC, &[&topic_frame(3, &field(100))]);
     assert_eq!(pair.news.recv().await.unwrap().unwrap(), "hi");
 
-    let message = encoded(&json!("hi"));
+    let message = bytes::Bytes::from(encoded(&json!("hi")));
     let call = async |addressee: u8, fields: &[u8]| {
         let mut awaited = link.request(&head(addressee, "jobs", "", fields), &message).await.ok().unwrap();
         awaited.response().await.ok().unwrap().to_vec()

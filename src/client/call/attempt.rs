@@ -31,7 +31,7 @@ const WITHDRAWAL: Duration = Duration::from_millis(50);
 
 impl<'a> Call<'a> {
     /// Gives the encoded reply.
-    pub(super) async fn attempt(&mut self, owner: &Member, message: &[u8]) -> Result<Bytes, Failure> {
+    pub(super) async fn attempt(&mut self, owner: &Member, message: &Bytes) -> Result<Bytes, Failure> {
         self.number_for(owner);
         let place: Option<Place<'a>> = if owner.id() == self.caller.member.me {
             self.send_locally(owner, message)?
@@ -49,7 +49,7 @@ impl<'a> Call<'a> {
         Err(Failure::of(code, owner, &body))
     }
 
-    async fn send_over_link(&mut self, owner: &Member, message: &[u8]) -> Result<Place<'a>, Failure> {
+    async fn send_over_link(&mut self, owner: &Member, message: &Bytes) -> Result<Place<'a>, Failure> {
         let link = self.caller.member.links.get(owner.id());
         let link =
             link.map_err(|since| unreachable(owner).transient(since.elapsed() < self.caller.link_wait))?;
@@ -68,7 +68,7 @@ impl<'a> Call<'a> {
     }
 
     /// A cast gives `None`, because it is queued at once.
-    fn send_locally(&self, me: &Member, message: &[u8]) -> Result<Option<Place<'a>>, Failure> {
+    fn send_locally(&self, me: &Member, message: &Bytes) -> Result<Option<Place<'a>>, Failure> {
         let caller = self.caller;
         let head = &self.head;
         let route = caller.router.route(head).ok_or_else(|| Failure::of(Code::NoSuchKind, me, &[]))?;

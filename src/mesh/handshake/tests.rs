@@ -27,6 +27,14 @@ async fn meet(dialer: &Credentials, key: &str, listener: &Credentials) -> Result
 }
 
 #[test]
+fn a_hello_matches_its_vector() {
+    let vector = b"\xbf\x61v\x03\x67cluster\x64shop\x64from\x61a\x62to\x61b\x67disowns\xf5\xff";
+    let hello = Hello { v: 3, cluster: "shop".into(), from: "a".into(), to: "b".into(), disowns: true };
+    assert_eq!(crate::codec::encode(&hello).unwrap(), vector);
+    assert_eq!(crate::codec::encode(&crate::codec::decode::<Hello>(vector).unwrap()).unwrap(), vector);
+}
+
+#[test]
 fn proofs_and_refusals_match_their_vectors() {
     let proof = proof(&hmac::Key::new(hmac::HMAC_SHA256, b"secret"), Side::Dialer, &[7; 32]);
     assert_eq!(

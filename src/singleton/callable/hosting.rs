@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use tokio::time::timeout_at;
 
@@ -148,7 +149,7 @@ impl Hosting for Hosted {
             {
                 let stamp = Some(Stamp { time: token, place: 0 });
                 let head = Head { to: Addressee::NextTerm, stamp, ..mailbox.head() };
-                let _ = timeout_at(collect_by, exchange(&link, &head, &[])).await;
+                let _ = timeout_at(collect_by, exchange(&link, &head, &Bytes::new())).await;
             }
             singleton.update(|state| {
                 if let Some(term) = state.term.as_mut().filter(|_| state.changes == changes) {
