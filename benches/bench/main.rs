@@ -3,6 +3,7 @@
 mod calls;
 mod crowd;
 mod fleet;
+mod growth;
 mod handover;
 mod hundred;
 mod mesh;
@@ -42,6 +43,12 @@ async fn main() {
     }
     if wants("mesh") {
         mesh::measure().await;
+    }
+    if wants("fifty") {
+        growth::measure_idle().await;
+    }
+    if wants("link-up") {
+        growth::measure_link_up().await;
     }
     if wants("hundred") {
         hundred::measure().await;
