@@ -1,6 +1,6 @@
 //! Four members of the bank with their servers, and the faults that they suffer.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use futures::future::join_all;
@@ -9,12 +9,17 @@ use integration::{
     *,
 };
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use serde_json::json;
+use tokio::time::sleep;
 
-use crate::customers::ACCOUNTS;
+use crate::customers::RICH_ACCOUNTS;
 
 const MEMBERS: usize = 4;
-const CROWD: usize = 400;
+/// More callers than one account can keep waiting. Every burst has the same size, so that the largest comes early in a run.
+const CROWD: usize = 3000;
+const ORDERS_OF_EACH: usize = 5;
+/// A crash makes PostgreSQL forget its dead rows. The server is killed every few minutes, so autovacuum has to come sooner than that.
+const AUTOVACUUM: &str = "autovacuum_naptime = 5s";
 
 /// A client for each member.
 pub type Doors = Arc<Mutex<Vec<kube::Client>>>;
@@ -61,7 +66,8 @@ pub struct Branches {
 impl Branches {
     pub async fn open() -> Self {
         let bed = Bed::on(network::server().await).await;
-        let postgres = PostgresServer::start(&format!("listen_addresses = '127.0.0.1,{GATEWAY}'\n")).await;
+        let postgres =
+            PostgresServer::start(&format!("listen_addresses = '127.0.0.1,{GATEWAY}'\n{AUTOVACUUM}\n")).await;
         let database = postgres.database().await;
         let mut branches =
             Self { bed, postgres, database, doors: Doors::default(), members: Vec::new(), pods: 0 };
@@ -119,7 +125,13 @@ impl Branches {
                     self.bed.retire(&old.pod, &mut old.bank.process).await;
                 }
             }
-            Fault::Burst => crowd(&self.members[any].bank, time / 2).await,
+            Fault::Burst => {
+                let sql = self.database.sql().await;
+                let stall =
+                    sql.run("BEGIN; LOCK ractor_kube_messages IN SHARE MODE; SELECT pg_sleep(3); COMMIT");
+                // The crowd reaches the first member's accounts, but not its HTTP server, whose buffers would hide a leak.
+                tokio::join!(stall, crowd(&self.members[any.max(1)].bank, random.usize(..RICH_ACCOUNTS)));
+            }
             Fault::ApiOutage => {
                 let _cut =
                     Firewall::without_api(&Vec::from_iter(self.members.iter().map(|it| it.host.ip))).await;
@@ -134,17 +146,22 @@ impl Branches {
     }
 }
 
-/// Asks for balances as fast as the member answers.
-async fn crowd(bank: &Bank, time: Duration) {
-    let end = Instant::now() + time;
+/// Has accounts transfer a cent to themselves, as fast as the member answers. Such a transfer changes the books only if its
+/// credit is lost or comes twice. Most of the crowd wants the same account.
+async fn crowd(bank: &Bank, favourite: usize) {
     let client = http::client(&format!("http://{}", bank.address));
-    let ask = async |number: usize| {
-        let path = format!("/accounts/{}", number % ACCOUNTS);
-        while Instant::now() < end {
-            let _ = timeout(time, http::send(&client, "GET", &path, "")).await;
+    let statuses = Mutex::new(BTreeMap::<u16, usize>::new());
+    let transfer = async |number: usize| {
+        let account = if number.is_multiple_of(5) { number / 5 % RICH_ACCOUNTS } else { favourite };
+        let path = format!("/accounts/{account}/transfer");
+        let body = json!({"cents": 1, "to": account.to_string()}).to_string();
+        for _ in 0..ORDERS_OF_EACH {
+            let (status, _) = http::send(&client, "POST", &path, &body).await;
+            *statuses.lock().entry(status).or_default() += 1;
         }
     };
-    join_all((0..CROWD).map(ask)).await;
+    join_all((0..CROWD).map(transfer)).await;
+    println!("the crowd's answers, by status: {:?}", statuses.lock());
 }
 
 /// A failing run shows the last words of the members.

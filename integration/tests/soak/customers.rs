@@ -14,6 +14,9 @@ use tokio::{
 use crate::branches::Doors;
 
 pub const ACCOUNTS: usize = 500;
+/// The accounts below this number open with enough money for any burst. The other accounts often have to refuse a transfer.
+pub const RICH_ACCOUNTS: usize = 250;
+const FORTUNE: i64 = 1_000_000;
 const CUSTOMERS: usize = 8;
 const PAUSE: Duration = Duration::from_millis(400);
 /// A customer gives up on a member after this time, although the order may still take effect.
@@ -32,12 +35,14 @@ pub struct Customers {
 }
 
 impl Customers {
-    pub fn start(doors: Doors, random: &mut Rng) -> Self {
-        let books = Arc::new(Mutex::new(Books {
-            balances: [0; ACCOUNTS],
-            orders: [0; CUSTOMERS],
-            is_closing: false,
-        }));
+    pub async fn start(doors: Doors, random: &mut Rng) -> Self {
+        let mut balances = [0; ACCOUNTS];
+        for (account, balance) in balances[..RICH_ACCOUNTS].iter_mut().enumerate() {
+            let path = format!("/accounts/{account}/deposit");
+            assert!(until_answered(&doors, &path, "opening", &json!({"cents": FORTUNE}), random).await);
+            *balance = FORTUNE;
+        }
+        let books = Arc::new(Mutex::new(Books { balances, orders: [0; CUSTOMERS], is_closing: false }));
         let start =
             |customer| tokio::spawn(place_orders(customer, doors.clone(), books.clone(), random.fork()));
         Self { tasks: (0..CUSTOMERS).map(start).collect(), books }

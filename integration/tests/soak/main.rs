@@ -31,7 +31,7 @@ async fn every_account_is_right_and_nothing_leaks() {
     let mut random = fastrand::Rng::with_seed(seed);
 
     let mut branches = Branches::open().await;
-    let customers = Customers::start(branches.doors.clone(), &mut random);
+    let customers = Customers::start(branches.doors.clone(), &mut random).await;
     let began = Instant::now();
     let mut samples = Vec::new();
     while began.elapsed().as_secs() < minutes * 60 {
@@ -39,7 +39,7 @@ async fn every_account_is_right_and_nothing_leaks() {
         branches.suffer(fault, &mut random).await;
         customers.until_all_are_served().await;
         sleep(CALM).await;
-        let usage = Usage::of(&branches).await;
+        let usage = Usage::of(&branches, customers.orders()).await;
         println!("{:.0?}, after {fault:?}: {} orders; {usage:?}", began.elapsed(), customers.orders());
         samples.push(usage);
     }

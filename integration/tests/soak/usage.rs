@@ -4,13 +4,10 @@ use std::{collections::BTreeMap, fmt, fs};
 
 use crate::branches::Branches;
 
-/// Keys are kept for 24 hours, so their table grows all through a run.
-const GROWS: &str = "keys, KiB";
-
 pub struct Usage(BTreeMap<&'static str, u64>);
 
 impl Usage {
-    pub async fn of(branches: &Branches) -> Self {
+    pub async fn of(branches: &Branches, orders: usize) -> Self {
         let eldest = branches.eldest();
         let process = format!("/proc/{}", eldest.process.id());
         let status = fs::read_to_string(format!("{process}/status")).unwrap();
@@ -22,8 +19,14 @@ impl Usage {
             ("tasks", eldest.get("/tasks").await.1.parse().unwrap()),
         ]);
         let sql = branches.database.sql().await;
-        for (name, table) in [("entities, KiB", "entities"), ("messages, KiB", "messages"), (GROWS, "keys")] {
-            let size = sql.run(&format!("SELECT pg_total_relation_size('ractor_kube_{table}') / 1024")).await;
+        // Keys are kept for 24 hours, so their table grows with the orders all through a run.
+        for (name, table, unit) in [
+            ("entities, KiB", "entities", 1024),
+            ("messages, KiB", "messages", 1024),
+            ("keys, bytes for each order", "keys", orders),
+        ] {
+            let size =
+                sql.run(&format!("SELECT pg_total_relation_size('ractor_kube_{table}') / {unit}")).await;
             usage.insert(name, size.parse().unwrap());
         }
         Self(usage)
@@ -47,7 +50,7 @@ pub fn assert_level(samples: &[Usage]) {
             values[quarter / 2]
         });
         println!("measured: {name}: {early} in the second quarter, and {late} in the last");
-        grown.extend((late > early + early / 4 && *name != GROWS).then_some(*name));
+        grown.extend((late > early + early / 10).then_some(*name));
     }
-    assert!(grown.is_empty(), "these have grown by over a quarter: {grown:?}");
+    assert!(grown.is_empty(), "these have grown by over a tenth: {grown:?}");
 }
