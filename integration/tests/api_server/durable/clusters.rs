@@ -91,12 +91,11 @@ async fn a_newcomer_with_another_store_or_with_none_is_never_ready_and_says_why(
 }
 
 #[tokio::test]
-async fn the_format_matches_its_version_1_vector_and_a_role_needs_no_right_to_create() {
-    let bed = Bed::named(Server::shared().await, "vector").await;
+async fn a_role_needs_no_right_to_create_and_a_state_is_stored_as_its_version_1_vector() {
+    let bed = Bed::real().await;
     let server = PostgresServer::shared().await;
     let database = server.database().await;
     let sql = database.sql().await;
-    sql.run(include_str!("format-1.sql")).await;
     sql.run(Postgres::SCHEMA).await;
     let name = &database.name;
     sql.run(&format!(
@@ -107,12 +106,10 @@ async fn the_format_matches_its_version_1_vector_and_a_role_needs_no_right_to_cr
     .await;
     let pgbouncer = server.pgbouncer(&database).await;
     let bank = Bank::start(&bed, "a", &database.url_through(pgbouncer.port)).await;
-    bank.until_balance("ann", 342).await;
-    assert_eq!(
-        bank.post_with_key("ann/deposit", "k", json!({"cents": 2})).await,
-        (200, json!({"cents": 42}))
-    );
-    assert_eq!(bank.deposit("ann", 1).await.unwrap(), Ok(343));
+    assert_eq!(bank.post_with_key("ann/deposit", "k", json!({"cents": 2})).await, (200, json!({"cents": 2})));
+    bank.post("bob/transfer", json!({"cents": 0, "to": "ann"})).await.unwrap().unwrap();
+    sql.until("SELECT count(*) FROM ractor_kube_messages", "0").await;
+    assert_eq!(bank.deposit("ann", 341).await.unwrap(), Ok(343));
     let state = sql.run("SELECT state FROM ractor_kube_entities WHERE identity = 'ann'").await;
     assert_eq!(state, r"\xbf6563656e74731901576972656d696e6465727300ff");
 }

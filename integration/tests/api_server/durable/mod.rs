@@ -3,6 +3,7 @@
 mod clusters;
 mod commits;
 mod connections;
+mod formats;
 mod messages;
 mod outages;
 
