@@ -95,14 +95,17 @@ impl Pace {
         }
     }
 
-    fn note_interval(&mut self, mut interval: Duration) {
+    /// One slow message, or one stall of all actors, must not make quick actors refuse calls.
+    fn note_interval(&mut self, interval: Duration) {
         self.history.add(interval);
-        // One slow message must not make a quick actor refuse calls.
-        if self.has_estimate() {
-            interval = interval.min(4 * self.service_time() + Duration::from_millis(1));
-        }
-        self.intervals = (self.intervals + 1).min(WINDOW * self.actors);
-        self.recent = (self.recent * (self.intervals - 1) + interval) / self.intervals;
+        let count: u32 = (self.intervals + 1).min(WINDOW * self.actors);
+        self.recent = if self.has_estimate() {
+            let clipped: Duration = interval.min(4 * self.service_time() + Duration::from_millis(1));
+            (self.recent * (count - 1) + clipped) / count
+        } else {
+            self.history.total_without_longest() / (self.history.count - 1).max(1)
+        };
+        self.intervals = count;
     }
 
     fn interval(&self) -> Duration {
@@ -132,8 +135,13 @@ impl History {
         self.longest = self.longest.max(interval);
     }
 
-    /// Leaves out the longest interval, which may have been the only slow one.
+    /// The longest interval may have been the only slow interval.
+    fn total_without_longest(&self) -> Duration {
+        self.total - self.longest
+    }
+
+    /// Counts the longest interval as zero.
     fn mean(&self) -> Duration {
-        (self.total - self.longest) / self.count.max(1)
+        self.total_without_longest() / self.count.max(1)
     }
 }

@@ -131,11 +131,14 @@ impl Slot {
             Ok(permit) = slots.starts.clone().acquire_owned() => StartPlace::Own { _permit: permit },
             loan = borrowed => StartPlace::Borrowed { _loan: loan },
         };
-        if !waiter.start(mailbox.awaited_until()) {
+        let is_above_cap: bool = mailbox.capacity().is_some() && room.is_none();
+        // An actor that has passed the queue says nothing about the queue's pace.
+        let has_passed_queue: bool = is_above_cap || matches!(start, StartPlace::Borrowed { .. });
+        if !has_passed_queue && !waiter.start(mailbox.awaited_until()) {
             let late_calls: Vec<Envelope> = mailbox.take(|envelope| envelope.sheddable_until().is_some());
             late_calls.into_iter().for_each(|call| call.refuse(Code::Overloaded));
         }
-        Self { is_above_cap: mailbox.capacity().is_some() && room.is_none(), _room: room, start: Some(start) }
+        Self { is_above_cap, _room: room, start: Some(start) }
     }
 
     /// Gives the place among the starting actors to the next actor.

@@ -1,5 +1,7 @@
 //! Decides when a kind refuses first calls, because their entities could not start in time.
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -8,6 +10,8 @@ use crate::message::Envelope;
 
 /// The pace of more starts at once than this is estimated as if there were this many.
 const MOST_PLACES: usize = 65_536;
+/// About how many of the last handlers the mean covers.
+const HANDLERS: u32 = 8;
 
 /// Follows the actors of one kind that wait for a slot.
 pub(crate) struct StartQueue(Mutex<State>);
@@ -15,6 +19,8 @@ pub(crate) struct StartQueue(Mutex<State>);
 struct State {
     waiting: usize,
     pace: Pace,
+    /// The mean time that a new actor's handler takes for its first call. A call has to have that much time left after the start.
+    first_handler: Duration,
 }
 
 /// Counts one actor as waiting, until it is dropped.
@@ -29,6 +35,7 @@ impl StartQueue {
         Self(Mutex::new(State {
             waiting: 0,
             pace: Pace::new(places.min(MOST_PLACES) as u32, Instant::now()),
+            first_handler: Duration::ZERO,
         }))
     }
 
@@ -37,10 +44,15 @@ impl StartQueue {
     pub fn admits(&self, envelope: &Envelope) -> bool {
         let deadline: Option<Instant> =
             envelope.sheddable_until().filter(|_| !envelope.metadata.is_from_actor);
+        let timeout: Option<Duration> = deadline.map(|deadline| deadline - envelope.metadata.arrived);
         let state = self.0.lock();
         state.waiting == 0
-            || deadline
-                .is_none_or(|deadline| state.pace.admits(state.waiting, deadline - envelope.metadata.arrived))
+            || timeout.is_none_or(|timeout| state.pace.admits(state.waiting, state.time_for_start(timeout)))
+    }
+
+    pub(super) fn note_first_handler(&self, took: Duration) {
+        let mean: &mut Duration = &mut self.0.lock().first_handler;
+        *mean = (*mean * (HANDLERS - 1) + took) / HANDLERS;
     }
 
     pub(super) fn join(&self) -> Waiter<'_> {
@@ -54,10 +66,20 @@ impl StartQueue {
     }
 }
 
+impl State {
+    /// A quarter of the timeout always remains, so that a few very slow handlers cannot keep every other entity from starting.
+    fn time_for_start(&self, timeout: Duration) -> Duration {
+        timeout - self.first_handler.min(timeout * 3 / 4)
+    }
+}
+
 impl Waiter<'_> {
-    /// The actor has its slot. Returns whether the start is likely to end before the `deadline` of the actor's calls.
+    /// The actor has a slot of its own. Returns whether the actor is likely to answer before the `deadline` of its calls.
     pub fn start(self, deadline: Option<Instant>) -> bool {
-        self.queue.0.lock().pace.start(self.since, deadline, Instant::now())
+        let state = &mut *self.queue.0.lock();
+        let start_by = |deadline: Instant| self.since + state.time_for_start(deadline - self.since);
+        let deadline: Option<Instant> = deadline.map(start_by);
+        state.pace.start(self.since, deadline, Instant::now())
     }
 }
 

@@ -12,6 +12,7 @@ mod delayed;
 mod deployment;
 mod deploys;
 mod failover;
+mod first_calls;
 mod grace;
 mod groups;
 mod handover;

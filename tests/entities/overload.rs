@@ -36,20 +36,6 @@ impl Actor for Press {
     }
 }
 
-/// Takes this long to start.
-struct Sleeper(Duration);
-
-impl Actor for Sleeper {
-    type Msg = Request<u64>;
-    type State = ();
-    type Arguments = ();
-
-    async fn pre_start(&self, _: ActorRef<Self::Msg>, (): ()) -> Result<(), ActorProcessingErr> {
-        sleep(self.0).await;
-        Ok(())
-    }
-}
-
 /// A host, a caller, and the count of the messages that the host has handled.
 async fn shop() -> (Cluster, Cluster, Arc<Mutex<usize>>) {
     let kubernetes = Kubernetes::default();
@@ -80,25 +66,6 @@ async fn an_overloaded_entity_keeps_serving_and_refuses_the_other_calls_early() 
 async fn overloaded_workers_keep_serving_and_refuse_the_other_calls_early() {
     let (_host, caller, _) = shop().await;
     assert_keeps_serving("four workers", async |_| caller.worker(CREW).call(400).await).await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_flood_of_first_calls_keeps_starting_entities_and_the_other_calls_are_refused_early() {
-    for (name, kind, start) in [
-        ("first calls, 1 start at once", PRESS.max_starting(1), 100),
-        ("first calls, 16 starts at once", PRESS.max_starting(16), 1600),
-        ("first calls under a cap of 4", PRESS.max_active(4), 400),
-        ("first calls under a cap of 20", PRESS.max_active(20), 2000),
-    ] {
-        let kubernetes = Kubernetes::default();
-        let member = |pod| Cluster::builder("shop").local(&kubernetes.add_pod(pod)).mesh("secret");
-        let _host = member("host").entity(kind, move |_| (Sleeper(millis(start)), ())).join().await.unwrap();
-        let caller = member("caller").join().await.unwrap();
-        sleep(seconds(1)).await;
-        let next = std::sync::atomic::AtomicU64::new(0);
-        let identity = || next.fetch_add(1, std::sync::atomic::Ordering::Relaxed).to_string();
-        assert_keeps_serving(name, async |_| caller.entity(kind, identity()).call(0).await).await;
-    }
 }
 
 #[tokio::test(start_paused = true)]

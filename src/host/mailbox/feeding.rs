@@ -242,7 +242,11 @@ impl Mailbox {
     pub(in crate::host) fn handler_returned(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.answer_unit_call();
-        state.actor.handling_since = None;
+        let is_first_call: bool =
+            state.actor.handled == 0 && state.turn.as_ref().is_some_and(|turn| !turn.is_cast);
+        if let Some(since) = state.actor.handling_since.take().filter(|_| is_first_call) {
+            self.context.slots.queue.note_first_handler(since.elapsed());
+        }
         state.actor.has_hung = false;
         state.actor.handled += 1;
         match &mut state.turn {
