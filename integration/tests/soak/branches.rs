@@ -18,8 +18,9 @@ const MEMBERS: usize = 4;
 /// More callers than one account can keep waiting. Every burst has the same size, so that the largest comes early in a run.
 const CROWD: usize = 3000;
 const ORDERS_OF_EACH: usize = 5;
-/// A crash makes PostgreSQL forget its dead rows. The server is killed every few minutes, so autovacuum has to come sooner than that.
-const AUTOVACUUM: &str = "autovacuum_naptime = 5s";
+/// A crash makes PostgreSQL forget its dead rows, and the free pages that it has found since its last checkpoint. The server is killed
+/// every few minutes, so vacuums and checkpoints have to come sooner than that.
+const UPKEEP: &str = "autovacuum_naptime = 5s\ncheckpoint_timeout = 30s";
 
 /// A client for each member.
 pub type Doors = Arc<Mutex<Vec<kube::Client>>>;
@@ -67,7 +68,7 @@ impl Branches {
     pub async fn open() -> Self {
         let bed = Bed::on(network::server().await).await;
         let postgres =
-            PostgresServer::start(&format!("listen_addresses = '127.0.0.1,{GATEWAY}'\n{AUTOVACUUM}\n")).await;
+            PostgresServer::start(&format!("listen_addresses = '127.0.0.1,{GATEWAY}'\n{UPKEEP}\n")).await;
         let database = postgres.database().await;
         let mut branches =
             Self { bed, postgres, database, doors: Doors::default(), members: Vec::new(), pods: 0 };
