@@ -24,9 +24,12 @@ use tokio::runtime::Handle;
 
 use crate::{Error, ErrorKind};
 
-/// How often the thread looks at the tasks, and how often it polls them while it is active.
+/// How often the thread looks at the tasks.
 const WATCH_PERIOD: Duration = Duration::from_millis(250);
-const POLL_PERIOD: Duration = Duration::from_millis(25);
+/// While the thread is active, it rests this long for each task that it has polled, but at least for `LEAST_REST`. If the whole
+/// process is short of CPU, polling many links more often would starve the runtime further.
+const REST_FOR_EACH_TASK: Duration = Duration::from_micros(2500);
+const LEAST_REST: Duration = Duration::from_millis(25);
 /// The thread stays active for this long after a task was last overdue.
 const AFTERMATH: Duration = Duration::from_secs(5);
 /// A stall of this length would have cost the member its lease.
@@ -115,7 +118,8 @@ fn stand_by(shared: &Weak<Shared>, runtime: &Handle, longest_stall: Duration) {
     let mut active_for = Duration::ZERO;
     let mut stall = Duration::ZERO;
     loop {
-        let period: Duration = if active_for.is_zero() { WATCH_PERIOD } else { POLL_PERIOD };
+        let rest: Duration = (REST_FOR_EACH_TASK * watched.len() as u32).clamp(LEAST_REST, WATCH_PERIOD);
+        let period: Duration = if active_for.is_zero() { WATCH_PERIOD } else { rest };
         thread::sleep(period);
         let Some(shared) = shared.upgrade() else { return };
         watched.append(&mut shared.newly_covered.lock());
