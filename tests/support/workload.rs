@@ -11,7 +11,7 @@ use std::{
 
 use futures::future::join_all;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use ractor_kube::{Activation, Builder, CallError, Cluster, Kind, Reply, Request};
+use ractor_kube::{Activation, Builder, CallError, CallErrorKind, Cluster, Kind, Reply, Request};
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::watch,
@@ -38,7 +38,7 @@ enum Task {
 }
 
 /// A start and a stop give the activation's token.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Fact {
     Start(u64),
     Stop(u64),
@@ -67,8 +67,18 @@ async fn pause(milliseconds: u64) {
 struct Busy(Activation);
 
 impl Busy {
+    /// When several hosts stop a thousand entities each, the auditor's queue can be full for a moment.
     async fn report(&self, fact: Fact) -> Outcome {
-        Ok(self.0.cluster().entity(AUDITOR, "").call((self.0.identity().into(), fact)).await?)
+        let auditor = self.0.cluster().entity(AUDITOR, "");
+        let deadline = Instant::now() + Duration::from_secs(10);
+        loop {
+            match auditor.call((self.0.identity().into(), fact.clone())).await {
+                Err(error) if error.kind() == CallErrorKind::Overloaded && Instant::now() < deadline => {
+                    pause(20).await
+                }
+                outcome => return Ok(outcome?),
+            }
+        }
     }
 
     async fn check(&self, outcome: Result<(), CallError>) -> Outcome {
