@@ -19,16 +19,14 @@ impl Usage {
             ("tasks", eldest.get("/tasks").await.1.parse().unwrap()),
         ]);
         let sql = branches.database.sql().await;
-        // Keys are kept for 24 hours, so their table grows with the orders all through a run.
-        for (name, table, unit) in [
-            ("entities, KiB", "entities", 1024),
-            ("messages, KiB", "messages", 1024),
-            ("keys, bytes for each order", "keys", orders),
-        ] {
-            let size =
-                sql.run(&format!("SELECT pg_total_relation_size('ractor_kube_{table}') / {unit}")).await;
+        for (name, table) in [("entities, KiB", "entities"), ("messages, KiB", "messages")] {
+            let size = sql.run(&format!("SELECT pg_total_relation_size('ractor_kube_{table}') / 1024")).await;
             usage.insert(name, size.parse().unwrap());
         }
+        // Keys are kept for 24 hours, so their table grows all through a run. Its bytes for each key rise and fall as the pages of
+        // its index split, so its rows are counted.
+        let keys = sql.run(&format!("SELECT count(*) * 1000 / {orders} FROM ractor_kube_keys")).await;
+        usage.insert("keys for each 1,000 orders", keys.parse().unwrap());
         Self(usage)
     }
 }
