@@ -12,15 +12,11 @@ pub(crate) trait Route: Send + Sync {
     /// Queues an envelope from the member `sender`, and starts its actor if need be.
     fn deliver(&self, head: &Head<'_>, envelope: Envelope, sender: &str) -> Result<(), Refused>;
 
-    /// Like `deliver`, unless the member is too busy for a new call. An actor's own calls are never refused for that, because
-    /// they finish work that the member has accepted.
+    /// Like `deliver`, unless the member is too busy for a new call.
     fn admit(&self, head: &Head<'_>, envelope: Envelope, sender: &str) -> Result<(), Refused> {
         let context: &KindContext = self.context();
-        let timeout = envelope
-            .sheddable_until()
-            .filter(|_| !head.is_from_actor)
-            .map(|end| end - envelope.metadata.arrived);
-        if timeout
+        if envelope
+            .timeout_of_new_work()
             .is_some_and(|timeout| !context.member.congestion.admits(timeout, envelope.metadata.arrived))
         {
             context.warn_of_overload(head.identity, "this member's threads cannot keep up with its calls");

@@ -39,12 +39,9 @@ impl StartQueue {
         }))
     }
 
-    /// Whether to accept a message for which an actor has to start. An actor's own calls finish work that has been accepted,
-    /// so they are never refused.
+    /// Whether to accept a message for which an actor has to start.
     pub fn admits(&self, envelope: &Envelope) -> bool {
-        let deadline: Option<Instant> =
-            envelope.sheddable_until().filter(|_| !envelope.metadata.is_from_actor);
-        let timeout: Option<Duration> = deadline.map(|deadline| deadline - envelope.metadata.arrived);
+        let timeout: Option<Duration> = envelope.timeout_of_new_work();
         let state = self.0.lock();
         state.waiting == 0
             || timeout.is_none_or(|timeout| state.pace.admits(state.waiting, state.time_for_start(timeout)))

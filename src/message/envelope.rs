@@ -1,5 +1,7 @@
 //! A message that waits for its actor. Its type is hidden, so that one queue serves every kind.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use tokio::time::Instant;
 
@@ -90,6 +92,13 @@ impl Envelope {
                 && call.once.as_ref().is_none_or(|once| !once.is_resent)
         };
         self.call().filter(is_new)?.deadline
+    }
+
+    /// The timeout of a call that a busy member may refuse as it arrives. An actor's own calls are exempt, because they finish
+    /// work that has been accepted.
+    pub fn timeout_of_new_work(&self) -> Option<Duration> {
+        let deadline: Instant = self.sheddable_until().filter(|_| !self.metadata.is_from_actor)?;
+        Some(deadline - self.metadata.arrived)
     }
 
     pub fn is_broadcast(&self) -> bool {

@@ -68,7 +68,7 @@ impl<'a> Call<'a> {
     }
 
     /// A cast gives `None`, because it is queued at once.
-    fn send_locally(&self, me: &Member, message: &Bytes) -> Result<Option<Place<'a>>, Failure> {
+    fn send_locally(&self, me: &Member, message: &[u8]) -> Result<Option<Place<'a>>, Failure> {
         let caller = self.caller;
         let head = &self.head;
         let route = caller.router.route(head).ok_or_else(|| Failure::of(Code::NoSuchKind, me, &[]))?;
