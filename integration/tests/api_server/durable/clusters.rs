@@ -106,10 +106,14 @@ async fn a_role_needs_no_right_to_create_and_a_state_is_stored_as_its_version_1_
     .await;
     let pgbouncer = server.pgbouncer(&database).await;
     let bank = Bank::start(&bed, "a", &database.url_through(pgbouncer.port)).await;
-    assert_eq!(bank.post_with_key("ann/deposit", "k", json!({"cents": 2})).await, (200, json!({"cents": 2})));
-    bank.post("bob/transfer", json!({"cents": 0, "to": "ann"})).await.unwrap().unwrap();
-    sql.until("SELECT count(*) FROM ractor_kube_messages", "0").await;
-    assert_eq!(bank.deposit("ann", 341).await.unwrap(), Ok(343));
+    let keyed_deposit = async || bank.post_with_key("ann/deposit", "k", json!({"cents": 42})).await;
+    assert_eq!(keyed_deposit().await, (200, json!({"cents": 42})));
+    bank.post("bob/later", json!({"cents": 300, "after_ms": 100})).await.unwrap().unwrap();
+    bank.until_balance("bob", 300).await;
+    bank.post("bob/transfer", json!({"cents": 300, "to": "ann"})).await.unwrap().unwrap();
+    bank.until_balance("ann", 342).await;
+    assert_eq!(keyed_deposit().await, (200, json!({"cents": 42})));
+    assert_eq!(bank.deposit("ann", 1).await.unwrap(), Ok(343));
     let state = sql.run("SELECT state FROM ractor_kube_entities WHERE identity = 'ann'").await;
     assert_eq!(state, r"\xbf6563656e74731901576972656d696e6465727300ff");
 }
